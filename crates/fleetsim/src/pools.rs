@@ -1,0 +1,125 @@
+//! The fleet's hardware, and which kind of work each part of it gets.
+
+use fastrand::Rng;
+use gputhrift_model::catalog::Catalog;
+use gputhrift_model::time::{HOUR, Interval, IntervalSet};
+
+use crate::behaviour::Hardware;
+use crate::workloads::{Scheduler, Use};
+use crate::{Device, Spec};
+
+struct Pool {
+    name: &'static str,
+    model: &'static str,
+    nodes: usize,
+    gpus_per_node: usize,
+    gpus_per_job: usize,
+    used_for: Use,
+}
+
+const POOLS: [Pool; 6] = [
+    Pool {
+        name: "h100",
+        model: "NVIDIA H100 80GB HBM3",
+        nodes: 12,
+        gpus_per_node: 8,
+        gpus_per_job: 8,
+        used_for: Use::Training,
+    },
+    Pool {
+        name: "a100",
+        model: "NVIDIA A100-SXM4-80GB",
+        nodes: 8,
+        gpus_per_node: 8,
+        gpus_per_job: 4,
+        used_for: Use::Research,
+    },
+    Pool {
+        name: "l40s",
+        model: "NVIDIA L40S",
+        nodes: 10,
+        gpus_per_node: 4,
+        gpus_per_job: 1,
+        used_for: Use::Serving,
+    },
+    Pool {
+        name: "l4",
+        model: "NVIDIA L4",
+        nodes: 4,
+        gpus_per_node: 4,
+        gpus_per_job: 1,
+        used_for: Use::Serving,
+    },
+    Pool {
+        name: "v100",
+        model: "Tesla V100-SXM2-32GB",
+        nodes: 2,
+        gpus_per_node: 8,
+        gpus_per_job: 1,
+        used_for: Use::Notebooks,
+    },
+    Pool {
+        name: "mig",
+        model: "NVIDIA A100-SXM4-40GB",
+        nodes: 2,
+        gpus_per_node: 4,
+        gpus_per_job: 1,
+        used_for: Use::Notebooks,
+    },
+];
+
+/// Instance id, profile and memory in GiB.
+const MIG_LAYOUT: [(u32, &str, f64); 3] = [(1, "3g.20gb", 20.0), (3, "2g.10gb", 10.0), (4, "2g.10gb", 10.0)];
+
+pub fn devices(spec: &Spec) -> Vec<Device> {
+    let catalog = Catalog::with(&[]);
+    let mut dice = Rng::with_seed(spec.seed);
+    let mut scheduler = Scheduler::new(*spec, dice.fork());
+    let mut devices = Vec::new();
+    for pool in &POOLS {
+        let model = catalog.find(pool.model).model().cloned().unwrap_or_default();
+        let instances = if pool.name == "mig" { MIG_LAYOUT.map(Some).to_vec() } else { vec![None] };
+        for node in 1..=pool.nodes.min(spec.nodes_per_pool) {
+            let outages = outages(spec, &mut dice);
+            let uuids: Vec<String> = (0..pool.gpus_per_node).map(|_| uuid(&mut dice)).collect();
+            for (first_gpu, instance) in (0..pool.gpus_per_node)
+                .step_by(pool.gpus_per_job)
+                .flat_map(|gpu| instances.iter().map(move |instance| (gpu, instance)))
+            {
+                for (gpu, phases) in (first_gpu..).zip(scheduler.fill(pool.used_for, pool.gpus_per_job)) {
+                    let hardware = Hardware {
+                        power_limit_w: model.power_limit_w.unwrap_or_default(),
+                        memory_mib: 1024.0
+                            * instance.map(|(.., gib)| gib).or(model.memory_gb).unwrap_or(32.0),
+                        has_profiling: pool.name != "v100",
+                        is_instance: instance.is_some(),
+                    };
+                    devices.push(Device {
+                        node: format!("{}-{node:02}", pool.name),
+                        gpu,
+                        uuid: uuids[gpu].clone(),
+                        model: pool.model,
+                        mig: instance.map(|(id, profile, _)| (id, profile)),
+                        phases,
+                        outages: outages.clone(),
+                        hardware,
+                        seed: dice.u64(..),
+                    });
+                }
+            }
+        }
+    }
+    devices
+}
+
+/// One node in four loses its exporter for some hours.
+fn outages(spec: &Spec, dice: &mut Rng) -> IntervalSet {
+    let start = spec.times.start + dice.i64(0..=spec.times.length() / spec.step) * spec.step;
+    let outage = Interval::new(start, start + dice.i64(2..12) * HOUR / spec.step * spec.step);
+    (dice.u8(..4) == 0).then_some(outage).into_iter().collect()
+}
+
+fn uuid(dice: &mut Rng) -> String {
+    let hex = format!("{:032x}", dice.u128(..));
+    format!("GPU-{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..])
+}

@@ -1,0 +1,136 @@
+//! The command line. Its doc comments are the help text.
+
+mod scope;
+mod sources;
+
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use gputhrift_ledger::Dimension;
+
+pub use scope::Scope;
+pub use sources::Sources;
+
+/// What a useful GPU-hour costs, and where the rest of the money goes.
+#[derive(Parser)]
+#[command(
+    version,
+    max_term_width = 110,
+    after_help = "New here? `gputhrift demo` reports on a simulated fleet."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+
+    /// The settings [default: gputhrift.toml, if there is one]
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Everywhere")]
+    pub config: Option<PathBuf>,
+
+    /// The form of the result [default: by the --output file's ending, or else text]
+    #[arg(long, global = true, ignore_case = true, help_heading = "Everywhere")]
+    pub format: Option<Form>,
+
+    /// Write the result to a file, which is replaced only once the result is whole
+    #[arg(long, short, global = true, value_name = "FILE", help_heading = "Everywhere")]
+    pub output: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Report what the GPUs cost, who held them, and what was wasted
+    #[command(after_help = "Examples:
+  gputhrift report --prometheus http://prometheus:9090 --last 7d
+  gputhrift report usage.csv --gpu-price 2.50 --by tenant,model
+  gputhrift report exports/ --month 2026-04 --timezone Europe/Berlin -o april.md")]
+    Report {
+        /// dcgm-exporter text, saved API replies or telemetry tables; folders of them; - for standard input
+        #[arg(value_name = "FILE|DIR")]
+        files: Vec<PathBuf>,
+        #[command(flatten)]
+        layout: Layout,
+        #[command(flatten)]
+        scope: Scope,
+        #[command(flatten)]
+        sources: Sources,
+    },
+    /// Show one workload's timeline, and why it was judged so
+    Explain {
+        /// As the report names it: namespace/pod, a Slurm job id, or tenant/workload
+        subject: String,
+        /// The same inputs as for the report
+        #[arg(value_name = "FILE|DIR")]
+        files: Vec<PathBuf>,
+        #[command(flatten)]
+        scope: Scope,
+        #[command(flatten)]
+        sources: Sources,
+    },
+    /// Report on a simulated month of 240 GPUs
+    Demo {
+        /// Also save the month, a settings file and an example of each input format in this folder
+        #[arg(long, value_name = "DIR")]
+        write: Option<PathBuf>,
+        /// Explain one of its workloads instead
+        #[arg(long, value_name = "SUBJECT")]
+        explain: Option<String>,
+        #[command(flatten)]
+        layout: Layout,
+        #[command(flatten)]
+        scope: Scope,
+    },
+    /// Print the JSON Schema of a command's --format json
+    Schema {
+        #[arg(default_value = "report")]
+        document: Document,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Form {
+    Text,
+    Json,
+    #[value(alias = "md")]
+    Markdown,
+    Csv,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Document {
+    Report,
+    Explain,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Rows {
+    Breakdown,
+    Findings,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Layout")]
+pub struct Layout {
+    /// Break the hours down by these, together
+    #[arg(long, value_delimiter = ',', default_value = "tenant", value_name = "KEY,...", value_parser = dimension())]
+    pub by: Vec<Dimension>,
+
+    /// List this many findings, and twice as many rows of the breakdown; JSON and CSV list all
+    #[arg(long, default_value_t = 10, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub top: u32,
+
+    /// Which table --format csv holds
+    #[arg(long, default_value = "breakdown")]
+    pub table: Rows,
+}
+
+fn dimension() -> impl TypedValueParser<Value = Dimension> {
+    PossibleValuesParser::new(Dimension::ALL.map(Dimension::name)).try_map(|name| name.parse::<Dimension>())
+}
+
+fn key_and_value(text: &str) -> Result<(String, String), String> {
+    let (key, value) = text
+        .split_once('=')
+        .filter(|(key, _)| !key.trim().is_empty())
+        .ok_or("it should look like NAME=VALUE")?;
+    Ok((key.trim().to_owned(), value.to_owned()))
+}

@@ -1,0 +1,132 @@
+//! Options that say how to reach a server and how to read a table. Each outranks its setting.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use gputhrift_model::settings::{DateOrder, DecimalMark, Scale, Settings};
+use gputhrift_pipeline::{Error, Inputs};
+use gputhrift_sources::prometheus::Secrets;
+
+use super::key_and_value;
+
+const SERVER: &str = "Prometheus, Thanos, Mimir or VictoriaMetrics";
+const TABLES: &str = "Tables";
+
+#[derive(Args)]
+pub struct Sources {
+    /// The server's address, without /api/v1
+    #[arg(long, value_name = "URL", help_heading = SERVER)]
+    prometheus: Option<String>,
+
+    /// Label matchers for every query, such as 'cluster="east"'
+    #[arg(long, value_name = "MATCHERS", help_heading = SERVER)]
+    selector: Option<String>,
+
+    /// A file with the bearer token; or set GPUTHRIFT_PROMETHEUS_TOKEN
+    #[arg(long, value_name = "FILE", help_heading = SERVER)]
+    bearer_token_file: Option<PathBuf>,
+
+    /// The user for basic authentication
+    #[arg(long, value_name = "NAME", help_heading = SERVER)]
+    username: Option<String>,
+
+    /// A file with that user's password; or set GPUTHRIFT_PROMETHEUS_PASSWORD
+    #[arg(long, value_name = "FILE", help_heading = SERVER)]
+    password_file: Option<PathBuf>,
+
+    /// The CA certificates to trust in place of the system's, as PEM
+    #[arg(long, value_name = "FILE", help_heading = SERVER)]
+    ca_file: Option<PathBuf>,
+
+    /// A client certificate, as PEM
+    #[arg(long, value_name = "FILE", help_heading = SERVER)]
+    client_cert: Option<PathBuf>,
+
+    /// Its key, unless the same file holds it
+    #[arg(long, value_name = "FILE", help_heading = SERVER)]
+    client_key: Option<PathBuf>,
+
+    /// A header for every request, such as 'X-Scope-OrgID: gpu'
+    #[arg(long, value_name = "NAME: VALUE", value_parser = header, help_heading = SERVER)]
+    header: Vec<(String, String)>,
+
+    /// Accept replies that the server marks as incomplete, with a warning
+    #[arg(long, help_heading = SERVER)]
+    allow_partial: bool,
+
+    /// Read a column under another name, such as gpu_util=Load
+    #[arg(long, value_name = "OURS=THEIRS", value_parser = key_and_value, help_heading = TABLES)]
+    column: Vec<(String, String)>,
+
+    /// How to read 04/05/2026
+    #[arg(long, value_name = "ORDER", value_parser = either([("day-first", DateOrder::DayFirst), ("month-first", DateOrder::MonthFirst)]), help_heading = TABLES)]
+    date_order: Option<DateOrder>,
+
+    /// The decimal mark, where numbers such as 1,234 leave it open
+    #[arg(long, value_name = "MARK", value_parser = either([("point", DecimalMark::Point), ("comma", DecimalMark::Comma)]), help_heading = TABLES)]
+    decimal: Option<DecimalMark>,
+
+    /// Whether gpu_util, or DCGM_FI_DEV_GPU_UTIL_RATIO, runs to 100 or to 1
+    #[arg(long, value_name = "SCALE", value_parser = either(SCALES), help_heading = TABLES)]
+    util_scale: Option<Scale>,
+
+    /// Whether tensor_active and dram_active run to 100 or to 1
+    #[arg(long, value_name = "SCALE", value_parser = either(SCALES), help_heading = TABLES)]
+    ratio_scale: Option<Scale>,
+
+    /// Leave out rows and lines that cannot be read, and count them in a warning
+    #[arg(long, help_heading = TABLES)]
+    skip_bad_rows: bool,
+}
+
+const SCALES: [(&str, Scale); 2] = [("percent", Scale::Percent), ("fraction", Scale::Fraction)];
+
+impl Sources {
+    /// The settings' server is read only when no files are named, so that a file can be looked at alone.
+    pub fn inputs(self, paths: Vec<PathBuf>, settings: &mut Settings) -> Result<Inputs, Error> {
+        fn outrank<T>(setting: &mut Option<T>, option: Option<T>) {
+            *setting = option.or(setting.take());
+        }
+        let Settings { prometheus: server, table, .. } = settings;
+        outrank(&mut server.selector, self.selector);
+        outrank(&mut server.bearer_token_file, self.bearer_token_file);
+        outrank(&mut server.username, self.username);
+        outrank(&mut server.password_file, self.password_file);
+        outrank(&mut server.ca_file, self.ca_file);
+        outrank(&mut server.client_cert_file, self.client_cert);
+        outrank(&mut server.client_key_file, self.client_key);
+        server.headers.extend(self.header);
+        server.allow_partial |= self.allow_partial;
+        table.columns.extend(self.column);
+        outrank(&mut table.date_order, self.date_order);
+        outrank(&mut table.decimal, self.decimal);
+        outrank(&mut table.util_scale, self.util_scale);
+        outrank(&mut table.ratio_scale, self.ratio_scale);
+        table.skip_bad_rows |= self.skip_bad_rows;
+
+        let url = self.prometheus.or(server.url.clone().filter(|_| paths.is_empty()));
+        if url.is_none() && paths.is_empty() {
+            let cause = "there is nothing to read; name files or folders, or a server with --prometheus URL. `gputhrift demo` needs neither";
+            return Err(Error::BadInput(cause.to_owned()));
+        }
+        let secret = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+        let secrets = Secrets {
+            bearer_token: secret("GPUTHRIFT_PROMETHEUS_TOKEN"),
+            password: secret("GPUTHRIFT_PROMETHEUS_PASSWORD"),
+        };
+        Ok(Inputs { paths, prometheus: url.map(|url| (url, secrets)), ..Inputs::default() })
+    }
+}
+
+fn either<T: Copy + Send + Sync + 'static>(
+    choices: [(&'static str, T); 2],
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(choices.map(|(name, _)| name))
+        .map(move |name| choices[usize::from(name != choices[0].0)].1)
+}
+
+fn header(text: &str) -> Result<(String, String), String> {
+    let (name, value) = text.split_once([':', '=']).ok_or("a header looks like 'X-Scope-OrgID: gpu'")?;
+    Ok((name.trim().to_owned(), value.trim().to_owned()))
+}

@@ -1,0 +1,90 @@
+//! Sends results to standard output or a file, and warnings to standard error.
+
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
+
+use clap::ValueEnum;
+use gputhrift_model::warning::Warning;
+use gputhrift_model::words::printable;
+use gputhrift_pipeline::files::write_whole;
+use gputhrift_pipeline::{Audit, Error};
+use gputhrift_report::{CsvTable, Explanation, Format};
+
+use crate::args::{Form, Layout, Rows};
+
+const USUAL_WIDTH: usize = 100;
+
+pub struct Output {
+    form: Form,
+    file: Option<PathBuf>,
+}
+
+impl Output {
+    pub fn new(form: Option<Form>, file: Option<PathBuf>) -> Self {
+        let by_ending = file.as_ref().and_then(|file| Form::from_str(file.extension()?.to_str()?, true).ok());
+        Self { form: form.or(by_ending).unwrap_or(Form::Text), file }
+    }
+
+    pub fn report(&self, audit: &Audit, layout: &Layout) -> Result<(), Error> {
+        let mut by = Vec::new();
+        for dimension in &layout.by {
+            if !by.contains(dimension) {
+                by.push(*dimension);
+            }
+        }
+        let report = audit.report(&by);
+        self.warn(&report.warnings);
+        self.write(&report.render(self.format(layout.table), layout.top as usize))
+    }
+
+    pub fn explanation(&self, explanation: &Explanation) -> Result<(), Error> {
+        self.warn(&explanation.warnings);
+        self.write(&explanation.render(self.format(Rows::Breakdown)))
+    }
+
+    /// Only text has styles. The other forms hold users' names as they are, so nothing is stripped from them.
+    pub fn write(&self, result: &str) -> Result<(), Error> {
+        let written = match (&self.file, self.form) {
+            (Some(file), Form::Text) => {
+                return write_whole(file, |file| write!(file, "{}", anstream::adapter::strip_str(result)));
+            }
+            (Some(file), _) => return write_whole(file, |file| file.write_all(result.as_bytes())),
+            (None, Form::Text) => anstream::stdout().write_all(result.as_bytes()),
+            (None, _) => io::stdout().write_all(result.as_bytes()),
+        };
+        match written.and_then(|()| io::stdout().flush()) {
+            // The reader, such as `head`, has had enough.
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+            written => written.map_err(|error| Error::Failure(format!("cannot write the result: {error}"))),
+        }
+    }
+
+    fn is_on_screen(&self) -> bool {
+        self.file.is_none() && io::stdout().is_terminal()
+    }
+
+    fn format(&self, rows: Rows) -> Format {
+        let columns = terminal_size::terminal_size()
+            .filter(|_| self.is_on_screen())
+            .map(|(width, _)| usize::from(width.0));
+        match (self.form, rows) {
+            (Form::Text, _) => Format::Text { width: columns.unwrap_or(USUAL_WIDTH).clamp(60, 120) },
+            (Form::Json, _) => Format::Json,
+            (Form::Markdown, _) => Format::Markdown,
+            (Form::Csv, Rows::Breakdown) => Format::Csv(CsvTable::Breakdown),
+            (Form::Csv, Rows::Findings) => Format::Csv(CsvTable::Findings),
+        }
+    }
+
+    /// Text on a screen shows its warnings itself.
+    fn warn(&self, warnings: &[Warning]) {
+        if self.form != Form::Text || !self.is_on_screen() {
+            warnings.iter().for_each(|warning| note(&format!("warning: {}", printable(&warning.message))));
+        }
+    }
+}
+
+/// Unlike `eprintln!`, this does not panic when standard error is closed.
+pub fn note(line: &str) {
+    _ = writeln!(io::stderr(), "{line}");
+}

@@ -1,0 +1,178 @@
+//! Who held each device of a card, and when, as far as labels tell.
+
+use gputhrift_model::signal::Readings;
+use gputhrift_model::telemetry::{MigInstance, OwnerId, Series};
+use gputhrift_model::time::{Interval, IntervalSet, Millis, SECOND};
+
+use super::standing::{self, Segment, StandingRule};
+use super::states::Gauge;
+
+/// Reports this close together belong to one scrape.
+const SAME_SCRAPE: Millis = SECOND;
+
+/// A series, with the time that its samples stand for.
+pub struct Track<'a> {
+    pub series: &'a Series,
+    pub reporting: IntervalSet,
+    rule: StandingRule,
+    times: Vec<Millis>,
+    ends: Vec<Millis>,
+    segments: Vec<Segment>,
+}
+
+/// One holder's time on one device.
+pub struct Hold<'a> {
+    pub owner: Option<OwnerId>,
+    pub times: IntervalSet,
+    track: &'a Track<'a>,
+    /// The device's series without an owner, which on a shared card is its total.
+    total: Option<&'a Track<'a>>,
+}
+
+impl<'a> Track<'a> {
+    pub fn new(series: &'a Series, rule: StandingRule) -> Self {
+        let times: Vec<Millis> = series.samples.iter().map(|sample| sample.at).collect();
+        let (segments, ends) = rule.segments(&series.samples, &times);
+        let mut reporting = IntervalSet::default();
+        times.iter().zip(&ends).for_each(|(&at, &end)| reporting.push(Interval::new(at, end)));
+        Self { series, reporting, rule, times, ends, segments }
+    }
+
+    pub fn times_when(&self, holds: impl Fn(&Readings) -> bool) -> IntervalSet {
+        let mut times = IntervalSet::default();
+        self.segments
+            .iter()
+            .filter(|segment| holds(&segment.readings))
+            .for_each(|segment| times.push(segment.time));
+        times
+    }
+
+    /// From first sample to the end of the last, cut wherever the device went on without this series.
+    /// `rivals` are the sorted times of such evidence; the series' own times may be among them.
+    fn tenures(&self, rivals: &[Millis], longest_gap: Millis) -> Vec<Interval> {
+        let mut tenures = Vec::new();
+        let Some(&(mut start)) = self.times.first() else { return tenures };
+        let mut cursor = rivals.partition_point(|&rival| rival <= start);
+        for (position, &at) in self.times.iter().enumerate() {
+            while rivals.get(cursor).is_some_and(|&rival| rival <= at + SAME_SCRAPE) {
+                cursor += 1;
+            }
+            let rival = rivals.get(cursor).copied().unwrap_or(Millis::MAX);
+            let next = self.times.get(position + 1).copied();
+            // A sharer scraped at other moments reports between these samples without ending anything.
+            let keeps_its_beat = |gap: Millis| {
+                gap <= longest_gap && 2 * gap <= 3 * self.rule.usual_interval(&self.times, position)
+            };
+            if next.is_none_or(|next| rival < next - SAME_SCRAPE && !keeps_its_beat(next - at)) {
+                tenures.push(Interval::new(start, self.ends[position].min(rival)));
+                start = next.unwrap_or(at);
+            }
+        }
+        tenures
+    }
+
+    /// When the device was busy. A gap between two busy samples counts, since nothing shows it was free.
+    fn busy(&self, gauge: &Gauge) -> IntervalSet {
+        let mut busy = IntervalSet::default();
+        let mut busy_until = None;
+        for segment in &self.segments {
+            match gauge.activity(&segment.readings) {
+                ..0 => {}
+                activity if activity < gauge.thresholds.still_activity => busy_until = None,
+                _ => {
+                    busy.push(Interval::new(busy_until.unwrap_or(segment.time.start), segment.time.end));
+                    busy_until = Some(segment.time.end);
+                }
+            }
+        }
+        busy
+    }
+}
+
+impl<'a> Hold<'a> {
+    pub fn instance(&self) -> Option<&'a MigInstance> {
+        self.track.series.instance.as_ref()
+    }
+
+    /// The readings that this holder is judged by, covering `part` without gaps.
+    pub fn tiles(&self, part: Interval) -> Vec<Segment> {
+        standing::tiles(&self.track.segments, self.total.map_or(&[], |total| &total.segments), part)
+    }
+}
+
+/// The holds on a card whose tracks are sorted by device.
+pub fn find<'a, 'g>(
+    tracks: &'a [Track<'a>],
+    names_owners: bool,
+    longest_gap: Millis,
+    gauge: &impl Fn(Option<&MigInstance>) -> Gauge<'g>,
+) -> Vec<Hold<'a>> {
+    let devices: Vec<&[Track]> = tracks.chunk_by(|a, b| a.series.instance == b.series.instance).collect();
+    let reporting: Vec<IntervalSet> = devices
+        .iter()
+        .map(|device| device.iter().flat_map(|track| track.reporting.iter()).collect())
+        .collect();
+    let instances = tracks.iter().filter(|track| track.series.instance.is_some());
+    let partitioned: IntervalSet = instances.flat_map(|track| track.reporting.iter()).collect();
+
+    let mut holds = Vec::new();
+    for (position, device) in devices.iter().enumerate() {
+        let mut rivals = repartitions(&reporting, position);
+        if device.len() > 1 {
+            rivals.extend(device.iter().flat_map(|track| &track.times));
+        }
+        rivals.sort();
+        let instance = device[0].series.instance.as_ref();
+        // While a card has instances, its own series describes the card and is no device.
+        let as_device = |part: Interval| match instance {
+            Some(_) => IntervalSet::from_iter([part]),
+            None => partitioned.gaps_in(part),
+        };
+        let total = device.iter().find(|track| track.series.owner.is_none());
+        let first_hold = holds.len();
+        for track in device.iter().filter(|track| track.series.owner.is_some()) {
+            let tenures = track.tenures(&rivals, longest_gap).into_iter();
+            holds.extend(tenures.map(|tenure| Hold {
+                owner: track.series.owner,
+                times: as_device(tenure),
+                track,
+                total,
+            }));
+        }
+        if let Some(track) = total {
+            let owned: IntervalSet = holds[first_hold..].iter().flat_map(|hold| hold.times.iter()).collect();
+            let mut times: IntervalSet = track.tenures(&rivals, longest_gap).into_iter().collect();
+            times = narrowed(&narrowed(&times, as_device), |part| owned.gaps_in(part));
+            if names_owners {
+                let busy = track.busy(&gauge(instance));
+                times = narrowed(&times, |part| busy.within(part).collect());
+            }
+            holds.push(Hold { owner: None, times, track, total: None });
+        }
+    }
+    holds.retain(|hold| !hold.times.is_empty());
+    holds
+}
+
+fn narrowed(times: &IntervalSet, keep: impl Fn(Interval) -> IntervalSet) -> IntervalSet {
+    let mut kept = IntervalSet::default();
+    times.iter().for_each(|part| keep(part).iter().for_each(|part| kept.push(part)));
+    kept
+}
+
+/// The times at which another device of the card appeared that was not there when this one last reported.
+fn repartitions(reporting: &[IntervalSet], device: usize) -> Vec<Millis> {
+    let own = &reporting[device];
+    let others = reporting.iter().enumerate().filter(|&(other, _)| other != device).map(|(_, times)| times);
+    let mut starts = Vec::new();
+    for other in others {
+        for run in other.iter() {
+            let last_seen = own.within(Interval::new(Millis::MIN, run.start)).last();
+            let stood_beside = last_seen.is_some_and(|seen| other.contains(seen.end - 1));
+            if !own.contains(run.start) && !stood_beside {
+                starts.push(run.start);
+            }
+        }
+    }
+    starts
+}

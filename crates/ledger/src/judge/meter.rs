@@ -1,0 +1,109 @@
+//! The card's own rows: its time in the fleet, and its energy, read once however many series repeat it.
+
+use gputhrift_model::signal::Signal;
+use gputhrift_model::telemetry::Series;
+use gputhrift_model::time::{Interval, IntervalSet, Millis};
+use gputhrift_model::units::Share;
+
+use super::standing::StandingRule;
+use crate::calendar::Calendar;
+use crate::rows::{CardHour, Holding};
+
+/// A counter that rises faster than this, in microjoules per millisecond, was reset or is broken.
+const HIGHEST_DRAW_MW: u64 = 2_500_000;
+
+pub struct Meter {
+    hours: Vec<CardHour>,
+    /// The card's time in the fleet within each of those slots.
+    times: Vec<Interval>,
+}
+
+impl Meter {
+    pub fn new(calendar: &Calendar, present: Option<Interval>, reporting: &IntervalSet) -> Self {
+        let hour = |(slot, time): (Millis, Interval)| {
+            let reporting = reporting.within(time).map(Interval::length).sum::<Millis>() as u32;
+            (CardHour { slot, present: time.length() as u32, reporting, ..CardHour::default() }, time)
+        };
+        let (hours, times) = calendar.cut(present.unwrap_or_default()).map(hour).unzip();
+        Self { hours, times }
+    }
+
+    pub fn read_power(&mut self, series: &[Series], rule: StandingRule, catalog_limit_w: Option<f64>) {
+        self.read_limit(series, catalog_limit_w.map(|watts| (watts * 1e3) as i32));
+        let (times, power) = card_wide(series, Signal::Power);
+        if times.is_empty() {
+            return self.read_counter(series);
+        }
+        let draws = times.iter().zip(rule.ends(&times)).zip(power);
+        self.add(draws.map(|((&start, end), milliwatts)| (Interval::new(start, end), milliwatts as u64)));
+    }
+
+    /// Each slot takes the last limit reported by its end.
+    fn read_limit(&mut self, series: &[Series], catalog_mw: Option<i32>) {
+        let (times, limits) = card_wide(series, Signal::PowerLimit);
+        for (hour, time) in self.hours.iter_mut().zip(&self.times) {
+            hour.power_limit_mw =
+                limits[..times.partition_point(|&at| at < time.end)].last().copied().or(catalog_mw);
+        }
+    }
+
+    fn read_counter(&mut self, series: &[Series]) {
+        let (times, joules) = card_wide(series, Signal::Energy);
+        let draws = times.windows(2).zip(joules.windows(2)).map(|(times, joules)| {
+            let time = Interval::new(times[0], times[1]);
+            let risen = (joules[1].wrapping_sub(joules[0]) & i32::MAX) as u64;
+            (time, risen * 1_000_000 / time.length() as u64)
+        });
+        self.add(draws.filter(|&(_, milliwatts)| milliwatts <= HIGHEST_DRAW_MW));
+    }
+
+    /// Adds draws that come in time order.
+    fn add(&mut self, draws: impl Iterator<Item = (Interval, u64)>) {
+        let mut first = 0;
+        for (time, milliwatts) in draws {
+            while self.times.get(first).is_some_and(|slot| slot.end <= time.start) {
+                first += 1;
+            }
+            let parts = self.times[first..].iter().map_while(|slot| slot.intersect(time));
+            for (part, hour) in parts.zip(&mut self.hours[first..]) {
+                hour.metered += part.length() as u32;
+                hour.microjoules += milliwatts * part.length() as u64;
+                if let Some(limit) = hour.power_limit_mw {
+                    let tenth = milliwatts as u32 * 10 / limit.max(1) as u32;
+                    hour.power_histogram[tenth.min(9) as usize] += part.length() as u32;
+                }
+            }
+        }
+    }
+
+    /// An implied card exists only as far as it is held, so none of it is unallocated.
+    pub fn finish(mut self, holdings: &[Holding], is_implied: bool) -> Vec<CardHour> {
+        if is_implied {
+            return self.hours;
+        }
+        for hour in &mut self.hours {
+            hour.unallocated = Share::WHOLE.over(hour.present.into());
+        }
+        for row in holdings.iter().flat_map(|holding| &holding.hours) {
+            let position = self.hours.partition_point(|hour| hour.slot < row.slot);
+            self.hours[position].unallocated = self.hours[position].unallocated - row.held();
+        }
+        self.hours
+    }
+}
+
+/// One signal across all of a card's series, with one value per instant.
+fn card_wide(series: &[Series], signal: Signal) -> (Vec<Millis>, Vec<i32>) {
+    let samples = series.iter().flat_map(|series| &series.samples);
+    let mut points: Vec<(Millis, i32)> =
+        samples.filter_map(|sample| Some((sample.at, sample.readings.get(signal)?))).collect();
+    points.sort_by_key(|&(at, _)| at);
+    points.dedup_by(|later, kept| {
+        let same = later.0 == kept.0;
+        if same {
+            kept.1 = kept.1.max(later.1);
+        }
+        same
+    });
+    points.into_iter().unzip()
+}

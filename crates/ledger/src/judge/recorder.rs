@@ -1,0 +1,186 @@
+//! Reduces a hold's judged tiles to the rows and spans that the ledger keeps.
+
+use std::ops::Range;
+
+use gputhrift_model::signal::{Readings, Signal};
+use gputhrift_model::time::{HOUR, Interval, MINUTE, Millis};
+use gputhrift_model::units::Share;
+
+use super::holds::Hold;
+use super::standing::Segment;
+use super::states::{Gauge, Look, Verdicts, extent, runs_of};
+use crate::calendar::Calendar;
+use crate::rows::{Holding, HourRow, Means, Span, State};
+
+const FIVE_MINUTES: Millis = 5 * MINUTE;
+
+pub struct Recorder<'a> {
+    holding: Holding,
+    calendar: &'a Calendar,
+    bounds: Interval,
+}
+
+impl<'a> Recorder<'a> {
+    pub fn new(
+        hold: &Hold,
+        shares: Vec<(Interval, Share)>,
+        calendar: &'a Calendar,
+        bounds: Interval,
+    ) -> Option<Self> {
+        let holding = Holding {
+            allocation: 0,
+            owner: hold.owner,
+            instance: hold.instance().cloned(),
+            held: hold.times.hull()?,
+            worked: None,
+            shares: shares
+                .into_iter()
+                .filter_map(|(time, share)| Some((time.intersect(bounds)?, share)))
+                .collect(),
+            hours: Vec::new(),
+            spans: Vec::new(),
+            stills: Vec::new(),
+            suspects: Vec::new(),
+            contradicted: 0,
+        };
+        Some(Self { holding, calendar, bounds })
+    }
+
+    pub fn add(&mut self, tiles: &[Segment], verdicts: &Verdicts, gauge: &Gauge) {
+        let limits = gauge.thresholds;
+        let bounds = self.bounds;
+        let in_window = |run: &Range<usize>| extent(&tiles[run.clone()]).intersect(bounds);
+        let spans = |runs: Vec<Range<usize>>| {
+            runs.into_iter()
+                .filter(|run| in_window(run).is_some())
+                .map(|run| span(tiles, verdicts, run, gauge))
+        };
+        let holding = &mut self.holding;
+        holding.spans.extend(spans(runs_of(&verdicts.states).collect()));
+        holding.stills.extend(spans(verdicts.runs(tiles, Look::Still, limits.still_after)));
+        holding.suspects.extend(spans(verdicts.runs(tiles, Look::Suspect, limits.stuck_after)));
+        let contradictions = verdicts.runs(tiles, Look::Contradictory, limits.still_after);
+        holding.contradicted +=
+            contradictions.iter().filter_map(in_window).map(Interval::length).sum::<Millis>();
+
+        let works = |&tile: &usize| {
+            verdicts.activity[tile] >= limits.still_activity && verdicts.states[tile] != State::Stuck
+        };
+        let edges = [(0..tiles.len()).find(works), (0..tiles.len()).rfind(works)];
+        holding.worked = edges
+            .into_iter()
+            .flatten()
+            .map(|tile| tiles[tile].time)
+            .chain(holding.worked)
+            .reduce(Interval::hull);
+        self.add_hours(tiles, verdicts);
+    }
+
+    pub fn finish(mut self) -> Holding {
+        self.holding.hours.shrink_to_fit();
+        self.holding.spans.shrink_to_fit();
+        self.holding
+    }
+
+    fn add_hours(&mut self, tiles: &[Segment], verdicts: &Verdicts) {
+        let part = extent(tiles);
+        let Holding { shares, hours, .. } = &mut self.holding;
+        let first = shares.partition_point(|(time, _)| time.end <= part.start);
+        let mut tile = 0;
+        for (time, share) in
+            shares[first..].iter().map_while(|&(time, share)| Some((time.intersect(part)?, share)))
+        {
+            for (slot, time) in self.calendar.cut(time) {
+                let row = row_for(hours, slot, share);
+                let hour = slot - slot.rem_euclid(HOUR);
+                let mut from = time.start;
+                while from < time.end {
+                    while tiles[tile].time.end <= from {
+                        tile += 1;
+                    }
+                    let fifth = (from - hour) / FIVE_MINUTES;
+                    let until = tiles[tile].time.end.min(time.end).min(hour + (fifth + 1) * FIVE_MINUTES);
+                    let moment = (verdicts.states[tile], verdicts.activity[tile]);
+                    add_moment(row, fifth as usize, (until - from) as u32, moment, &tiles[tile].readings);
+                    from = until;
+                }
+            }
+        }
+    }
+}
+
+fn row_for(hours: &mut Vec<HourRow>, slot: Millis, share: Share) -> &mut HourRow {
+    let back = hours.iter().rev().take_while(|row| row.slot == slot).position(|row| row.share == share);
+    if back.is_none() {
+        hours.push(HourRow { slot, share, ..HourRow::default() });
+    }
+    let position = hours.len() - 1 - back.unwrap_or(0);
+    &mut hours[position]
+}
+
+#[inline]
+fn add_moment(
+    row: &mut HourRow,
+    fifth: usize,
+    duration: u32,
+    (state, activity): (State, i32),
+    readings: &Readings,
+) {
+    row.states[state as usize] += duration;
+    for (summary, &value) in row.signals.iter_mut().zip(&readings.0) {
+        if value >= 0 {
+            summary.sum += value as u64 * u64::from(duration);
+            summary.time += duration;
+            summary.max = summary.max.max(value);
+        }
+    }
+    if let Ok(activity) = u32::try_from(activity) {
+        if state.can_be_useful() {
+            row.useful += u64::from(activity) * u64::from(duration);
+        }
+        row.activity_histogram[(activity / 100_000).min(9) as usize] += duration;
+        row.five_minutes[fifth].sum += activity / 100 * duration;
+        row.five_minutes[fifth].time += duration;
+    }
+}
+
+fn span(tiles: &[Segment], verdicts: &Verdicts, run: Range<usize>, gauge: &Gauge) -> Span {
+    let state = verdicts.states[run.start];
+    let activity = &verdicts.activity[run.clone()];
+    let tiles = &tiles[run];
+    let mut sums = [(0_i64, 0_i64); 5];
+    for (tile, &activity) in tiles.iter().zip(activity) {
+        let readings = &tile.readings;
+        let power = gauge.card_only(readings, Signal::Power);
+        let values = [
+            activity,
+            readings.raw(Signal::Tensor),
+            gauge.memory_traffic(readings),
+            power,
+            readings.raw(Signal::MemoryUsed),
+        ];
+        for ((sum, time), value) in sums.iter_mut().zip(values) {
+            if value >= 0 {
+                *sum += i64::from(value) * tile.time.length();
+                *time += tile.time.length();
+            }
+        }
+    }
+    let mean = |position: usize, signal: Signal| {
+        let (sum, time) = sums[position];
+        (time > 0).then(|| signal.decode(sum as f64 / time as f64) as f32)
+    };
+    let memory = || tiles.iter().filter_map(|tile| tile.readings.get(Signal::MemoryUsed));
+    Span {
+        interval: extent(tiles),
+        state,
+        means: Means {
+            activity: mean(0, Signal::Engine),
+            tensor: mean(1, Signal::Tensor),
+            memory_traffic: mean(2, Signal::Dram),
+            power_w: mean(3, Signal::Power),
+            memory_used_mib: mean(4, Signal::MemoryUsed),
+        },
+        memory_growth_mib: memory().next().zip(memory().next_back()).map(|(first, last)| last - first),
+    }
+}

@@ -1,0 +1,18 @@
+//! Joins samples to allocations, judges their time, and prices it when read. Internal to gputhrift.
+//!
+//! [`Judge`] reduces one card's samples to a [`CardRecord`], so cards can be judged apart and in parallel.
+//! [`Ledger::assemble`] joins the records, and a [`View`] reads them with prices and a filter.
+
+mod allocations;
+mod calendar;
+mod judge;
+mod read;
+mod rows;
+
+pub use calendar::Calendar;
+pub use judge::{Judge, cadence};
+pub use read::{Amount, Charge, Dimension, Filter, Tally, UNALLOCATED, View};
+pub use rows::{
+    Allocation, Attribution, CardHour, CardRecord, FiveMinutes, Holding, HoldingId, HourRow, Ledger, Means,
+    SchedulerRecord, Span, State, Summary,
+};

@@ -1,0 +1,81 @@
+//! Narrows a report to some owners or cards. Values of one kind are alternatives; all kinds must hold.
+
+use gputhrift_model::prices::{glob_matches, model_matches};
+
+use crate::rows::{Allocation, CardRecord};
+
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    pub tenants: Vec<String>,
+    pub users: Vec<String>,
+    pub workloads: Vec<String>,
+    pub nodes: Vec<String>,
+    pub models: Vec<String>,
+    pub labels: Vec<(String, String)>,
+    /// One subject, spelled exactly.
+    pub subject: Option<String>,
+}
+
+impl Filter {
+    /// Each condition as `kind=value`.
+    pub fn conditions(&self) -> Vec<String> {
+        let kinds = [
+            ("tenant", &self.tenants),
+            ("user", &self.users),
+            ("workload", &self.workloads),
+            ("node", &self.nodes),
+            ("model", &self.models),
+        ];
+        let named = kinds
+            .into_iter()
+            .flat_map(|(kind, values)| values.iter().map(move |value| format!("{kind}={value}")));
+        named.chain(self.labels.iter().map(|(key, value)| format!("{key}={value}"))).collect()
+    }
+
+    /// Whether the card is kept with its unallocated time and energy, and not just for some of its holders.
+    pub fn keeps_whole(&self, record: &CardRecord) -> bool {
+        let always_labelled = |key: &str| {
+            record
+                .card
+                .labels
+                .get(key)
+                .is_some_and(|values| values.iter().all(|value| self.allows_label(key, value)))
+        };
+        [&self.tenants, &self.users, &self.workloads].iter().all(|values| values.is_empty())
+            && self.subject.is_none()
+            && self.keeps_hardware(record)
+            && self.labels.iter().all(|(key, _)| always_labelled(key))
+    }
+
+    pub(super) fn keeps_holding(&self, record: &CardRecord, allocation: &Allocation) -> bool {
+        let owner = &allocation.owner;
+        // A label that differs among a card's series belongs to the workload, not the card.
+        let labelled = |key: &str| match record.card.labels.get(key) {
+            Some(values) if values.len() == 1 => values.iter().all(|value| self.allows_label(key, value)),
+            _ => allocation.labels.get(key).is_some_and(|value| self.allows_label(key, value)),
+        };
+        self.subject.as_ref().is_none_or(|subject| *subject == allocation.subject)
+            && any_or_none(&self.tenants, |pattern| glob_matches(pattern, owner.tenant_name()))
+            && any_or_none(&self.users, |pattern| glob_matches(pattern, &owner.user))
+            && any_or_none(&self.workloads, |pattern| {
+                glob_matches(pattern, &owner.workload) || glob_matches(pattern, &allocation.subject)
+            })
+            && self.keeps_hardware(record)
+            && self.labels.iter().all(|(key, _)| labelled(key))
+    }
+
+    fn keeps_hardware(&self, record: &CardRecord) -> bool {
+        any_or_none(&self.nodes, |pattern| glob_matches(pattern, &record.card.node))
+            && any_or_none(&self.models, |pattern| {
+                model_matches(pattern, &record.card, record.model.as_ref())
+            })
+    }
+
+    fn allows_label(&self, key: &str, value: &str) -> bool {
+        self.labels.iter().any(|(wanted, pattern)| wanted == key && glob_matches(pattern, value))
+    }
+}
+
+fn any_or_none(patterns: &[String], matches: impl Fn(&str) -> bool) -> bool {
+    patterns.is_empty() || patterns.iter().any(|pattern| matches(pattern))
+}

@@ -1,0 +1,100 @@
+//! Tallies by tenant, user, workload, node, model and day.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+
+use gputhrift_model::time::Millis;
+use gputhrift_model::units::GpuTime;
+
+use super::{Tally, View};
+use crate::rows::{Allocation, CardRecord};
+
+/// Stands for the owner of time that nobody held.
+pub const UNALLOCATED: &str = "(unallocated)";
+const UNKNOWN: &str = "(unknown)";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dimension {
+    Tenant,
+    User,
+    Workload,
+    Node,
+    Model,
+    Day,
+}
+
+impl Dimension {
+    pub const ALL: [Self; 6] = [Self::Tenant, Self::User, Self::Workload, Self::Node, Self::Model, Self::Day];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Tenant => "tenant",
+            Self::User => "user",
+            Self::Workload => "workload",
+            Self::Node => "node",
+            Self::Model => "model",
+            Self::Day => "day",
+        }
+    }
+}
+
+impl FromStr for Dimension {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        Self::ALL.into_iter().find(|by| by.name() == name).ok_or_else(|| format!("`{name}` is no breakdown"))
+    }
+}
+
+impl View<'_> {
+    /// Every kept hour, unallocated ones too, in exactly one group. Keys are in the order of `by`.
+    pub fn tallies(&self, by: &[Dimension]) -> BTreeMap<Vec<String>, Tally> {
+        let day_of = |slot: Millis| by.contains(&Dimension::Day).then(|| self.calendar.day_of(slot));
+        let mut groups: BTreeMap<Vec<String>, Tally> = BTreeMap::new();
+        for (card, record) in self.cards() {
+            for (_, holding) in self.holdings_on(card) {
+                let allocation = Some(&self.ledger.allocations[holding.allocation]);
+                for rows in holding.hours.chunk_by(|a, b| day_of(a.slot) == day_of(b.slot)) {
+                    let tally = groups.entry(self.key(by, record, allocation, rows[0].slot)).or_default();
+                    rows.iter().for_each(|row| tally.add_row(row, self.hour_at(card, row.slot).1));
+                }
+            }
+            if self.filter.keeps_whole(record) {
+                let free: Vec<_> =
+                    self.charged_hours(card).filter(|(hour, _)| hour.unallocated > GpuTime::ZERO).collect();
+                for hours in free.chunk_by(|a, b| day_of(a.0.slot) == day_of(b.0.slot)) {
+                    let tally = groups.entry(self.key(by, record, None, hours[0].0.slot)).or_default();
+                    hours.iter().for_each(|&(hour, charge)| tally.unallocated.add(hour.unallocated, charge));
+                }
+            }
+        }
+        groups
+    }
+
+    pub fn total(&self) -> Tally {
+        self.tallies(&[]).into_values().next().unwrap_or_default()
+    }
+
+    fn key(
+        &self,
+        by: &[Dimension],
+        record: &CardRecord,
+        allocation: Option<&Allocation>,
+        slot: Millis,
+    ) -> Vec<String> {
+        let or_unknown = |text: &str| if text.is_empty() { UNKNOWN } else { text }.to_owned();
+        let part = |dimension: &Dimension| match (dimension, allocation) {
+            (Dimension::Node, _) => match (record.card.cluster.as_str(), or_unknown(&record.card.node)) {
+                ("", node) => node,
+                (cluster, node) => format!("{cluster}/{node}"),
+            },
+            (Dimension::Model, _) => record.model_name().to_owned(),
+            (Dimension::Day, _) => self.calendar.day_of(slot).map(|day| day.to_string()).unwrap_or_default(),
+            (_, None) => UNALLOCATED.to_owned(),
+            (Dimension::Tenant, Some(allocation)) => allocation.owner.tenant_name().to_owned(),
+            (Dimension::User, Some(allocation)) => or_unknown(&allocation.owner.user),
+            (Dimension::Workload, Some(allocation)) => allocation.subject.clone(),
+        };
+        by.iter().map(part).collect()
+    }
+}

@@ -1,0 +1,136 @@
+//! Reading the ledger: with prices, through a filter, summed any way.
+
+mod filter;
+mod groups;
+mod tally;
+
+use gputhrift_model::finding::SavingKind;
+use gputhrift_model::prices::{Basis, PriceBook, Terms};
+use gputhrift_model::time::{Interval, Millis};
+use gputhrift_model::units::Rate;
+use jiff::tz::TimeZone;
+
+pub use filter::Filter;
+pub use groups::{Dimension, UNALLOCATED};
+pub use tally::{Amount, Tally};
+
+use crate::calendar::Calendar;
+use crate::rows::{CardHour, CardRecord, Holding, HoldingId, Ledger};
+
+/// What a card costs in one slot.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Charge {
+    pub rate: Rate,
+    pub basis: Basis,
+    pub kind: SavingKind,
+    /// Owned hardware in a slot without a power reading.
+    pub power_is_assumed: bool,
+}
+
+pub struct View<'a> {
+    pub ledger: &'a Ledger,
+    pub prices: &'a PriceBook,
+    pub filter: &'a Filter,
+    pub zone: &'a TimeZone,
+    calendar: Calendar,
+    /// By card, then in step with its hours.
+    charges: Vec<Vec<Option<Charge>>>,
+}
+
+impl<'a> View<'a> {
+    pub fn new(ledger: &'a Ledger, prices: &'a PriceBook, filter: &'a Filter, zone: &'a TimeZone) -> Self {
+        let calendar = Calendar::new(ledger.window.unwrap_or_default(), zone);
+        let charges = ledger.cards.iter().map(|record| charges(record, prices)).collect();
+        Self { ledger, prices, filter, zone, calendar, charges }
+    }
+
+    /// The cards that the filter keeps, or that hold something it keeps.
+    pub fn cards(&self) -> impl Iterator<Item = (usize, &'a CardRecord)> {
+        let cards = self.ledger.cards.iter().enumerate();
+        cards.filter(|&(card, record)| {
+            self.filter.keeps_whole(record) || self.holdings_on(card).next().is_some()
+        })
+    }
+
+    pub fn holdings_on(&self, card: usize) -> impl Iterator<Item = (HoldingId, &'a Holding)> {
+        let holdings = self.ledger.cards[card].holdings.iter().enumerate();
+        holdings
+            .map(move |(holding, held)| (HoldingId { card, holding }, held))
+            .filter(|&(id, _)| self.keeps(id))
+    }
+
+    pub fn holdings(&self) -> impl Iterator<Item = (HoldingId, &'a Holding)> {
+        (0..self.ledger.cards.len()).flat_map(|card| self.holdings_on(card))
+    }
+
+    pub fn keeps(&self, id: HoldingId) -> bool {
+        let allocation = &self.ledger.allocations[self.ledger.holding(id).allocation];
+        self.filter.keeps_holding(&self.ledger.cards[id.card], allocation)
+    }
+
+    /// A card's hours, each with its charge.
+    pub fn charged_hours(&self, card: usize) -> impl Iterator<Item = (&'a CardHour, Option<Charge>)> {
+        self.ledger.cards[card].hours.iter().zip(self.charges[card].iter().copied())
+    }
+
+    fn hour_at(&self, card: usize, slot: Millis) -> (&'a CardHour, Option<Charge>) {
+        let hours = &self.ledger.cards[card].hours;
+        // A holding's time always lies within its card's.
+        let position = hours.partition_point(|hour| hour.slot <= slot).saturating_sub(1);
+        (&hours[position], self.charges[card][position])
+    }
+
+    /// The GPU time and cost of a holding during `time`, as far as that lies in the window and freeing
+    /// it would save that `kind`. Freeing unpriced time is known to save only capacity.
+    pub fn worth(&self, id: HoldingId, time: Interval, kind: SavingKind) -> Amount {
+        let shares = &self.ledger.holding(id).shares;
+        let first = shares.partition_point(|(held, _)| held.end <= time.start);
+        let mut amount = Amount::default();
+        for (part, share) in
+            shares[first..].iter().map_while(|&(held, share)| Some((held.intersect(time)?, share)))
+        {
+            for (slot, part) in self.calendar.cut(part) {
+                let charge = self.hour_at(id.card, slot).1;
+                if charge.map_or(SavingKind::Capacity, |charge| charge.kind) == kind {
+                    amount.add(share.over(part.length()), charge);
+                }
+            }
+        }
+        amount
+    }
+
+    /// The kept cards' energy. Where the filter keeps only some holders, their shares of it.
+    pub fn energy_kwh(&self) -> Option<f64> {
+        let of_card = |(card, record): (usize, &CardRecord)| {
+            if self.filter.keeps_whole(record) {
+                return record.hours.iter().filter_map(CardHour::kwh).reduce(|a, b| a + b);
+            }
+            let rows = self.holdings_on(card).flat_map(|(_, holding)| &holding.hours);
+            let parts = rows.filter_map(|row| {
+                let hour = self.hour_at(card, row.slot).0;
+                Some(hour.kwh()? * row.held().hours() / gputhrift_model::time::hours(hour.present.into()))
+            });
+            parts.reduce(|a, b| a + b)
+        };
+        self.cards().filter_map(of_card).reduce(|a, b| a + b)
+    }
+}
+
+fn charges(record: &CardRecord, prices: &PriceBook) -> Vec<Option<Charge>> {
+    let schedule = prices.schedule(&record.card, record.model.as_ref());
+    let charge = |hour: &CardHour| {
+        let price = schedule.at(hour.slot)?;
+        let (rate, power_is_assumed) = match price.terms {
+            Terms::Rented(rate) => (rate, false),
+            Terms::Owned(owned) => {
+                let limit_w = hour.power_limit_mw.map(|milliwatts| f64::from(milliwatts) / 1e3);
+                // With no figure for its power, the hour is unpriced rather than too cheap.
+                let free_power = (owned.tariff_per_kwh == 0.0).then_some(0.0);
+                let watts = hour.mean_watts().or(owned.power_w).or(limit_w).or(free_power)?;
+                (owned.rate_at(watts), hour.metered == 0)
+            }
+        };
+        Some(Charge { rate, basis: price.basis, kind: price.kind, power_is_assumed })
+    };
+    record.hours.iter().map(charge).collect()
+}

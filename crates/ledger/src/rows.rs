@@ -1,0 +1,245 @@
+//! The ledger's rows. They hold time, never money, so prices can change without judging again.
+
+use gputhrift_model::catalog::GpuModel;
+use gputhrift_model::signal::Signal;
+use gputhrift_model::telemetry::{Card, Labels, MigInstance, Owner, OwnerId};
+use gputhrift_model::time::{Interval, IntervalSet, Millis};
+use gputhrift_model::units::{GpuTime, Share};
+use gputhrift_model::words;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Ledger {
+    /// `None` when the input has no time that a sample stands for.
+    pub window: Option<Interval>,
+    /// When the activity of at least one device was known.
+    pub measured: IntervalSet,
+    pub cards: Vec<CardRecord>,
+    pub allocations: Vec<Allocation>,
+}
+
+/// One run of a job or pod on its devices.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Allocation {
+    pub cluster: String,
+    pub owner: Owner,
+    /// The owner's subject, or else the name of the device held.
+    pub subject: String,
+    pub labels: Labels,
+    pub attribution: Attribution,
+    /// As far as the samples show, which may be beyond the window.
+    pub held: Interval,
+    /// From the first activity to the end of the last.
+    pub worked: Option<Interval>,
+    pub holdings: Vec<HoldingId>,
+    pub scheduler: Option<SchedulerRecord>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Attribution {
+    /// The telemetry names the owner.
+    Labels,
+    /// Nothing does.
+    Unattributed,
+}
+
+/// What only a scheduler knows about a run.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SchedulerRecord {
+    pub run: String,
+    pub submitted: Option<Millis>,
+    pub exit_state: String,
+    pub partition: String,
+    pub qos: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct HoldingId {
+    pub card: usize,
+    pub holding: usize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CardRecord {
+    pub card: Card,
+    pub model: Option<GpuModel>,
+    pub instances: Vec<MigInstance>,
+    /// Whether any series of the card names an owner.
+    pub has_owner: bool,
+    /// The usual time between its samples.
+    pub cadence: Option<Millis>,
+    /// When the activity of at least one of its devices was known.
+    pub measured: IntervalSet,
+    pub hours: Vec<CardHour>,
+    pub holdings: Vec<Holding>,
+}
+
+/// A card in one slot of the [`crate::Calendar`]. Durations are in milliseconds.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct CardHour {
+    pub slot: Millis,
+    /// In the fleet.
+    pub present: u32,
+    /// In the fleet and sending telemetry.
+    pub reporting: u32,
+    pub unallocated: GpuTime,
+    /// The time that `microjoules` covers.
+    pub metered: u32,
+    pub microjoules: u64,
+    /// Reported, or else the catalog's.
+    pub power_limit_mw: Option<i32>,
+    /// Time by tenth of the power limit; empty without a limit.
+    pub power_histogram: [u32; 10],
+}
+
+/// One allocation's hold on one device.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Holding {
+    /// An index into [`Ledger::allocations`].
+    pub allocation: usize,
+    pub owner: Option<OwnerId>,
+    pub instance: Option<MigInstance>,
+    pub held: Interval,
+    pub worked: Option<Interval>,
+    /// The share held at each time inside the window.
+    pub shares: Vec<(Interval, Share)>,
+    pub hours: Vec<HourRow>,
+    /// Each unbroken run of one state that touches the window, at its full length.
+    pub spans: Vec<Span>,
+    /// Runs of stillness, however they were judged.
+    pub stills: Vec<Span>,
+    /// Runs that would be stuck if memory traffic were reported and absent.
+    pub suspects: Vec<Span>,
+    /// Time in the window during which the device's signals disagreed.
+    pub contradicted: Millis,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum State {
+    Working,
+    /// Idle, but not dormant.
+    Sparse,
+    /// Idle and dormant.
+    Dormant,
+    Stuck,
+    Unmeasured,
+}
+
+/// A holding in one slot of the [`crate::Calendar`], at one share. Durations are in milliseconds.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct HourRow {
+    pub slot: Millis,
+    pub share: Share,
+    /// By [`State`].
+    pub states: [u32; State::ALL.len()],
+    /// Activity in parts per million × time, over working and idle time.
+    pub useful: u64,
+    /// By [`Signal`], up to power.
+    pub signals: [Summary; Signal::Power as usize + 1],
+    /// Time by tenth of activity.
+    pub activity_histogram: [u32; 10],
+    /// By five minutes of the UTC hour.
+    pub five_minutes: [FiveMinutes; 12],
+}
+
+/// One signal, in its encoding: value × time, the time it was reported, and its highest value.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Summary {
+    pub sum: u64,
+    pub time: u32,
+    pub max: i32,
+}
+
+/// Activity in ten-thousandths × time, and the time measured. Unlike a mean, it can be merged.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct FiveMinutes {
+    pub sum: u32,
+    pub time: u32,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Span {
+    pub interval: Interval,
+    /// The state at its start.
+    pub state: State,
+    pub means: Means,
+    pub memory_growth_mib: Option<i32>,
+}
+
+/// Time-weighted means, as ratios, watts and MiB.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Means {
+    pub activity: Option<f32>,
+    pub tensor: Option<f32>,
+    pub memory_traffic: Option<f32>,
+    pub power_w: Option<f32>,
+    pub memory_used_mib: Option<f32>,
+}
+
+impl State {
+    pub const ALL: [Self; 5] = [Self::Working, Self::Sparse, Self::Dormant, Self::Stuck, Self::Unmeasured];
+
+    /// Whether activity in this state counts as useful.
+    pub fn can_be_useful(self) -> bool {
+        !matches!(self, Self::Stuck | Self::Unmeasured)
+    }
+}
+
+impl Ledger {
+    pub fn holding(&self, id: HoldingId) -> &Holding {
+        &self.cards[id.card].holdings[id.holding]
+    }
+
+    /// Such as `n1/gpu0`, or `n1/gpu0 MIG 7 (1g.10gb)`.
+    pub fn device_name(&self, id: HoldingId) -> String {
+        let card = self.cards[id.card].card.name();
+        match &self.holding(id).instance {
+            Some(MigInstance { id, profile }) if id.is_empty() => format!("{card} MIG {profile}"),
+            Some(MigInstance { id, profile }) => format!("{card} MIG {id} ({profile})"),
+            None => card,
+        }
+    }
+}
+
+impl CardRecord {
+    /// The catalog's name, or else the input's.
+    pub fn model_name(&self) -> &str {
+        match (&self.model, self.card.model.as_str()) {
+            (Some(model), _) => &model.model,
+            (None, "") => "(unknown model)",
+            (None, reported) => reported,
+        }
+    }
+}
+
+impl CardHour {
+    pub fn kwh(&self) -> Option<f64> {
+        (self.metered > 0).then(|| self.microjoules as f64 / 3.6e12)
+    }
+
+    pub fn mean_watts(&self) -> Option<f64> {
+        (self.metered > 0).then(|| self.microjoules as f64 / f64::from(self.metered) / 1e3)
+    }
+}
+
+impl Means {
+    /// Such as `activity 0%, 71 W, 12.0 GiB in use`, leaving out what was not reported.
+    pub fn describe(&self) -> String {
+        let ratio = |name: &str, ratio: Option<f32>| {
+            ratio.map(|ratio| format!("{name} {}", words::percent(ratio.into())))
+        };
+        let parts = [
+            ratio("activity", self.activity),
+            ratio("tensor", self.tensor),
+            ratio("memory traffic", self.memory_traffic),
+            self.power_w.map(|watts| format!("{watts:.0} W")),
+            self.memory_used_mib.map(|mib| format!("{:.1} GiB in use", mib / 1024.0)),
+        ];
+        parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    }
+}
+
+impl HourRow {
+    pub fn held(&self) -> GpuTime {
+        self.share.over(self.states.iter().map(|&time| Millis::from(time)).sum())
+    }
+}

@@ -1,0 +1,153 @@
+//! Sorts dormant, stuck and suspect time by workload and pattern. Each moment lands in one pattern.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use gputhrift_ledger::{Allocation, Amount, HoldingId, Span, State, View};
+use gputhrift_model::finding::SavingKind;
+use gputhrift_model::settings::Settings;
+use gputhrift_model::time::{Interval, IntervalSet, Millis};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Pattern {
+    /// No GPU of the allocation works.
+    Dormant,
+    /// Some GPUs are dormant while others work, so cancelling would kill real work.
+    PartlyUsed,
+    Stuck,
+    Suspect,
+}
+
+impl Pattern {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Dormant => "dormant",
+            Self::PartlyUsed => "partly-used",
+            Self::Stuck => "stuck",
+            Self::Suspect => "suspect",
+        }
+    }
+}
+
+/// A stretch of one pattern on one device.
+pub struct Run<'a> {
+    pub holding: HoldingId,
+    pub time: Interval,
+    pub span: &'a Span,
+    pub resumed: bool,
+    pattern: Pattern,
+}
+
+/// One workload's runs of one pattern, over all its allocations.
+pub struct Waste<'a> {
+    pub pattern: Pattern,
+    pub kind: SavingKind,
+    pub latest: &'a Allocation,
+    pub runs: Vec<Run<'a>>,
+    pub seen: Amount,
+    /// What is left after the start-up grace and the wait.
+    pub after_waiting: Amount,
+    /// The part of that in runs which no work followed.
+    pub never_resumed: Amount,
+    /// Set when a run lasts to the end of the data.
+    pub ongoing_since: Option<Millis>,
+    is_only_start_up: bool,
+}
+
+impl Waste<'_> {
+    pub fn devices(&self) -> BTreeSet<HoldingId> {
+        self.runs.iter().map(|run| run.holding).collect()
+    }
+}
+
+pub fn find<'a>(view: &View<'a>, settings: &Settings) -> Vec<Waste<'a>> {
+    let data_end = view.ledger.measured.hull().unwrap_or_default().end;
+    let mut found: BTreeMap<_, Waste> = BTreeMap::new();
+    for allocation in &view.ledger.allocations {
+        let grace_ends = allocation.held.start + settings.idle.grace;
+        for kind in [SavingKind::Cash, SavingKind::Capacity] {
+            for run in runs(view, allocation, settings) {
+                let seen = view.worth(run.holding, run.time, kind);
+                if seen.is_empty() {
+                    continue;
+                }
+                let key = (
+                    &allocation.cluster,
+                    &allocation.subject,
+                    allocation.owner.tenant_name(),
+                    run.pattern,
+                    kind,
+                );
+                let waste = found.entry(key).or_insert_with(|| Waste {
+                    pattern: run.pattern,
+                    kind,
+                    latest: allocation,
+                    runs: Vec::new(),
+                    seen: Amount::default(),
+                    after_waiting: Amount::default(),
+                    never_resumed: Amount::default(),
+                    ongoing_since: None,
+                    is_only_start_up: true,
+                });
+                if allocation.held.end > waste.latest.held.end {
+                    waste.latest = allocation;
+                }
+                waste.seen += seen;
+                if run.pattern != Pattern::Suspect {
+                    let acted_on =
+                        Interval::new(run.time.start.max(grace_ends) + settings.idle.wait, run.time.end);
+                    let won = view.worth(run.holding, acted_on, kind);
+                    waste.after_waiting += won;
+                    waste.never_resumed += if run.resumed { Amount::default() } else { won };
+                }
+                if !run.resumed && run.time.end + settings.thresholds.sample_gap >= data_end {
+                    waste.ongoing_since = waste.ongoing_since.max(Some(run.time.start));
+                }
+                let is_dormant = matches!(run.pattern, Pattern::Dormant | Pattern::PartlyUsed);
+                waste.is_only_start_up &= is_dormant && run.resumed && run.time.end <= grace_ends;
+                waste.runs.push(run);
+            }
+        }
+    }
+    found.into_values().filter(|waste| !waste.is_only_start_up).collect()
+}
+
+fn runs<'a>(view: &View<'a>, allocation: &Allocation, settings: &Settings) -> Vec<Run<'a>> {
+    let ledger = view.ledger;
+    let spans = allocation.holdings.iter().flat_map(|&id| &ledger.holding(id).spans);
+    let at_work: IntervalSet = spans
+        .filter(|span| matches!(span.state, State::Working | State::Sparse))
+        .map(|span| span.interval)
+        .collect();
+    let mut runs = Vec::new();
+    for &id in allocation.holdings.iter().filter(|&&id| view.keeps(id)) {
+        let holding = ledger.holding(id);
+        let mut add = |pattern: Pattern, span: &'a Span, time: Interval| {
+            let worked = if pattern == Pattern::PartlyUsed { holding.worked } else { allocation.worked };
+            runs.push(Run {
+                holding: id,
+                time,
+                span,
+                pattern,
+                resumed: worked.is_some_and(|worked| worked.end > time.end),
+            });
+        };
+        holding.suspects.iter().for_each(|span| add(Pattern::Suspect, span, span.interval));
+        for span in &holding.spans {
+            match span.state {
+                State::Stuck => add(Pattern::Stuck, span, span.interval),
+                State::Dormant => {
+                    // The GPUs of one job stop a few samples apart, which is not partial use.
+                    let is_long = |time: &Interval| time.length() >= settings.thresholds.dormant_after;
+                    let beside_work: IntervalSet = at_work.within(span.interval).filter(is_long).collect();
+                    beside_work.iter().for_each(|time| add(Pattern::PartlyUsed, span, time));
+                    beside_work
+                        .gaps_in(span.interval)
+                        .iter()
+                        .for_each(|time| add(Pattern::Dormant, span, time));
+                }
+                State::Working | State::Sparse | State::Unmeasured => {}
+            }
+        }
+    }
+    runs
+}

@@ -1,0 +1,190 @@
+//! GPU models and their MIG profiles: the built-in list, extended by a site's settings.
+
+use serde::Deserialize;
+
+use crate::units::Share;
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct GpuModel {
+    pub model: String,
+    /// As `nvidia-smi` and DCGM spell it.
+    #[serde(default)]
+    pub names: Vec<String>,
+    pub pci_device_id: Option<String>,
+    pub memory_gb: Option<f64>,
+    pub bandwidth_gb_s: Option<f64>,
+    pub fp16_tflops: Option<f64>,
+    pub fp8_tflops: Option<f64>,
+    pub int8_tops: Option<f64>,
+    #[serde(default)]
+    pub fp8: bool,
+    pub power_limit_w: Option<f64>,
+    pub min_power_limit_w: Option<f64>,
+    pub nvlink_gb_s: Option<f64>,
+    pub indicative_usd: Option<f64>,
+    pub mig_compute_slices: Option<u32>,
+    #[serde(default)]
+    pub mig: Vec<MigProfile>,
+    /// The keys above whose values are not confirmed.
+    #[serde(default)]
+    pub unverified: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct MigProfile {
+    pub profile: String,
+    pub id: Option<u32>,
+    pub compute_slices: u32,
+    pub memory_slices: Option<u32>,
+    pub memory_gib: Option<f64>,
+    pub sms: Option<u32>,
+    pub max_instances: Option<u32>,
+    #[serde(default)]
+    pub starts: Vec<u32>,
+    pub size: Option<u32>,
+    #[serde(default)]
+    pub unverified: Vec<String>,
+}
+
+/// How a reported name was found in the catalog.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Match<'a> {
+    Exact(&'a GpuModel),
+    /// The first of several models that a short name such as `H100` fits.
+    Likely(&'a GpuModel),
+    Unknown,
+}
+
+impl<'a> Match<'a> {
+    pub fn model(self) -> Option<&'a GpuModel> {
+        match self {
+            Self::Exact(model) | Self::Likely(model) => Some(model),
+            Self::Unknown => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Catalog {
+    models: Vec<GpuModel>,
+}
+
+impl Catalog {
+    /// The built-in models, with the site's before them and in place of any of the same name.
+    pub fn with(site: &[GpuModel]) -> Self {
+        #[derive(Deserialize)]
+        struct File {
+            gpu: Vec<GpuModel>,
+        }
+        let built_in: File = toml::from_str(include_str!("../data/catalog.toml")).expect("a test parses it");
+        let kept = built_in.gpu.into_iter().filter(|model| site.iter().all(|own| own.model != model.model));
+        Self { models: site.iter().cloned().chain(kept).collect() }
+    }
+
+    pub fn find(&self, reported: &str) -> Match<'_> {
+        let wanted = name_words(reported);
+        if wanted.is_empty() {
+            return Match::Unknown;
+        }
+        let spellings = |model: &GpuModel| -> Vec<Vec<String>> {
+            model.names.iter().chain([&model.model]).map(|name| name_words(name)).collect()
+        };
+        if let Some(model) = self.models.iter().find(|model| spellings(model).contains(&wanted)) {
+            return Match::Exact(model);
+        }
+        let holds_all = |words: &Vec<String>| words.first() == wanted.first() && is_subset(&wanted, words);
+        let mut fitting = self.models.iter().filter(|model| spellings(model).iter().any(holds_all));
+        match (fitting.next(), fitting.next()) {
+            (Some(only), None) => Match::Exact(only),
+            (Some(first), Some(_)) => Match::Likely(first),
+            (None, _) => Match::Unknown,
+        }
+    }
+
+    pub fn highest_power_limit_w(&self) -> f64 {
+        self.models.iter().filter_map(|model| model.power_limit_w).fold(0.0, f64::max)
+    }
+}
+
+/// The share of a card that a profile such as `3g.40gb` or `1c.3g.40gb` holds; `None` if it is no profile.
+/// A card that the catalog does not know is taken to have seven slices.
+pub fn mig_share(model: Option<&GpuModel>, profile: &str) -> Option<Share> {
+    let listed = model.and_then(|model| model.mig.iter().find(|known| known.profile == profile));
+    let slices = listed.map(|known| known.compute_slices).or_else(|| mig_slices(profile))?;
+    Some(Share::of(slices, model.and_then(|model| model.mig_compute_slices).unwrap_or(7)))
+}
+
+/// The compute slices in a profile's name.
+pub fn mig_slices(profile: &str) -> Option<u32> {
+    let mut parts = profile.split(['.', ' ', '-', '_']);
+    parts
+        .find_map(|part| part.strip_suffix(['g', 'G'])?.parse().ok())
+        .filter(|slices| (1..=8).contains(slices))
+}
+
+/// The words of a model's name, without case, punctuation or the maker's prefix.
+pub(crate) fn name_words(name: &str) -> Vec<String> {
+    name.split(|character: char| !character.is_alphanumeric())
+        .map(str::to_lowercase)
+        .filter(|word| !matches!(word.as_str(), "" | "nvidia" | "tesla"))
+        .collect()
+}
+
+pub(crate) fn is_subset(few: &[String], many: &[String]) -> bool {
+    few.iter().all(|word| many.contains(word))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn found(catalog: &Catalog, name: &str) -> Option<String> {
+        catalog.find(name).model().map(|model| model.model.clone())
+    }
+
+    #[test]
+    fn driver_and_node_label_spellings_find_the_model() {
+        let catalog = Catalog::with(&[]);
+        for name in ["NVIDIA A100-SXM4-80GB", "A100-SXM4-80GB", "nvidia_a100_sxm4_80gb"] {
+            assert_eq!(found(&catalog, name).as_deref(), Some("A100-SXM-80GB"), "{name}");
+        }
+        assert_eq!(found(&catalog, "NVIDIA-H100-PCIe").as_deref(), Some("H100-PCIe-80GB"));
+        assert!(matches!(catalog.find("H100"), Match::Likely(model) if model.model == "H100-SXM-80GB"));
+    }
+
+    #[test]
+    fn a_similar_name_is_another_card() {
+        let catalog = Catalog::with(&[]);
+        for name in ["NVIDIA A10G", "NVIDIA L40", "GRID A100-40C", "80GB", "NVIDIA", ""] {
+            assert_eq!(found(&catalog, name), None, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_site_adds_and_replaces_models() {
+        let model =
+            |name: &str| GpuModel { model: name.into(), power_limit_w: Some(99.0), ..Default::default() };
+        let catalog = Catalog::with(&[model("Z9000"), model("T4")]);
+        for name in ["NVIDIA Z9000", "Tesla T4"] {
+            assert_eq!(catalog.find(name).model().unwrap().power_limit_w, Some(99.0));
+        }
+    }
+
+    #[test]
+    fn a_slice_is_its_part_of_that_cards_slices() {
+        let catalog = Catalog::with(&[]);
+        assert_eq!(mig_share(catalog.find("NVIDIA A30").model(), "1g.6gb"), Some(Share::of(1, 4)));
+        assert_eq!(mig_share(catalog.find("NVIDIA H200").model(), "1c.3g.71gb"), Some(Share::of(3, 7)));
+        assert_eq!(mig_share(None, "MIG 2g.20gb"), Some(Share::of(2, 7)));
+        assert_eq!(mig_share(None, "large"), None);
+    }
+
+    #[test]
+    fn every_listed_profile_agrees_with_its_name() {
+        for profile in Catalog::with(&[]).models.iter().flat_map(|model| &model.mig) {
+            assert_eq!(mig_slices(&profile.profile), Some(profile.compute_slices), "{}", profile.profile);
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! The vocabulary of gputhrift. Internal: the supported surface is the command line, settings and JSON.
+
+pub mod catalog;
+pub mod finding;
+pub mod prices;
+pub mod settings;
+pub mod signal;
+pub mod telemetry;
+pub mod time;
+pub mod units;
+pub mod warning;
+pub mod words;

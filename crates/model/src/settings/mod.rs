@@ -1,0 +1,162 @@
+//! The settings file. Unknown keys and senseless values are refused with their line.
+
+mod sources;
+mod thresholds;
+pub mod values;
+
+use std::collections::BTreeSet;
+
+use jiff::tz::TimeZone;
+use serde::Deserialize;
+
+pub use sources::{DateOrder, DecimalMark, LabelSettings, PrometheusSettings, Scale, TableSettings};
+pub use thresholds::{IdleSettings, Thresholds};
+
+use crate::catalog::GpuModel;
+use crate::prices::PriceRule;
+use crate::words;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    #[serde(deserialize_with = "values::zone")]
+    pub timezone: TimeZone,
+    #[serde(deserialize_with = "values::currency")]
+    pub currency: String,
+    pub indicative_prices: bool,
+    pub price: Vec<PriceRule>,
+    pub gpu: Vec<GpuModel>,
+    pub prometheus: PrometheusSettings,
+    pub table: TableSettings,
+    pub labels: LabelSettings,
+    pub thresholds: Thresholds,
+    pub idle: IdleSettings,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            timezone: TimeZone::UTC,
+            currency: "USD".to_owned(),
+            indicative_prices: true,
+            price: Vec::new(),
+            gpu: Vec::new(),
+            prometheus: PrometheusSettings::default(),
+            table: TableSettings::default(),
+            labels: LabelSettings::default(),
+            thresholds: Thresholds::default(),
+            idle: IdleSettings::default(),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{cause}")]
+pub struct SettingsError {
+    pub line: Option<usize>,
+    pub cause: String,
+}
+
+impl Settings {
+    pub fn parse(text: &str) -> Result<Self, SettingsError> {
+        let settings: Self = toml::from_str(text).map_err(|error| SettingsError {
+            line: error
+                .span()
+                .map(|span| text.bytes().take(span.start).filter(|&byte| byte == b'\n').count() + 1),
+            cause: with_suggestion(error.message().trim()),
+        })?;
+        settings.check().map_err(|cause| SettingsError { line: None, cause })?;
+        Ok(settings)
+    }
+
+    /// The labels whose values prices depend on.
+    pub fn price_labels(&self) -> BTreeSet<String> {
+        self.price.iter().flat_map(|rule| rule.labels.keys().cloned()).collect()
+    }
+
+    /// Checks what involves more than one key.
+    fn check(&self) -> Result<(), String> {
+        for (position, rule) in self.price.iter().enumerate() {
+            let number = position + 1;
+            if rule.rate.is_some() == rule.owned.is_some() {
+                return Err(format!(
+                    "[[price]] number {number} needs either `rate` or `owned`, and not both"
+                ));
+            }
+            let same = |other: &PriceRule| {
+                (&other.model, &other.node, &other.labels, other.from)
+                    == (&rule.model, &rule.node, &rule.labels, rule.from)
+            };
+            if let Some(earlier) = self.price[..position].iter().position(same) {
+                return Err(format!(
+                    "[[price]] numbers {} and {number} price the same cards from the same day; give one a `from` date",
+                    earlier + 1
+                ));
+            }
+        }
+        for gpu in &self.gpu {
+            let sensible = gpu.power_limit_w.is_none_or(|watts| (1.0..=2_500.0).contains(&watts))
+                && gpu.indicative_usd.is_none_or(|usd| values::check_price(usd).is_ok())
+                && gpu.mig_compute_slices != Some(0);
+            if !sensible {
+                return Err(format!(
+                    "[[gpu]] {}: `power_limit_w` must be 1 to 2500, `indicative_usd` a price, and \
+                     `mig_compute_slices` at least 1",
+                    gpu.model
+                ));
+            }
+        }
+        self.thresholds.check()
+    }
+}
+
+/// Turns serde's "unknown field `x`, expected one of `a`, `b`" into a question about the likeliest one.
+fn with_suggestion(message: &str) -> String {
+    let quoted: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
+    let noun = match message {
+        _ if message.starts_with("unknown field") => "key",
+        _ if message.starts_with("unknown variant") => "value",
+        _ => return message.replace("missing field", "missing key"),
+    };
+    let Some((wrong, known)) = quoted.split_first() else { return message.to_owned() };
+    match words::closest(wrong, known.iter().copied()) {
+        Some(meant) => format!("unknown {noun} `{wrong}`; did you mean `{meant}`?"),
+        None => format!("unknown {noun} `{wrong}`; here it can be {}", known.join(", ")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_mistake_gets_its_line_and_cause() {
+        let cases = [
+            ("\ncurency = 'EUR'", Some(2), "did you mean `currency`?"),
+            ("[[price]]\nmodle = 'H100'\nrate = 2", Some(2), "did you mean `model`?"),
+            ("[thresholds]\nfruit = 1", Some(2), "here it can be idle_activity"),
+            ("[table]\ndate_order = 'dayfirst'", Some(2), "did you mean `day-first`?"),
+            ("[[price]]\nrate = -1", Some(2), "a price must be"),
+            ("[[price]]\nrate = nan", Some(2), "a price must be"),
+            ("[[price]]\nrate = 1\nfrom = '1/4/26'", Some(3), "2026-04-01"),
+            ("[[price]]\nmodel = 'H100'", None, "either `rate` or `owned`"),
+            ("price = [{ rate = 1 }, { rate = 2 }]", None, "numbers 1 and 2"),
+            ("timezone = 'Mars/Olympus'", Some(1), "Europe/Berlin"),
+            ("[thresholds]\nidle_activity = 20", Some(2), "from 0 to 1"),
+            ("[thresholds]\nidle_activity = 0.01", None, "still_activity"),
+            ("[thresholds]\nidle_minutes = 0", None, "idle_minutes"),
+        ];
+        for (text, line, words) in cases {
+            let error = Settings::parse(text).unwrap_err();
+            assert!(error.cause.contains(words) && error.line == line, "{text}: {error:?}");
+        }
+    }
+
+    #[test]
+    fn a_date_may_be_quoted_or_bare() {
+        let settings =
+            Settings::parse("price = [{rate=1, from=2026-04-01}, {rate=2, from='2026-05-01'}]").unwrap();
+        let months: Vec<_> = settings.price.iter().map(|rule| rule.from.unwrap().month()).collect();
+        assert_eq!(months, [4, 5]);
+    }
+}

@@ -1,0 +1,118 @@
+//! What sources hand to the ledger: a census of cards and owners, then each card's samples in time order.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::signal::Readings;
+use crate::time::{Interval, Millis};
+
+/// The tenant that holds whatever no named tenant does.
+pub const UNATTRIBUTED: &str = "(unattributed)";
+
+/// One physical GPU. Text that the input does not give is empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Card {
+    pub cluster: String,
+    pub node: String,
+    pub index: String,
+    pub uuid: String,
+    /// The model as the input spells it.
+    pub model: String,
+    /// Set when a table has no `gpu` column: the workload that this card stands for.
+    pub implied_by: Option<String>,
+    /// Every value seen for the labels that prices and filters ask about; empty where a series had none.
+    pub labels: BTreeMap<String, BTreeSet<String>>,
+}
+
+impl Card {
+    /// A short name for messages, such as `n1/gpu0`.
+    pub fn name(&self) -> String {
+        let device = match (&self.implied_by, self.index.as_str()) {
+            (Some(workload), _) => format!("the GPU of {workload}"),
+            (None, "") => self.uuid.clone(),
+            (None, index) if index.bytes().all(|byte| byte.is_ascii_digit()) => format!("gpu{index}"),
+            (None, index) => index.to_owned(),
+        };
+        if self.node.is_empty() { device } else { format!("{}/{device}", self.node) }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct MigInstance {
+    pub id: String,
+    pub profile: String,
+}
+
+/// What kind of thing a workload is, which decides how it is named and stopped.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum WorkloadKind {
+    Pod,
+    SlurmJob,
+    #[default]
+    Other,
+}
+
+/// Who holds a device. Text that the input does not give is empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Owner {
+    pub tenant: String,
+    pub workload: String,
+    pub user: String,
+    pub kind: WorkloadKind,
+    /// A pod's namespace, which stays known when another label gives the tenant.
+    pub namespace: String,
+}
+
+impl Owner {
+    pub fn is_nobody(&self) -> bool {
+        self.tenant.is_empty() && self.workload.is_empty() && self.user.is_empty()
+    }
+
+    pub fn tenant_name(&self) -> &str {
+        if self.tenant.is_empty() { UNATTRIBUTED } else { &self.tenant }
+    }
+
+    /// `namespace/pod`, a Slurm job id, or `tenant/workload`. `None` when the workload has no name.
+    pub fn subject(&self) -> Option<String> {
+        let scope = match self.kind {
+            WorkloadKind::Pod => self.namespace.as_str(),
+            WorkloadKind::SlurmJob => "",
+            WorkloadKind::Other => self.tenant.as_str(),
+        };
+        match (scope, self.workload.as_str()) {
+            (_, "") => None,
+            ("", workload) => Some(workload.to_owned()),
+            (scope, workload) => Some(format!("{scope}/{workload}")),
+        }
+    }
+}
+
+pub type Labels = BTreeMap<String, String>;
+
+/// An index into [`Census::owners`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct OwnerId(pub u32);
+
+/// All that the input names, sorted, so that ids do not depend on the order of reading.
+#[derive(Clone, Debug, Default)]
+pub struct Census {
+    pub cards: Vec<Card>,
+    pub owners: Vec<(Owner, Labels)>,
+    /// From the first sample to just after the last; `None` when nothing carries a time.
+    pub sampled: Option<Interval>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sample {
+    pub at: Millis,
+    /// May be empty: the device reported, but nothing that can be used.
+    pub readings: Readings,
+}
+
+/// The samples of one device under one owner, in time order, one per instant, with all signals merged.
+/// It has none when the device appears only in an undated scrape.
+#[derive(Clone, Debug, Default)]
+pub struct Series {
+    pub instance: Option<MigInstance>,
+    pub owner: Option<OwnerId>,
+    pub samples: Vec<Sample>,
+}

@@ -1,0 +1,148 @@
+//! Instants and half-open intervals, in milliseconds since the Unix epoch.
+
+use jiff::{Timestamp, ZonedDateTime, civil::Date, tz::TimeZone};
+
+pub type Millis = i64;
+
+pub const SECOND: Millis = 1_000;
+pub const MINUTE: Millis = 60 * SECOND;
+pub const HOUR: Millis = 60 * MINUTE;
+pub const DAY: Millis = 24 * HOUR;
+
+/// The start of 2200. Readers refuse later times, so that sums of instants cannot overflow.
+pub const END_OF_TIME: Millis = 7_258_118_400 * SECOND;
+
+/// The time from `start` up to, and not including, `end`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Interval {
+    pub start: Millis,
+    pub end: Millis,
+}
+
+impl Interval {
+    pub const fn new(start: Millis, end: Millis) -> Self {
+        Self { start, end }
+    }
+
+    pub fn length(self) -> Millis {
+        (self.end - self.start).max(0)
+    }
+
+    pub fn contains(self, at: Millis) -> bool {
+        self.start <= at && at < self.end
+    }
+
+    pub fn intersect(self, other: Self) -> Option<Self> {
+        let common = Self::new(self.start.max(other.start), self.end.min(other.end));
+        (common.start < common.end).then_some(common)
+    }
+
+    /// The shortest interval that holds both.
+    pub fn hull(self, other: Self) -> Self {
+        Self::new(self.start.min(other.start), self.end.max(other.end))
+    }
+}
+
+/// Sorted intervals that neither overlap nor touch.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct IntervalSet(Vec<Interval>);
+
+impl IntervalSet {
+    /// Adds an interval that starts no earlier than those before it.
+    pub fn push(&mut self, interval: Interval) {
+        match self.0.last_mut() {
+            _ if interval.end <= interval.start => {}
+            Some(last) if interval.start <= last.end => last.end = last.end.max(interval.end),
+            _ => self.0.push(interval),
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Interval> + '_ {
+        self.0.iter().copied()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn length(&self) -> Millis {
+        self.iter().map(Interval::length).sum()
+    }
+
+    pub fn hull(&self) -> Option<Interval> {
+        Some(self.0.first()?.hull(*self.0.last()?))
+    }
+
+    pub fn contains(&self, at: Millis) -> bool {
+        self.within(Interval::new(at, at + 1)).next().is_some()
+    }
+
+    /// The parts of the set that lie inside `bounds`.
+    pub fn within(&self, bounds: Interval) -> impl Iterator<Item = Interval> + '_ {
+        let first = self.0.partition_point(|interval| interval.end <= bounds.start);
+        self.0[first..].iter().map_while(move |interval| interval.intersect(bounds))
+    }
+
+    /// The parts of `bounds` that the set leaves uncovered.
+    pub fn gaps_in(&self, bounds: Interval) -> Self {
+        let mut gaps = Self::default();
+        let mut from = bounds.start;
+        for covered in self.within(bounds) {
+            gaps.push(Interval::new(from, covered.start));
+            from = covered.end;
+        }
+        gaps.push(Interval::new(from, bounds.end));
+        gaps
+    }
+}
+
+impl FromIterator<Interval> for IntervalSet {
+    fn from_iter<I: IntoIterator<Item = Interval>>(intervals: I) -> Self {
+        let mut sorted: Vec<Interval> = intervals.into_iter().collect();
+        sorted.sort();
+        let mut set = Self::default();
+        sorted.into_iter().for_each(|interval| set.push(interval));
+        set
+    }
+}
+
+pub fn hours(duration: Millis) -> f64 {
+    duration as f64 / HOUR as f64
+}
+
+pub fn timestamp(at: Millis) -> Timestamp {
+    Timestamp::from_millisecond(at.clamp(-END_OF_TIME, 2 * END_OF_TIME)).expect("clamped into jiff's range")
+}
+
+pub fn zoned(at: Millis, zone: &TimeZone) -> ZonedDateTime {
+    timestamp(at).to_zoned_datetime(zone.clone())
+}
+
+/// The first instant of a day in `zone`; `None` at the very ends of the calendar.
+pub fn midnight(date: Date, zone: &TimeZone) -> Option<Millis> {
+    Some(date.to_zoned_datetime(zone.clone()).ok()?.timestamp().as_millisecond())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn set(pairs: &[(Millis, Millis)]) -> IntervalSet {
+        pairs.iter().map(|&(start, end)| Interval::new(start, end)).collect()
+    }
+
+    #[test]
+    fn touching_and_overlapping_intervals_merge() {
+        let merged = set(&[(5, 8), (0, 2), (2, 3), (6, 7), (9, 9)]);
+        assert_eq!(merged.iter().collect::<Vec<_>>(), [Interval::new(0, 3), Interval::new(5, 8)]);
+        assert_eq!(merged.length(), 6);
+        assert!(merged.contains(5) && !merged.contains(8));
+    }
+
+    #[test]
+    fn gaps_are_the_rest_of_the_bounds() {
+        let covered = set(&[(0, 3), (5, 8), (20, 30)]);
+        assert_eq!(covered.gaps_in(Interval::new(1, 10)), set(&[(3, 5), (8, 10)]));
+        assert_eq!(covered.gaps_in(Interval::new(21, 22)), set(&[]));
+    }
+}

@@ -1,0 +1,56 @@
+//! What a result cannot vouch for.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+/// Later versions may add codes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Code {
+    /// The data is too short, or has no times, so nothing can be called idle.
+    TooShort,
+    /// The server sent only part of the data, and that was allowed.
+    Partial,
+    /// The window starts before the server's oldest sample.
+    Retention,
+    /// The data covers only part of the window.
+    Coverage,
+    /// Some held time has no sample.
+    Unmeasured,
+    /// Some GPU-hours have no price.
+    Unpriced,
+    /// A price rule or a filter matches nothing.
+    Unmatched,
+    /// The input could be read in two ways; the message says which was taken.
+    Ambiguous,
+    /// Rows or lines could not be read.
+    BadRow,
+    /// Sentinels, NaN or impossible readings were left out.
+    Dropped,
+    /// Signals of one device disagree.
+    Contradiction,
+    /// Nothing lists the cards, so capacity equals the allocated hours.
+    NoInventory,
+    /// Nothing names who held the cards.
+    NoOwners,
+    /// A GPU model or MIG profile is not in the catalog.
+    UnknownModel,
+    /// A signal that a verdict needs is not reported.
+    MissingSignal,
+    /// Samples are so far apart that short work can hide between them.
+    Coarse,
+    /// A file holds no GPU telemetry and was passed over.
+    SkippedFile,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+pub struct Warning {
+    pub code: Code,
+    pub message: String,
+}
+
+impl Warning {
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
+        Self { code, message: message.into() }
+    }
+}

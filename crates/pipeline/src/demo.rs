@@ -1,0 +1,97 @@
+//! The simulated month, as input for the real pipeline and as example files.
+
+use std::io::{self, Read};
+use std::path::Path;
+use std::sync::Arc;
+
+use flate2::{Compression, write::GzEncoder};
+use gputhrift_fleetsim::formats::{self, Clock, CsvStream};
+use gputhrift_fleetsim::{Fleet, Spec};
+use gputhrift_model::time::{DAY, HOUR, Interval, Millis};
+use gputhrift_sources::Input;
+
+use crate::audit::Inputs;
+use crate::error::Error;
+use crate::files::{DEFAULT_SETTINGS, write_whole};
+
+pub const MONTH_FILE: &str = "month.csv.gz";
+const EXAMPLE_SETTINGS: &str = include_str!("../data/example-settings.toml");
+
+pub struct Demo(Arc<Fleet>);
+
+impl Default for Demo {
+    fn default() -> Self {
+        Self(Arc::new(Fleet::new(Spec::demo())))
+    }
+}
+
+impl Demo {
+    /// The demo's own present, so that it does not depend on this machine's clock.
+    pub fn now(&self) -> Millis {
+        self.0.spec.times.end
+    }
+
+    pub fn inputs(&self) -> Inputs {
+        Inputs { streams: vec![table("the simulator", self.0.clone())], simulated: true, ..Inputs::default() }
+    }
+
+    /// Writes the month, a settings file, and six hours of two nodes in every format. Replaces nothing.
+    pub fn write(&self, folder: &Path) -> Result<(), Error> {
+        let formats_folder = folder.join("formats");
+        let excerpts = excerpts(&self.excerpt())
+            .map_err(|error| Error::Failure(format!("cannot make the examples: {error}")))?;
+        let mut files: Vec<_> =
+            excerpts.into_iter().map(|(name, bytes)| (formats_folder.join(name), bytes)).collect();
+        files.push((folder.join(DEFAULT_SETTINGS), EXAMPLE_SETTINGS.into()));
+        let month = folder.join(MONTH_FILE);
+        if let Some(taken) =
+            files.iter().map(|(path, _)| path).chain([&month]).find(|path| path.symlink_metadata().is_ok())
+        {
+            return Err(Error::BadInput(format!("{} exists; give --write a new folder", taken.display())));
+        }
+        std::fs::create_dir_all(&formats_folder)
+            .map_err(|error| Error::Failure(format!("cannot make {}: {error}", folder.display())))?;
+        files.iter().try_for_each(|(path, bytes)| write_whole(path, |file| file.write_all(bytes)))?;
+        write_whole(&month, |file| {
+            let mut packer = GzEncoder::new(file, Compression::new(2));
+            io::copy(&mut CsvStream::new(self.0.clone(), b','), &mut packer)?;
+            packer.try_finish()
+        })
+    }
+
+    fn excerpt(&self) -> Fleet {
+        let start = self.0.spec.times.start + 9 * DAY;
+        let mut fleet = self.0.during(Interval::new(start, start + 6 * HOUR));
+        fleet.devices.retain(|device| device.node == "a100-01" || device.node == "mig-01" && device.gpu == 0);
+        fleet
+    }
+}
+
+/// A fleet's telemetry table, made as it is read.
+pub fn table(name: &str, fleet: Arc<Fleet>) -> Input {
+    const TYPICAL_ROW_BYTES: i64 = 92;
+    let rows = fleet.devices.len() as i64 * fleet.spec.times.length() / fleet.spec.step;
+    Input::new(name, (rows * TYPICAL_ROW_BYTES) as u64, move || Ok(CsvStream::new(fleet.clone(), b',')))
+}
+
+/// The same samples in each format, and one scrape.
+pub fn excerpts(fleet: &Fleet) -> io::Result<Vec<(&'static str, Vec<u8>)>> {
+    let delimited = |delimiter: u8| {
+        let mut bytes = Vec::new();
+        CsvStream::new(Arc::new(fleet.clone()), delimiter).read_to_end(&mut bytes).map(|_| bytes)
+    };
+    let start = fleet.spec.times.start;
+    Ok(vec![
+        ("table.csv", delimited(b',')?),
+        ("table.tsv", delimited(b'\t')?),
+        ("table.xlsx", formats::xlsx(fleet).map_err(io::Error::other)?),
+        ("table.parquet", formats::parquet(fleet).map_err(io::Error::other)?),
+        ("openmetrics.om", formats::exposition(fleet, Clock::Seconds).into()),
+        ("prometheus-text.prom", formats::exposition(fleet, Clock::Milliseconds).into()),
+        ("api-reply.json", formats::api_reply(fleet).into()),
+        (
+            "single-scrape.prom",
+            formats::exposition(&fleet.during(Interval::new(start, start + 1)), Clock::None).into(),
+        ),
+    ])
+}

@@ -1,0 +1,20 @@
+use gputhrift_sources::{Fault, SourceError};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The user can mend it: the options, the settings or the input are wrong.
+    #[error("{0}")]
+    BadInput(String),
+    /// A server or this machine failed.
+    #[error("{0}")]
+    Failure(String),
+}
+
+impl From<SourceError> for Error {
+    fn from(error: SourceError) -> Self {
+        match error.fault {
+            Fault::BadInput | Fault::Unrecognised => Self::BadInput(error.to_string()),
+            Fault::Failure => Self::Failure(error.to_string()),
+        }
+    }
+}

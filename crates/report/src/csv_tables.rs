@@ -1,0 +1,162 @@
+//! Tables for spreadsheets. An unknown figure is an empty cell.
+
+use gputhrift_model::finding::Finding;
+
+use crate::document::{Report, Totals};
+use crate::explanation::Explanation;
+use crate::rounding::round_rows;
+
+const HOUR_SCALE: f64 = 1e4;
+const MONEY_SCALE: f64 = 1e2;
+
+/// Has no total row, so that a column's sum is the fleet's figure.
+pub fn breakdown(report: &Report) -> String {
+    let (by, rows) = (&report.breakdown.by, &report.breakdown.rows);
+    let totals: Vec<&Totals> = rows.iter().map(|row| &row.totals).collect();
+    let (_, rounded) = round_rows(&report.fleet.totals, &totals, HOUR_SCALE, MONEY_SCALE);
+    let states = [
+        "capacity",
+        "unallocated",
+        "allocated",
+        "working",
+        "idle",
+        "dormant",
+        "stuck",
+        "unmeasured",
+        "useful",
+        "unpriced",
+    ];
+    let titles =
+        by.iter().map(|&name| name.to_owned()).chain(states.map(|state| format!("{state}_gpu_hours")));
+    let titles =
+        titles.chain(["cost", "cost_per_useful_gpu_hour", "currency", "indicative_price"].map(str::to_owned));
+    let lines = rows.iter().zip(rounded).map(|(row, units)| {
+        let [working, sparse, dormant, stuck, unmeasured, unallocated] = units.hours;
+        let parts = [
+            units.capacity(),
+            unallocated,
+            units.capacity() - unallocated,
+            working,
+            sparse + dormant,
+            dormant,
+            stuck,
+            unmeasured,
+        ];
+        let hours = parts
+            .map(Some)
+            .into_iter()
+            .chain([units.useful])
+            .map(|units| number(units.map(|units| units as f64 / HOUR_SCALE), 4));
+        let rest = [
+            number(Some(row.totals.unpriced_gpu_hours), 4),
+            number(units.cost.map(|units| units as f64 / MONEY_SCALE), 2),
+            number(row.totals.cost_per_useful_gpu_hour, 4),
+            report.currency.clone(),
+            (row.totals.indicative_gpu_hours > 0.0).to_string(),
+        ];
+        by.iter().map(|name| text(&row.key[name])).chain(hours).chain(rest).collect()
+    });
+    table(titles, lines)
+}
+
+pub fn findings(findings: &[Finding], currency: &str) -> String {
+    let titles = [
+        "lever",
+        "pattern",
+        "subject",
+        "tenant",
+        "user",
+        "kind",
+        "ongoing",
+        "observed_gpu_hours",
+        "monthly_saving_low",
+        "monthly_saving_expected",
+        "monthly_saving_high",
+        "currency",
+        "indicative_price",
+        "evidence",
+        "assumptions",
+        "risk",
+        "fix",
+        "command",
+    ];
+    let line = |finding: &Finding| {
+        let saving = finding.monthly_saving;
+        vec![
+            finding.lever.name().to_owned(),
+            finding.pattern.to_owned(),
+            text(&finding.subject),
+            text(&finding.tenant),
+            text(finding.user.as_deref().unwrap_or_default()),
+            finding.kind.name().to_owned(),
+            finding.ongoing.to_string(),
+            number(Some(finding.observed_gpu_hours), 4),
+            number(saving.low, 2),
+            number(saving.expected, 2),
+            number(saving.high, 2),
+            currency.to_owned(),
+            finding.indicative.to_string(),
+            text(&finding.evidence.join(" ")),
+            text(&finding.assumptions.join(" ")),
+            text(&finding.risk),
+            text(&finding.fix),
+            text(finding.command.as_deref().unwrap_or_default()),
+        ]
+    };
+    table(titles, findings.iter().map(line))
+}
+
+pub fn timeline(explanation: &Explanation) -> String {
+    let titles = [
+        "device",
+        "from",
+        "to",
+        "state",
+        "hours",
+        "activity",
+        "tensor",
+        "memory_traffic",
+        "power_w",
+        "memory_used_mib",
+    ];
+    let spans =
+        explanation.devices.iter().flat_map(|device| device.timeline.iter().map(move |span| (device, span)));
+    let lines = spans.map(|(device, span)| {
+        let figures = [
+            Some(span.hours),
+            span.activity,
+            span.tensor,
+            span.memory_traffic,
+            span.power_w,
+            span.memory_used_mib,
+        ];
+        let names = [text(&device.name), span.from.clone(), span.to.clone(), span.state.to_owned()];
+        names.into_iter().chain(figures.map(|figure| number(figure, 4))).collect()
+    });
+    table(titles, lines)
+}
+
+fn table(
+    titles: impl IntoIterator<Item = impl AsRef<[u8]>>,
+    lines: impl Iterator<Item = Vec<String>>,
+) -> String {
+    let write = || -> Result<Vec<u8>, Box<dyn std::error::Error>> {
+        let mut writer = csv::Writer::from_writer(Vec::new());
+        writer.write_record(titles)?;
+        for line in lines {
+            writer.write_record(line)?;
+        }
+        Ok(writer.into_inner()?)
+    };
+    String::from_utf8_lossy(&write().expect("rows of one length are written to memory")).into_owned()
+}
+
+fn number(value: Option<f64>, decimals: usize) -> String {
+    value.map(|value| format!("{value:.decimals$}")).unwrap_or_default()
+}
+
+/// An apostrophe keeps a spreadsheet from running a name as a formula.
+fn text(cell: &str) -> String {
+    let is_formula = cell.starts_with(['\t', '\r']) || cell.trim_start().starts_with(['=', '+', '-', '@']);
+    if is_formula { format!("'{cell}") } else { cell.to_owned() }
+}

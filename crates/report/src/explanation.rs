@@ -1,0 +1,172 @@
+//! One workload's timeline, with the rule behind each verdict.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use gputhrift_ledger::{Holding, Span, State, View};
+use gputhrift_model::finding::Finding;
+use gputhrift_model::settings::Thresholds;
+use gputhrift_model::signal::FULL;
+use gputhrift_model::telemetry::Owner;
+use gputhrift_model::time::{self, Interval};
+use gputhrift_model::warning::Warning;
+use gputhrift_model::words::{duration, percent};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::build::{Context, rfc3339, totals, window};
+use crate::document::{SCHEMA_VERSION, Totals, Window};
+
+/// What `gputhrift explain --format json` prints.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Explanation {
+    pub schema_version: u32,
+    pub simulated: bool,
+    pub subject: String,
+    pub tenants: Vec<String>,
+    pub users: Vec<String>,
+    pub currency: String,
+    /// From the workload's first moment in the report's window to its last.
+    pub window: Window,
+    /// How often it was started. A name that returns is a new run.
+    pub runs: usize,
+    #[serde(flatten)]
+    pub totals: Totals,
+    pub devices: Vec<Device>,
+    /// The rule for each state in the timelines, with the thresholds in force.
+    pub rules: BTreeMap<&'static str, String>,
+    pub findings: Vec<Finding>,
+    pub warnings: Vec<Warning>,
+    #[serde(skip)]
+    pub(crate) extent: Interval,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Device {
+    pub name: String,
+    pub model: String,
+    /// The largest part of the card that was held.
+    pub share: f64,
+    pub timeline: Vec<Stretch>,
+}
+
+/// An unbroken time in one state, with its means. A mean is null when the signal was not reported.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Stretch {
+    pub from: String,
+    pub to: String,
+    pub hours: f64,
+    /// `working`, `sparse` (idle, not dormant), `dormant`, `stuck` or `unmeasured`.
+    pub state: &'static str,
+    pub activity: Option<f64>,
+    pub tensor: Option<f64>,
+    pub memory_traffic: Option<f64>,
+    pub power_w: Option<f64>,
+    pub memory_used_mib: Option<f64>,
+    #[serde(skip)]
+    pub(crate) span: Span,
+}
+
+pub fn state_name(state: State) -> &'static str {
+    match state {
+        State::Working => "working",
+        State::Sparse => "sparse",
+        State::Dormant => "dormant",
+        State::Stuck => "stuck",
+        State::Unmeasured => "unmeasured",
+    }
+}
+
+impl Explanation {
+    /// Explains the subject that the view is narrowed to. `None` when it held nothing.
+    pub fn new(view: &View, thresholds: &Thresholds, context: Context) -> Option<Self> {
+        let ledger = view.ledger;
+        let allocation = |holding: &Holding| &ledger.allocations[holding.allocation];
+        let mut holdings: Vec<_> = view.holdings().collect();
+        holdings.sort_by_key(|(_, holding)| holding.held.start);
+        let extent = holdings
+            .iter()
+            .map(|(_, holding)| holding.held)
+            .reduce(Interval::hull)?
+            .intersect(ledger.window?)?;
+
+        let mut devices: BTreeMap<_, Device> = BTreeMap::new();
+        for &(id, holding) in &holdings {
+            let device = devices.entry((id.card, &holding.instance)).or_insert_with(|| Device {
+                name: ledger.device_name(id),
+                model: ledger.cards[id.card].model_name().to_owned(),
+                share: 0.0,
+                timeline: Vec::new(),
+            });
+            device.share = holding.shares.iter().map(|(_, share)| share.cards()).fold(device.share, f64::max);
+            device.timeline.extend(holding.spans.iter().filter_map(|span| stretch(view, span, extent)));
+        }
+        let states: BTreeSet<State> =
+            devices.values().flat_map(|device| &device.timeline).map(|stretch| stretch.span.state).collect();
+        let names = |name: fn(&Owner) -> &str| {
+            let all: BTreeSet<&str> =
+                holdings.iter().map(|(_, holding)| name(&allocation(holding).owner)).collect();
+            all.into_iter().filter(|name| !name.is_empty()).map(str::to_owned).collect()
+        };
+        Some(Self {
+            schema_version: SCHEMA_VERSION,
+            simulated: context.simulated,
+            subject: view.filter.subject.clone()?,
+            tenants: names(|owner| owner.tenant_name()),
+            users: names(|owner| &owner.user),
+            currency: view.prices.currency.clone(),
+            window: window(view, extent),
+            runs: holdings.iter().map(|(_, holding)| holding.allocation).collect::<BTreeSet<_>>().len(),
+            totals: totals(&view.total()),
+            devices: devices.into_values().collect(),
+            rules: states.into_iter().map(|state| (state_name(state), rule(state, thresholds))).collect(),
+            findings: context.assessment.findings,
+            warnings: context.warnings,
+            extent,
+        })
+    }
+}
+
+fn stretch(view: &View, span: &Span, extent: Interval) -> Option<Stretch> {
+    let interval = span.interval.intersect(extent)?;
+    let mean = |mean: Option<f32>| mean.map(|mean| (f64::from(mean) * 1e4).round() / 1e4);
+    Some(Stretch {
+        from: rfc3339(interval.start, view.zone),
+        to: rfc3339(interval.end, view.zone),
+        hours: time::hours(interval.length()),
+        state: state_name(span.state),
+        activity: mean(span.means.activity),
+        tensor: mean(span.means.tensor),
+        memory_traffic: mean(span.means.memory_traffic),
+        power_w: mean(span.means.power_w),
+        memory_used_mib: mean(span.means.memory_used_mib),
+        span: Span { interval, ..span.clone() },
+    })
+}
+
+fn rule(state: State, limits: &Thresholds) -> String {
+    let ratio = |ppm: i32| percent(f64::from(ppm) / f64::from(FULL));
+    let (window, activity, tensor) =
+        (duration(limits.idle_window), ratio(limits.idle_activity), ratio(limits.idle_tensor));
+    let working_power = format!("{} of the card's power limit", ratio(limits.working_power));
+    match state {
+        State::Working => format!("Neither idle nor stuck. A pause is working time until a window of {window} around it averages under {activity}."),
+        State::Sparse => format!(
+            "Idle: over {window}, activity averaged under {activity} and tensor activity under {tensor}. It was not \
+             still for long enough to be dormant, so stopping it could kill real work."
+        ),
+        State::Dormant => format!(
+            "Idle, and for {} or more every sample was under {} and below {working_power}.",
+            duration(limits.dormant_after),
+            ratio(limits.still_activity)
+        ),
+        State::Stuck => format!(
+            "For {} or more, activity was at least {} with memory traffic under {}, tensor activity under {}, no video \
+             work, and below {working_power}. It counts as 0% useful.",
+            duration(limits.stuck_after),
+            ratio(limits.stuck_activity),
+            ratio(limits.stuck_memory_traffic),
+            ratio(limits.stuck_tensor)
+        ),
+        State::Unmeasured => "No sample of utilisation or engine activity stands for this time. It is billed, and never called idle.".to_owned(),
+    }
+}

@@ -1,0 +1,170 @@
+//! Lays out an explanation: the totals, a strip for each device, the stretches, and the rules.
+
+use gputhrift_ledger::State;
+use gputhrift_model::time::{Interval, Millis};
+use gputhrift_model::words::{count, duration, percent, some_of};
+
+use crate::explanation::{Device, Explanation, Stretch, state_name};
+use crate::figures::{Figures, STAR_NOTE, minute, starred};
+use crate::page::{Block, Page, Table, capitalised};
+use crate::report_page::{entry, period, states};
+
+const STRIP_CELLS: i64 = 60;
+const MOST_STRIPS: usize = 32;
+const MOST_DEVICE_TABLES: usize = 4;
+const MOST_STRETCHES: usize = 15;
+
+fn symbol(state: State) -> char {
+    match state {
+        State::Working => '█',
+        State::Sparse => '▒',
+        State::Dormant => '·',
+        State::Stuck => '!',
+        State::Unmeasured => '?',
+    }
+}
+
+pub fn lay_out(explanation: &Explanation) -> Page {
+    let totals = &explanation.totals;
+    let figures = Figures::new(&explanation.currency, totals);
+    let is_indicative = totals.indicative_gpu_hours > 0.0;
+    let mut page = Page::default();
+    page.add(Block::Title(format!(
+        "{}{}",
+        explanation.subject,
+        if explanation.simulated { " (simulated)" } else { "" }
+    )));
+    let who = some_of(explanation.tenants.iter().chain(&explanation.users));
+    let size =
+        format!("{} on {}", count(explanation.runs, "run"), count(explanation.devices.len(), "device"));
+    page.aside(format!("{} · {who} · {size}", period(&explanation.window)));
+    let useful = totals.gpu_hours.useful.map_or("How many were useful is unknown".to_owned(), |hours| {
+        format!("{} were useful", figures.hours(hours))
+    });
+    let each = totals
+        .cost_per_useful_gpu_hour
+        .map(|rate| format!(", at {} each", starred(figures.rate(rate), is_indicative)));
+    page.paragraph(format!(
+        "It held {} GPU-hours. {useful}{}.",
+        figures.hours(totals.gpu_hours.allocated),
+        each.unwrap_or_default()
+    ));
+    page.add(Block::Table(states(totals, &figures)));
+
+    timelines(&mut page, explanation);
+    page.heading("Why");
+    let rules = State::ALL
+        .into_iter()
+        .map(state_name)
+        .filter_map(|name| Some(format!("{}: {}", capitalised(name), explanation.rules.get(name)?)));
+    page.add(Block::Bullets(rules.collect()));
+    if !explanation.findings.is_empty() {
+        page.heading("Findings");
+    }
+    for finding in &explanation.findings {
+        let mut block = entry(finding, true);
+        if let Block::Entry { lines, .. } = &mut block {
+            let expected = starred(figures.saving(finding.monthly_saving.expected), finding.indicative);
+            lines.insert(
+                1,
+                (
+                    "Saving",
+                    format!(
+                        "{expected} a month in {} ({}).",
+                        finding.kind.name(),
+                        figures.saving_range(finding.monthly_saving)
+                    ),
+                ),
+            );
+        }
+        page.add(block);
+    }
+    if !explanation.warnings.is_empty() {
+        page.heading("What could not be seen");
+        page.add(Block::Bullets(
+            explanation.warnings.iter().map(|warning| warning.message.clone()).collect(),
+        ));
+    }
+    if is_indicative {
+        page.aside(STAR_NOTE);
+    }
+    page
+}
+
+fn timelines(page: &mut Page, explanation: &Explanation) {
+    let strips: Vec<String> =
+        explanation.devices.iter().map(|device| strip(device, explanation.extent)).collect();
+    let mut table = Table::new(
+        &["Device", &format!("One mark is {}", duration(explanation.extent.length() / STRIP_CELLS))],
+        2..2,
+    );
+    table.rows = explanation
+        .devices
+        .iter()
+        .zip(&strips)
+        .take(MOST_STRIPS)
+        .map(|(device, strip)| vec![device.name.clone(), strip.clone()])
+        .collect();
+    page.heading("Timeline");
+    page.add(Block::Table(table));
+    let shown = State::ALL.into_iter().filter(|&state| explanation.rules.contains_key(state_name(state)));
+    page.aside(
+        shown.map(|state| format!("{} {}", symbol(state), state_name(state))).collect::<Vec<_>>().join("   "),
+    );
+
+    // The GPUs of one job mostly do the same, so one speaks for those with its strip.
+    let distinct: Vec<usize> =
+        (0..strips.len()).filter(|&device| !strips[..device].contains(&strips[device])).collect();
+    let mut is_abridged = distinct.len() > MOST_DEVICE_TABLES || strips.len() > MOST_STRIPS;
+    for &position in distinct.iter().take(MOST_DEVICE_TABLES) {
+        let device = &explanation.devices[position];
+        let share = if device.share < 1.0 {
+            format!(", {} of the card", percent(device.share))
+        } else {
+            String::new()
+        };
+        let alike = strips.iter().filter(|&strip| *strip == strips[position]).count() - 1;
+        let others = if alike > 0 { format!(", and {alike} more like it") } else { String::new() };
+        page.heading(format!("{} ({}{share}){others}", device.name, device.model));
+        page.add(Block::Table(stretches(&device.timeline)));
+        is_abridged |= device.timeline.len() > MOST_STRETCHES;
+    }
+    if is_abridged {
+        page.aside(
+            "These are the first devices and their longest stretches. --format csv or json gives all.",
+        );
+    }
+}
+
+/// Each cell shows the state that fills most of it.
+fn strip(device: &Device, extent: Interval) -> String {
+    let edge = |cell: i64| extent.start + extent.length() * cell / STRIP_CELLS;
+    let mark = |cell: i64| {
+        let cell = Interval::new(edge(cell), edge(cell + 1));
+        let time_in = |state: State| -> Millis {
+            let spans = device.timeline.iter().filter(|stretch| stretch.span.state == state);
+            spans.filter_map(|stretch| stretch.span.interval.intersect(cell)).map(Interval::length).sum()
+        };
+        let longest = State::ALL.map(|state| (time_in(state), state)).into_iter().max();
+        longest.filter(|&(time, _)| time > 0).map_or('\u{a0}', |(_, state)| symbol(state))
+    };
+    (0..STRIP_CELLS).map(mark).collect()
+}
+
+fn stretches(timeline: &[Stretch]) -> Table {
+    let mut longest: Vec<&Stretch> = timeline.iter().collect();
+    longest.sort_by_key(|stretch| std::cmp::Reverse(stretch.span.interval.length()));
+    longest.truncate(MOST_STRETCHES);
+    longest.sort_by_key(|stretch| stretch.span.interval);
+    let mut table = Table::new(&["From", "For", "State", "Means"], 1..2);
+    let row = |stretch: &Stretch| {
+        vec![
+            minute(&stretch.from),
+            duration(stretch.span.interval.length()),
+            stretch.state.to_owned(),
+            stretch.span.means.describe(),
+        ]
+    };
+    table.rows = longest.into_iter().map(row).collect();
+    table
+}

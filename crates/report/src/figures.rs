@@ -1,0 +1,102 @@
+//! Money and hours as a page shows them.
+
+use gputhrift_model::finding::Estimate;
+use gputhrift_model::words::grouped;
+
+use crate::document::Totals;
+
+pub const UNKNOWN: &str = "unknown";
+
+/// The precision for one document, chosen from the size of its totals.
+pub struct Figures {
+    currency: String,
+    hour_decimals: usize,
+    money_decimals: usize,
+}
+
+impl Figures {
+    pub fn new(currency: &str, total: &Totals) -> Self {
+        let hour_decimals = match total.gpu_hours.capacity {
+            ..100.0 => 2,
+            ..10_000.0 => 1,
+            _ => 0,
+        };
+        let money_decimals = if total.cost.unwrap_or(0.0) < 10_000.0 { 2 } else { 0 };
+        Self { currency: currency.to_owned(), hour_decimals, money_decimals }
+    }
+
+    pub fn hour_scale(&self) -> f64 {
+        10_f64.powi(self.hour_decimals as i32)
+    }
+
+    pub fn money_scale(&self) -> f64 {
+        10_f64.powi(self.money_decimals as i32)
+    }
+
+    pub fn hours(&self, hours: f64) -> String {
+        self.hour_units((hours * self.hour_scale()).round() as i64)
+    }
+
+    pub fn hour_units(&self, units: i64) -> String {
+        grouped(units as f64 / self.hour_scale(), self.hour_decimals)
+    }
+
+    pub fn cost(&self, amount: Option<f64>) -> String {
+        self.cost_units(amount.map(|amount| (amount * self.money_scale()).round() as i64))
+    }
+
+    pub fn cost_units(&self, units: Option<i64>) -> String {
+        units.map_or(UNKNOWN.to_owned(), |units| {
+            self.money(units as f64 / self.money_scale(), self.money_decimals)
+        })
+    }
+
+    pub fn rate(&self, amount: f64) -> String {
+        self.money(amount, if amount < 1_000.0 { 2 } else { 0 })
+    }
+
+    /// An estimate deserves no cents.
+    pub fn saving(&self, amount: Option<f64>) -> String {
+        amount.map_or(UNKNOWN.to_owned(), |amount| self.money(amount.round(), 0))
+    }
+
+    pub fn saving_range(&self, estimate: Estimate) -> String {
+        format!("{} to {}", self.saving(estimate.low), self.saving(estimate.high))
+    }
+
+    /// The cost of a useful hour, or why there is none.
+    pub fn per_useful_hour(&self, totals: &Totals) -> String {
+        match (totals.cost_per_useful_gpu_hour, totals.gpu_hours.useful) {
+            (Some(rate), _) => self.rate(rate),
+            _ if totals.gpu_hours.allocated == 0.0 => String::new(),
+            (None, Some(0.0)) => "no use".to_owned(),
+            (None, _) => UNKNOWN.to_owned(),
+        }
+    }
+
+    fn money(&self, amount: f64, decimals: usize) -> String {
+        let number = grouped(amount, decimals);
+        match self.currency.as_str() {
+            "USD" => format!("${number}"),
+            "EUR" => format!("€{number}"),
+            "GBP" => format!("£{number}"),
+            code => format!("{number} {code}"),
+        }
+    }
+}
+
+/// Marks money that rests on an indicative price.
+pub fn starred(figure: String, is_indicative: bool) -> String {
+    if is_indicative && figure.contains(|character: char| character.is_ascii_digit()) {
+        figure + "*"
+    } else {
+        figure
+    }
+}
+
+pub const STAR_NOTE: &str = "* An assumption: indicative on-demand list prices. Give your own with --gpu-price, or [[price]] in the settings.";
+
+/// `2026-04-01T10:05:00+02:00` as `2026-04-01 10:05`.
+pub fn minute(rfc3339: &str) -> String {
+    rfc3339.chars().take(16).collect::<String>().replace('T', " ")
+}

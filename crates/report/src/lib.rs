@@ -1,0 +1,92 @@
+//! Reports and explanations as documents, and their renderings. Internal to gputhrift.
+//!
+//! JSON is the document itself. Text and Markdown are two renderings of one page laid out from it.
+
+mod build;
+mod csv_tables;
+mod document;
+mod explanation;
+mod explanation_page;
+mod figures;
+mod page;
+mod report_page;
+mod rounding;
+
+use serde::Serialize;
+
+pub use build::Context;
+pub use document::{Report, Source};
+pub use explanation::Explanation;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// With ANSI styles, wrapped to this many columns.
+    Text {
+        width: usize,
+    },
+    Markdown,
+    Json,
+    Csv(CsvTable),
+}
+
+/// A CSV file holds one table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CsvTable {
+    Breakdown,
+    Findings,
+}
+
+impl Report {
+    /// Text and Markdown list the `top` findings; JSON and CSV list all.
+    pub fn render(&self, format: Format, top: usize) -> String {
+        match format {
+            Format::Text { width } => report_page::lay_out(self, top).text(width),
+            Format::Markdown => report_page::lay_out(self, top).markdown(),
+            Format::Json => json(self),
+            Format::Csv(CsvTable::Breakdown) => csv_tables::breakdown(self),
+            Format::Csv(CsvTable::Findings) => csv_tables::findings(&self.findings, &self.currency),
+        }
+    }
+
+    pub fn schema() -> String {
+        schema::<Self>()
+    }
+}
+
+impl Explanation {
+    pub fn render(&self, format: Format) -> String {
+        match format {
+            Format::Text { width } => explanation_page::lay_out(self).text(width),
+            Format::Markdown => explanation_page::lay_out(self).markdown(),
+            Format::Json => json(self),
+            Format::Csv(_) => csv_tables::timeline(self),
+        }
+    }
+
+    pub fn schema() -> String {
+        schema::<Self>()
+    }
+}
+
+fn schema<T: schemars::JsonSchema>() -> String {
+    let settings = schemars::generate::SchemaSettings::draft2020_12().for_serialize();
+    json(&settings.into_generator().into_root_schema_for::<T>())
+}
+
+/// Nine decimals keep every sum true, and drop the noise of binary fractions.
+fn json(document: &impl Serialize) -> String {
+    use serde_json::Value;
+    fn tidy(value: &mut Value) {
+        match value {
+            Value::Number(number) if number.is_f64() => {
+                *value = number.as_f64().map(|exact| (exact * 1e9).round() / 1e9).into()
+            }
+            Value::Array(items) => items.iter_mut().for_each(tidy),
+            Value::Object(fields) => fields.values_mut().for_each(tidy),
+            _ => {}
+        }
+    }
+    let mut value = serde_json::to_value(document).expect("documents have only text for keys");
+    tidy(&mut value);
+    format!("{value:#}\n")
+}

@@ -1,0 +1,60 @@
+//! Draws a page as GitHub-flavoured Markdown.
+
+use gputhrift_model::words::printable;
+
+use super::{Block, Page, Table};
+
+impl Page {
+    pub fn markdown(&self) -> String {
+        let blocks = self.0.iter().map(|block| match block {
+            Block::Title(text) => format!("# {}\n", escaped(text)),
+            Block::Heading(text) => format!("## {}\n", escaped(text)),
+            Block::Lead(text) => format!("**{}**\n", escaped(text)),
+            Block::Paragraph(text) | Block::Aside(text) => format!("{}\n", escaped(text)),
+            Block::Bullets(items) => items.iter().map(|item| format!("- {}\n", escaped(item))).collect(),
+            Block::Table(table) => grid(table),
+            Block::Entry { title, lines, command } => {
+                let lines: String =
+                    lines.iter().map(|(label, text)| format!("- **{label}:** {}\n", escaped(text))).collect();
+                format!(
+                    "### {}\n\n{lines}{}",
+                    escaped(title),
+                    command.as_deref().map(fenced).unwrap_or_default()
+                )
+            }
+        });
+        blocks.collect::<Vec<_>>().join("\n")
+    }
+}
+
+fn grid(table: &Table) -> String {
+    let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
+    let plain = |row: &Vec<String>| line(row.iter().map(|cell| escaped(cell)).collect());
+    let bold = |cell: &String| if cell.is_empty() { String::new() } else { format!("**{}**", escaped(cell)) };
+    let rule = (0..table.titles.len())
+        .map(|column| if table.figures.contains(&column) { "--:" } else { "---" }.to_owned());
+    let total = table.total.iter().map(|row| line(row.iter().map(bold).collect()));
+    [plain(&table.titles), line(rule.collect())]
+        .into_iter()
+        .chain(table.rows.iter().map(plain))
+        .chain(total)
+        .collect()
+}
+
+/// A command is one line that starts with a program's name, so it cannot close the fence.
+fn fenced(command: &str) -> String {
+    format!("\n```sh\n{}\n```\n", printable(command))
+}
+
+/// Also keeps names from turning into links, mentions or formulas.
+fn escaped(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for character in printable(text).chars() {
+        let starts_a_list = safe.is_empty() && "-+".contains(character);
+        if "\\`*_[]<>|#~&$@".contains(character) || starts_a_list {
+            safe.push('\\');
+        }
+        safe.push(character);
+    }
+    safe
+}

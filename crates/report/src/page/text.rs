@@ -1,0 +1,121 @@
+//! Draws a page for a terminal.
+
+use anstyle::{AnsiColor, Style};
+use gputhrift_model::words::printable;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+use super::{Block, Page, Table};
+
+const BOLD: Style = Style::new().bold();
+const DIM: Style = Style::new().dimmed();
+const HEADING: Style = AnsiColor::Cyan.on_default().bold();
+const COMMAND: Style = AnsiColor::Green.on_default();
+const INDENT: &str = "  ";
+/// Names are cut no shorter than this, even if the table then overflows.
+const NARROWEST_TEXT: usize = 24;
+
+impl Page {
+    pub fn text(&self, width: usize) -> String {
+        let mut out = Canvas { text: String::new(), width };
+        let mut follows_title = true;
+        for block in &self.0 {
+            if !follows_title {
+                out.text.push('\n');
+            }
+            follows_title = matches!(block, Block::Title(_) | Block::Heading(_) | Block::Lead(_));
+            match block {
+                Block::Title(text) => out.wrapped(text, "", "", BOLD),
+                Block::Heading(text) => out.wrapped(text, "", "", HEADING),
+                Block::Lead(text) => out.wrapped(text, INDENT, INDENT, BOLD),
+                Block::Paragraph(text) => out.wrapped(text, INDENT, INDENT, Style::new()),
+                Block::Aside(text) => out.wrapped(text, INDENT, INDENT, DIM),
+                Block::Bullets(items) => {
+                    items.iter().for_each(|item| out.wrapped(item, "  - ", "    ", Style::new()))
+                }
+                Block::Table(table) => out.table(table),
+                Block::Entry { title, lines, command } => {
+                    out.wrapped(title, INDENT, INDENT, BOLD);
+                    let widest = lines.iter().map(|(label, _)| label.len()).max().unwrap_or(0);
+                    let margin = " ".repeat(widest + 6);
+                    for (label, text) in lines {
+                        out.wrapped(text, &format!("    {label:widest$}  "), &margin, Style::new());
+                    }
+                    // Never wrapped, so that it can be pasted.
+                    command
+                        .iter()
+                        .for_each(|command| out.line(&format!("{margin}{}", printable(command)), COMMAND));
+                }
+            }
+        }
+        out.text
+    }
+}
+
+struct Canvas {
+    text: String,
+    width: usize,
+}
+
+impl Canvas {
+    fn line(&mut self, line: &str, style: Style) {
+        self.text += &format!("{style}{}{style:#}\n", line.trim_end());
+    }
+
+    fn wrapped(&mut self, text: &str, first: &str, rest: &str, style: Style) {
+        let options = textwrap::Options::new(self.width).initial_indent(first).subsequent_indent(rest);
+        let options = options.break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
+        textwrap::wrap(&printable(text), options).iter().for_each(|line| self.line(line, style));
+    }
+
+    fn table(&mut self, table: &Table) {
+        let styled =
+            [(&table.titles, DIM)].into_iter().chain(table.rows.iter().map(|row| (row, Style::new())));
+        let styled = styled.chain(table.total.iter().map(|row| (row, BOLD)));
+        let mut rows: Vec<(Vec<String>, Style)> =
+            styled.map(|(row, style)| (row.iter().map(|cell| printable(cell)).collect(), style)).collect();
+        for column in table.figures.clone() {
+            // A star hangs in the margin, so that digits stay in line.
+            if rows.iter().any(|(row, _)| row[column].ends_with('*')) {
+                rows.iter_mut()
+                    .filter(|(row, _)| !row[column].ends_with('*'))
+                    .for_each(|(row, _)| row[column].push(' '));
+            }
+        }
+        let widest = |column: usize| rows.iter().map(|(row, _)| row[column].width()).max().unwrap_or(0);
+        let mut widths: Vec<usize> = (0..table.titles.len()).map(widest).collect();
+        for column in 0..table.figures.start.min(widths.len() - 1) {
+            let excess =
+                (widths.iter().sum::<usize>() + INDENT.len() * widths.len()).saturating_sub(self.width);
+            widths[column] = widths[column].saturating_sub(excess).max(NARROWEST_TEXT).min(widths[column]);
+        }
+        for (row, style) in &rows {
+            let cells = row.iter().zip(&widths).enumerate().map(|(column, (cell, &width))| {
+                let cell = shortened(cell, width);
+                let padding = " ".repeat(width.saturating_sub(cell.width()));
+                if table.figures.contains(&column) {
+                    format!("{INDENT}{padding}{cell}")
+                } else {
+                    format!("{INDENT}{cell}{padding}")
+                }
+            });
+            self.line(&cells.collect::<String>(), *style);
+        }
+    }
+}
+
+/// Cuts out the middle, since generated names differ at their ends.
+fn shortened(text: &str, width: usize) -> String {
+    if text.width() <= width {
+        return text.to_owned();
+    }
+    let fitting = |characters: &mut dyn Iterator<Item = char>, mut room: usize| -> Vec<char> {
+        characters
+            .take_while(|character| {
+                room.checked_sub(character.width().unwrap_or(0)).map(|left| room = left).is_some()
+            })
+            .collect()
+    };
+    let (head, tail) =
+        (fitting(&mut text.chars(), width / 2), fitting(&mut text.chars().rev(), (width - 1) / 2));
+    head.into_iter().chain(['…']).chain(tail.into_iter().rev()).collect()
+}

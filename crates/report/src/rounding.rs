@@ -1,0 +1,92 @@
+//! Rounds tables so that the parts shown add up to the totals shown, across and down.
+
+use crate::document::Totals;
+
+/// The parts of capacity: working, sparse, dormant, stuck, unmeasured, unallocated.
+pub type Parts<T> = [T; 6];
+
+/// Rounds `values` to whole units that add up to `total`, raising those with the largest remainders.
+pub fn apportion(values: &[f64], total: i64) -> Vec<i64> {
+    let mut units: Vec<i64> = values.iter().map(|value| value.max(0.0) as i64).collect();
+    let mut order: Vec<usize> = (0..values.len()).collect();
+    order.sort_by(|&a, &b| values[b].fract().total_cmp(&values[a].fract()));
+    let missing = total - units.iter().sum::<i64>();
+    order.into_iter().cycle().take(missing.max(0) as usize).for_each(|position| units[position] += 1);
+    units
+}
+
+/// One row in units of its last displayed digit.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Rounded {
+    pub hours: Parts<i64>,
+    pub useful: Option<i64>,
+    pub cost: Option<i64>,
+}
+
+impl Rounded {
+    pub fn capacity(&self) -> i64 {
+        self.hours.iter().sum()
+    }
+
+    pub fn plus(self, other: &Self) -> Self {
+        let add = |a: Option<i64>, b: Option<i64>| a.into_iter().chain(b).reduce(|a, b| a + b);
+        Self {
+            hours: std::array::from_fn(|part| self.hours[part] + other.hours[part]),
+            useful: add(self.useful, other.useful),
+            cost: add(self.cost, other.cost),
+        }
+    }
+}
+
+pub fn hour_parts(totals: &Totals) -> Parts<f64> {
+    let hours = &totals.gpu_hours;
+    [
+        hours.working,
+        hours.idle - hours.dormant,
+        hours.dormant,
+        hours.stuck,
+        hours.unmeasured,
+        hours.unallocated,
+    ]
+}
+
+/// Rounds the total's parts first, then shares each out among the rows.
+pub fn round_rows(
+    total: &Totals,
+    rows: &[&Totals],
+    hour_scale: f64,
+    money_scale: f64,
+) -> (Rounded, Vec<Rounded>) {
+    let scaled = hour_parts(total).map(|hours| hours * hour_scale);
+    let parts = apportion(&scaled, (total.gpu_hours.capacity * hour_scale).round() as i64);
+    let whole = Rounded {
+        hours: std::array::from_fn(|part| parts[part]),
+        useful: total.gpu_hours.useful.map(|hours| (hours * hour_scale).round() as i64),
+        cost: total.cost.map(|cost| (cost * money_scale).round() as i64),
+    };
+    let column = |value: &dyn Fn(&Totals) -> Option<f64>, scale: f64, total: Option<i64>| {
+        let values: Vec<f64> = rows.iter().map(|row| value(row).unwrap_or(0.0) * scale).collect();
+        apportion(&values, total.unwrap_or(0))
+    };
+    let hours: Parts<Vec<i64>> =
+        std::array::from_fn(|part| column(&|row| Some(hour_parts(row)[part]), hour_scale, Some(parts[part])));
+    let useful = column(&|row| row.gpu_hours.useful, hour_scale, whole.useful);
+    let cost = column(&|row| row.cost, money_scale, whole.cost);
+    let rounded = rows.iter().enumerate().map(|(position, row)| Rounded {
+        hours: std::array::from_fn(|part| hours[part][position]),
+        useful: row.gpu_hours.useful.map(|_| useful[position]),
+        cost: row.cost.map(|_| cost[position]),
+    });
+    (whole, rounded.collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn thirds_add_up() {
+        assert_eq!(apportion(&[33.34, 33.33, 0.0, 33.33], 100), [34, 33, 0, 33]);
+        assert_eq!(apportion(&[924.6, 436.7], 1_361), [924, 437]);
+    }
+}

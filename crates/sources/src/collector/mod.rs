@@ -1,0 +1,114 @@
+//! Sorts samples by card. They arrive in any order, wait as compact records in memory or a temporary file,
+//! and are put in time order one card at a time.
+
+mod records;
+mod registry;
+mod sink;
+mod spill;
+mod telemetry;
+
+use std::collections::BTreeSet;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use gputhrift_model::settings::{LabelSettings, Settings, TableSettings};
+use gputhrift_model::warning::{Code, Warning};
+use jiff::tz::TimeZone;
+
+pub(crate) use registry::{Identity, SeriesRef};
+pub(crate) use sink::Sink;
+pub use telemetry::Telemetry;
+
+use self::registry::Registry;
+use self::sink::Buffers;
+use self::spill::Spill;
+use crate::error::SourceError;
+use crate::telemetry_table::Scales;
+
+#[derive(Clone, Debug)]
+pub struct ReadOptions {
+    /// For times without an offset.
+    pub zone: TimeZone,
+    pub table: TableSettings,
+    pub labels: LabelSettings,
+    /// The labels, or extra columns, to keep on each card.
+    pub card_labels: BTreeSet<String>,
+    /// How much each reading thread holds before it spills to disk.
+    pub buffer_bytes: usize,
+    /// How much text a thread takes at a time.
+    pub block_bytes: usize,
+}
+
+impl ReadOptions {
+    pub fn new(settings: &Settings) -> Self {
+        Self {
+            zone: settings.timezone.clone(),
+            table: settings.table.clone(),
+            labels: settings.labels.clone(),
+            card_labels: settings.price_labels(),
+            buffer_bytes: 24 << 20,
+            block_bytes: 1 << 20,
+        }
+    }
+}
+
+/// A file or server that was read.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Origin {
+    pub name: String,
+    pub format: &'static str,
+    /// Rows of a table; otherwise single values.
+    pub samples: u64,
+    /// Choices that the reader made, such as taking one column for another.
+    pub notes: Vec<String>,
+}
+
+pub struct Collector {
+    pub(crate) options: ReadOptions,
+    pub(crate) scales: Mutex<Scales>,
+    registry: Mutex<Registry>,
+    spill: Spill,
+    /// Those that no [`Sink`] is using.
+    buffers: Mutex<Vec<Buffers>>,
+    origins: Mutex<Vec<Origin>>,
+    warnings: Mutex<Vec<Warning>>,
+}
+
+impl Collector {
+    pub fn new(options: ReadOptions) -> Self {
+        Self {
+            options,
+            scales: Mutex::default(),
+            registry: Mutex::default(),
+            spill: Spill::default(),
+            buffers: Mutex::default(),
+            origins: Mutex::default(),
+            warnings: Mutex::default(),
+        }
+    }
+
+    pub(crate) fn sink(&self) -> Sink<'_> {
+        Sink::new(self, locked(&self.buffers).pop().unwrap_or_default())
+    }
+
+    pub(crate) fn add_origin(&self, origin: Origin) {
+        locked(&self.origins).push(origin);
+    }
+
+    pub(crate) fn warn(&self, code: Code, message: impl Into<String>) {
+        locked(&self.warnings).push(Warning::new(code, message));
+    }
+
+    pub fn finish(self) -> Result<Telemetry, SourceError> {
+        let mut warnings = std::mem::take(&mut *locked(&self.warnings));
+        warnings.extend(locked(&self.scales).check()?);
+        let registry = std::mem::take(&mut *locked(&self.registry));
+        let buffers = std::mem::take(&mut *locked(&self.buffers));
+        let origins = std::mem::take(&mut *locked(&self.origins));
+        Ok(Telemetry::new(registry.settle(), buffers, self.spill, &self.options, origins, warnings))
+    }
+}
+
+/// A thread that panicked takes the whole read down when it is joined, so its lock need not.
+pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

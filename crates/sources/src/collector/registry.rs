@@ -1,0 +1,187 @@
+//! Numbers the cards, owners and series as they are met, and settles at the end which are the same.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::Hash;
+
+use foldhash::HashMap;
+use gputhrift_model::telemetry::{Card, Census, Labels, MigInstance, Owner, OwnerId, WorkloadKind};
+
+/// Everything that a series or row says about whose reading it is.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Identity {
+    pub card: Card,
+    pub instance: Option<MigInstance>,
+    pub owner: Owner,
+    pub owner_labels: Labels,
+    /// The namespace and name of a pod that this series shows to be the scrape's target.
+    pub exporter: Option<(String, String)>,
+    /// The owner comes from labels that the scraper may have put there.
+    pub may_be_exporter: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct SeriesRef {
+    pub card: u32,
+    pub series: u32,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum CardKey {
+    Uuid(String),
+    Place(Place),
+    Implied { place: Place, workload: String },
+}
+
+/// Cluster, node and index.
+type Place = (String, String, String);
+
+fn place(card: &Card) -> Place {
+    (card.cluster.clone(), card.node.clone(), card.index.clone())
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct SeriesKey {
+    card: u32,
+    instance: Option<MigInstance>,
+    owner: Option<u32>,
+    may_be_exporter: bool,
+}
+
+/// Values in the order first met, found by key.
+struct Numbered<K, V> {
+    numbers: HashMap<K, u32>,
+    values: Vec<V>,
+}
+
+impl<K, V> Default for Numbered<K, V> {
+    fn default() -> Self {
+        Self { numbers: HashMap::default(), values: Vec::new() }
+    }
+}
+
+impl<K: Hash + Eq, V> Numbered<K, V> {
+    fn add(&mut self, key: K, value: V, merge: impl FnOnce(&mut V, V)) -> u32 {
+        let number = *self.numbers.entry(key).or_insert(self.values.len() as u32);
+        match self.values.get_mut(number as usize) {
+            Some(known) => merge(known, value),
+            None => self.values.push(value),
+        }
+        number
+    }
+}
+
+#[derive(Default)]
+pub struct Registry {
+    cards: Numbered<CardKey, Card>,
+    owners: Numbered<Owner, (Owner, Labels)>,
+    series: Numbered<SeriesKey, SeriesKey>,
+    /// Namespaces, each with the part of a pod's name that its DaemonSet's other pods share.
+    exporters: BTreeSet<(String, String)>,
+}
+
+/// The final numbering, with the way to it from the first.
+pub struct Settled {
+    pub census: Census,
+    /// By first card number.
+    pub card_of: Vec<usize>,
+    /// By final card: its series, sorted.
+    pub series: Vec<Vec<(Option<MigInstance>, Option<OwnerId>)>>,
+    /// By first series number: its position among its card's.
+    pub position_of: Vec<usize>,
+}
+
+impl Registry {
+    pub fn intern(&mut self, identity: Identity) -> SeriesRef {
+        let Identity { card, instance, owner, owner_labels, exporter, may_be_exporter } = identity;
+        self.exporters.extend(exporter.map(|(namespace, pod)| (namespace, family(&pod).to_owned())));
+        let key = match &card.implied_by {
+            Some(workload) => CardKey::Implied { place: place(&card), workload: workload.clone() },
+            None if card.uuid.is_empty() => CardKey::Place(place(&card)),
+            None => CardKey::Uuid(card.uuid.clone()),
+        };
+        let card = self.cards.add(key, card, merge_cards);
+        let owner =
+            (!owner.is_nobody()).then(|| self.owners.add(owner.clone(), (owner, owner_labels), merge_labels));
+        let key = SeriesKey { card, instance, owner, may_be_exporter };
+        SeriesRef { card, series: self.series.add(key.clone(), key, |_, _| ()) }
+    }
+
+    pub fn settle(self) -> Settled {
+        let owner_of = |key: &SeriesKey| {
+            let entry = &self.owners.values[key.owner? as usize];
+            let pod = (entry.0.namespace.clone(), family(&entry.0.workload).to_owned());
+            let is_exporter =
+                key.may_be_exporter && entry.0.kind == WorkloadKind::Pod && self.exporters.contains(&pod);
+            (!is_exporter).then_some(entry)
+        };
+        let owners: BTreeSet<&(Owner, Labels)> = self.series.values.iter().filter_map(owner_of).collect();
+        let owners: Vec<(Owner, Labels)> = owners.into_iter().cloned().collect();
+        let (cards, card_of) = settle_cards(&self.cards.values);
+
+        let settled: Vec<_> = (self.series.values.iter())
+            .map(|key| {
+                let owner =
+                    owner_of(key).map(|entry| OwnerId(owners.partition_point(|other| other < entry) as u32));
+                (card_of[key.card as usize], (key.instance.clone(), owner))
+            })
+            .collect();
+        let mut series = vec![Vec::new(); cards.len()];
+        for (card, key) in settled.iter().collect::<BTreeSet<_>>() {
+            series[*card].push(key.clone());
+        }
+        let position_of =
+            settled.iter().map(|(card, key)| series[*card].partition_point(|other| other < key)).collect();
+        Settled { census: Census { cards, owners, sampled: None }, card_of, series, position_of }
+    }
+}
+
+/// Joins a card known only by its place to the one card with a UUID there, then sorts.
+fn settle_cards(met: &[Card]) -> (Vec<Card>, Vec<usize>) {
+    let mut with_uuid: HashMap<Place, Vec<usize>> = HashMap::default();
+    for (number, card) in met.iter().enumerate().filter(|(_, card)| !card.uuid.is_empty()) {
+        with_uuid.entry(place(card)).or_default().push(number);
+    }
+    let same_as = |number: usize| match with_uuid.get(&place(&met[number])).map(Vec::as_slice) {
+        Some(&[only]) if met[number].uuid.is_empty() && met[number].implied_by.is_none() => only,
+        _ => number,
+    };
+    let mut joined: BTreeMap<usize, Card> = BTreeMap::new();
+    for (number, card) in met.iter().enumerate() {
+        merge_cards(joined.entry(same_as(number)).or_insert_with(|| card.clone()), card.clone());
+    }
+    let mut sorted: Vec<(Card, usize)> = joined.into_iter().map(|(number, card)| (card, number)).collect();
+    sorted.sort();
+    let positions: HashMap<usize, usize> =
+        sorted.iter().enumerate().map(|(position, entry)| (entry.1, position)).collect();
+    let card_of = (0..met.len()).map(|number| positions[&same_as(number)]).collect();
+    (sorted.into_iter().map(|(card, _)| card).collect(), card_of)
+}
+
+/// Where series disagree the least text wins, which does not depend on the order they were read in.
+fn keep_least(kept: &mut String, other: String) {
+    if !other.is_empty() && (kept.is_empty() || other < *kept) {
+        *kept = other;
+    }
+}
+
+fn merge_cards(kept: &mut Card, other: Card) {
+    keep_least(&mut kept.cluster, other.cluster);
+    keep_least(&mut kept.node, other.node);
+    keep_least(&mut kept.index, other.index);
+    keep_least(&mut kept.uuid, other.uuid);
+    keep_least(&mut kept.model, other.model);
+    for (key, values) in other.labels {
+        kept.labels.entry(key).or_default().extend(values);
+    }
+}
+
+fn merge_labels(kept: &mut (Owner, Labels), other: (Owner, Labels)) {
+    for (key, value) in other.1 {
+        keep_least(kept.1.entry(key).or_default(), value);
+    }
+}
+
+/// A pod's name without its random suffix.
+fn family(pod: &str) -> &str {
+    pod.rsplit_once('-').filter(|(_, suffix)| suffix.len() == 5).map_or(pod, |(family, _)| family)
+}

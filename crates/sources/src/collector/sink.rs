@@ -1,0 +1,142 @@
+//! One thread's way into the collector.
+
+use gputhrift_model::signal::{Readings, Signal};
+use gputhrift_model::time::{Interval, Millis};
+
+use super::records::{Record, Writer};
+use super::registry::{Identity, SeriesRef};
+use super::spill::Chunk;
+use super::{Collector, locked};
+use crate::error::SourceError;
+
+#[derive(Default)]
+pub struct Buffers {
+    /// By the registry's card number.
+    pub cards: Vec<CardBuffer>,
+    pub sampled: Option<Interval>,
+    pub dropped: [Dropped; Signal::COUNT],
+    held_bytes: usize,
+}
+
+#[derive(Default)]
+pub struct CardBuffer {
+    pub writer: Writer,
+    pub chunks: Vec<Chunk>,
+    pub unsettled: ScaleEvidence,
+}
+
+/// What the values of a utilisation column say about whether it runs to 1 or to 100.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ScaleEvidence {
+    pub above_one: bool,
+    pub below_one: bool,
+    pub exactly_one: bool,
+}
+
+impl ScaleEvidence {
+    #[inline]
+    pub fn observe(&mut self, value: f64) {
+        self.above_one |= value > 1.01 && value <= 100.0;
+        self.below_one |= value > 0.0 && value < 1.0;
+        self.exactly_one |= value == 1.0;
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.above_one |= other.above_one;
+        self.below_one |= other.below_one;
+        self.exactly_one |= other.exactly_one;
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Dropped {
+    pub count: u64,
+    pub earliest: Option<(Millis, SeriesRef, f64)>,
+}
+
+impl Dropped {
+    pub fn merge(&mut self, other: Self) {
+        self.count += other.count;
+        self.earliest = self.earliest.into_iter().chain(other.earliest).min_by_key(|&(at, ..)| at);
+    }
+}
+
+pub struct Sink<'a> {
+    collector: &'a Collector,
+    buffers: Buffers,
+}
+
+impl<'a> Sink<'a> {
+    pub(super) fn new(collector: &'a Collector, buffers: Buffers) -> Self {
+        Self { collector, buffers }
+    }
+
+    /// Takes a lock, so readers cache the result.
+    pub fn series(&mut self, identity: Identity) -> SeriesRef {
+        locked(&self.collector.registry).intern(identity)
+    }
+
+    /// Encodes a value into `readings`, or counts it as dropped. `written` is the value as the input has it.
+    #[inline]
+    pub fn read(
+        &mut self,
+        readings: &mut Readings,
+        signal: Signal,
+        value: f64,
+        written: (Millis, SeriesRef, f64),
+    ) {
+        match signal.encode(value) {
+            Some(encoded) => readings.set(signal, encoded),
+            None => {
+                self.buffers.dropped[signal as usize].merge(Dropped { count: 1, earliest: Some(written) })
+            }
+        }
+    }
+
+    #[inline]
+    pub fn push(&mut self, series: SeriesRef, at: Millis, readings: Readings) -> Result<(), SourceError> {
+        self.write(series, &Record { series: series.series, at, readings, scale_unsettled: false })
+    }
+
+    /// For a utilisation, written as `value`, whose scale only the rest of the data can tell.
+    pub fn push_unsettled(
+        &mut self,
+        series: SeriesRef,
+        at: Millis,
+        readings: Readings,
+        value: f64,
+    ) -> Result<(), SourceError> {
+        self.card(series).unsettled.observe(value);
+        self.write(series, &Record { series: series.series, at, readings, scale_unsettled: true })
+    }
+
+    #[inline]
+    fn card(&mut self, series: SeriesRef) -> &mut CardBuffer {
+        let card = series.card as usize;
+        if card >= self.buffers.cards.len() {
+            self.buffers.cards.resize_with(card + 1, CardBuffer::default);
+        }
+        &mut self.buffers.cards[card]
+    }
+
+    #[inline]
+    fn write(&mut self, series: SeriesRef, record: &Record) -> Result<(), SourceError> {
+        self.buffers.held_bytes += self.card(series).writer.push(record);
+        let instant = Interval::new(record.at, record.at + 1);
+        self.buffers.sampled = Some(self.buffers.sampled.map_or(instant, |sampled| sampled.hull(instant)));
+        if self.buffers.held_bytes > self.collector.options.buffer_bytes { self.spill() } else { Ok(()) }
+    }
+
+    #[cold]
+    fn spill(&mut self) -> Result<(), SourceError> {
+        self.buffers.held_bytes = 0;
+        let full = self.buffers.cards.iter_mut().map(|card| (card.writer.take(), &mut card.chunks));
+        self.collector.spill.write(full).map_err(SourceError::scratch)
+    }
+}
+
+impl Drop for Sink<'_> {
+    fn drop(&mut self) {
+        locked(&self.collector.buffers).push(std::mem::take(&mut self.buffers));
+    }
+}

@@ -1,0 +1,174 @@
+//! All that was read, handed out one card at a time.
+
+use gputhrift_model::settings::Scale;
+use gputhrift_model::signal::{FULL, Signal};
+use gputhrift_model::telemetry::{Census, Sample, Series};
+use gputhrift_model::time::Interval;
+use gputhrift_model::warning::{Code, Warning};
+use gputhrift_model::words;
+
+use super::registry::Settled;
+use super::sink::{Buffers, Dropped, ScaleEvidence};
+use super::spill::{Chunk, Spill};
+use super::{Origin, ReadOptions, records};
+use crate::error::SourceError;
+
+pub struct Telemetry {
+    pub origins: Vec<Origin>,
+    pub warnings: Vec<Warning>,
+    settled: Settled,
+    /// By card.
+    chunks: Vec<Vec<Chunk>>,
+    /// By card: the scale of its `DCGM_FI_DEV_GPU_UTIL_RATIO`.
+    scales: Vec<Scale>,
+    spill: Spill,
+}
+
+impl Telemetry {
+    pub(super) fn new(
+        mut settled: Settled,
+        all_buffers: Vec<Buffers>,
+        spill: Spill,
+        options: &ReadOptions,
+        mut origins: Vec<Origin>,
+        mut warnings: Vec<Warning>,
+    ) -> Self {
+        let mut chunks: Vec<Vec<Chunk>> = settled.series.iter().map(|_| Vec::new()).collect();
+        let mut evidence = vec![ScaleEvidence::default(); chunks.len()];
+        let mut dropped = [Dropped::default(); Signal::COUNT];
+        for buffers in all_buffers {
+            settled.census.sampled =
+                settled.census.sampled.into_iter().chain(buffers.sampled).reduce(Interval::hull);
+            dropped.iter_mut().zip(buffers.dropped).for_each(|(total, part)| total.merge(part));
+            for (mut buffer, &card) in buffers.cards.into_iter().zip(&settled.card_of) {
+                chunks[card].append(&mut buffer.chunks);
+                chunks[card].push(Chunk::InMemory(buffer.writer.take()));
+                evidence[card].merge(buffer.unsettled);
+            }
+        }
+        for (signal, dropped) in Signal::ALL.into_iter().zip(dropped) {
+            warnings.extend(dropped.earliest.map(|(at, series, value)| {
+                let card = settled.census.cards[settled.card_of[series.card as usize]].name();
+                let message = format!(
+                    "Dropped {} of {}: sentinels, NaN or impossible values. The first is {value} on {card} at {}.",
+                    words::count(dropped.count as usize, "reading"),
+                    signal.name(),
+                    words::moment(at, &options.zone)
+                );
+                Warning::new(Code::Dropped, message)
+            }));
+        }
+        let scales = match options.table.util_scale {
+            Some(scale) => vec![scale; chunks.len()],
+            None => settle_scales(&evidence, &mut warnings),
+        };
+        origins.sort();
+        Self { origins, warnings, settled, chunks, scales, spill }
+    }
+
+    pub fn census(&self) -> &Census {
+        &self.settled.census
+    }
+
+    /// The series of one card of the census, sorted by device and owner.
+    pub fn series(&self, card: usize) -> Result<Vec<Series>, SourceError> {
+        let keys = &self.settled.series[card];
+        let mut sorters: Vec<Sorter> = keys.iter().map(|_| Sorter::default()).collect();
+        let mut scratch = Vec::new();
+        for chunk in &self.chunks[card] {
+            for mut record in
+                records::read(self.spill.read(chunk, &mut scratch).map_err(SourceError::scratch)?)
+            {
+                if record.scale_unsettled
+                    && self.scales[card] == Scale::Fraction
+                    && let Some(hundredth) = record.readings.get(Signal::Utilisation)
+                {
+                    record.readings.set(Signal::Utilisation, (hundredth * 100).min(FULL));
+                }
+                let sorter = &mut sorters[self.settled.position_of[record.series as usize]];
+                sorter.add(Sample { at: record.at, readings: record.readings });
+            }
+        }
+        let series = keys.iter().zip(sorters);
+        Ok(series
+            .map(|((instance, owner), sorter)| Series {
+                instance: instance.clone(),
+                owner: *owner,
+                samples: sorter.finish(),
+            })
+            .collect())
+    }
+}
+
+/// DCGM's percentages are whole numbers, so a value between 0 and 1 shows a fraction. Exporters of both
+/// kinds can share a fleet, so each card speaks for itself where it can.
+fn settle_scales(cards: &[ScaleEvidence], warnings: &mut Vec<Warning>) -> Vec<Scale> {
+    let shown = |evidence: &ScaleEvidence| match evidence {
+        ScaleEvidence { above_one: true, .. } => Some(Scale::Percent),
+        ScaleEvidence { below_one: true, .. } => Some(Scale::Fraction),
+        _ => None,
+    };
+    let mut fleet = ScaleEvidence::default();
+    cards.iter().for_each(|&card| fleet.merge(card));
+    let usual = shown(&fleet).unwrap_or(Scale::Percent);
+    let mut warn = |reading: &str| {
+        let message = format!(
+            "DCGM_FI_DEV_GPU_UTIL_RATIO runs to 100 in some exporters and to 1 in others. {reading} \
+             --util-scale percent or --util-scale fraction settles it."
+        );
+        warnings.push(Warning::new(Code::Ambiguous, message));
+    };
+    if cards.iter().any(|card| shown(card) == Some(Scale::Fraction)) {
+        warn("Where a card has values between 0 and 1 and none above, it was read as a fraction.");
+    } else if fleet.exactly_one && !fleet.above_one {
+        warn("Here it is never above 1, and 1 was read as 1%.");
+    }
+    cards.iter().map(|card| shown(card).unwrap_or(usual)).collect()
+}
+
+/// Puts one series in time order. It is quick for samples in order, and for one metric after another.
+#[derive(Default)]
+struct Sorter {
+    ordered: Vec<Sample>,
+    /// Where the next sample is likely to belong.
+    cursor: usize,
+    stragglers: Vec<Sample>,
+}
+
+impl Sorter {
+    #[inline]
+    fn add(&mut self, sample: Sample) {
+        let Self { ordered, cursor, stragglers } = self;
+        if ordered.last().is_none_or(|last| last.at < sample.at) {
+            return ordered.push(sample);
+        }
+        let fits = |position: usize| {
+            ordered.get(position).is_some_and(|here| sample.at <= here.at)
+                && (position == 0 || ordered[position - 1].at < sample.at)
+        };
+        *cursor = [*cursor, *cursor + 1]
+            .into_iter()
+            .find(|&position| fits(position))
+            .unwrap_or_else(|| ordered.partition_point(|known| known.at < sample.at));
+        if ordered[*cursor].at == sample.at {
+            ordered[*cursor].readings.merge(&sample.readings);
+        } else {
+            stragglers.push(sample);
+        }
+    }
+
+    fn finish(mut self) -> Vec<Sample> {
+        if !self.stragglers.is_empty() {
+            self.ordered.append(&mut self.stragglers);
+            self.ordered.sort_by_key(|sample| sample.at);
+            self.ordered.dedup_by(|later, kept| {
+                let same = later.at == kept.at;
+                if same {
+                    kept.readings.merge(&later.readings);
+                }
+                same
+            });
+        }
+        self.ordered
+    }
+}

@@ -1,0 +1,244 @@
+//! OpenMetrics and Prometheus text: `name{labels} value [time]`.
+
+use foldhash::HashMap;
+use gputhrift_model::telemetry::Labels;
+use gputhrift_model::time::Millis;
+use gputhrift_model::warning::Code;
+
+use super::labels::{NO_CARD, identify};
+use super::metrics::{Metric, PREFIX};
+use crate::collector::{Collector, Origin, ReadOptions, SeriesRef, Sink};
+use crate::error::{Fault, SourceError, excerpt};
+use crate::files::blocks::{Block, Blocks, SKIP_HINT, Skipped, whole_lines};
+use crate::files::{Input, text};
+use crate::progress::Progress;
+use crate::table::dates::from_epoch;
+
+pub fn is_exposition(head: &[u8]) -> bool {
+    head.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii_start).any(|line| {
+        let is_series = line.starts_with(PREFIX.as_bytes()) && line.get(name_length(line)) == Some(&b'{');
+        is_series || line.starts_with(b"# HELP ") || line.starts_with(b"# TYPE ")
+    })
+}
+
+pub fn read(input: &Input, collector: &Collector, progress: &dyn Progress) -> Result<(), SourceError> {
+    let blocks = Blocks::new(input, input.text(progress)?, 1, collector.options.block_bytes, &whole_lines);
+    let start = || Reader {
+        sink: collector.sink(),
+        options: &collector.options,
+        known: HashMap::default(),
+        counts: Counts::default(),
+    };
+    let mut total = Counts::default();
+    for reader in blocks.in_parallel(start, |reader, block| reader.block(&input.name, block))? {
+        total.dated += reader.counts.dated;
+        total.undated += reader.counts.undated;
+        total.skipped.merge(reader.counts.skipped);
+    }
+    if total.dated + total.undated == 0 {
+        return Err(match total.skipped.first {
+            Some((line, cause)) => SourceError::at_line(&input.name, line, cause),
+            None => SourceError::new(
+                Fault::Unrecognised,
+                &input.name,
+                "these are metrics, but none is dcgm-exporter's (DCGM_FI_…)",
+            ),
+        });
+    }
+    if let Some(message) = total.skipped.message(&input.name) {
+        collector.warn(Code::BadRow, message);
+    }
+    let mut notes = Vec::new();
+    if total.undated > 0 {
+        notes.push(format!("{} values have no time, and give only inventory", total.undated));
+    }
+    let format = if total.dated == 0 { "single scrape" } else { "dcgm-exporter text" };
+    collector.add_origin(Origin {
+        name: input.name.clone(),
+        format,
+        samples: total.dated + total.undated,
+        notes,
+    });
+    Ok(())
+}
+
+#[derive(Default)]
+struct Counts {
+    dated: u64,
+    undated: u64,
+    skipped: Skipped,
+}
+
+struct Reader<'a> {
+    sink: Sink<'a>,
+    options: &'a ReadOptions,
+    /// By the text of the labels; `None` for those that name no card.
+    known: HashMap<Box<[u8]>, Option<SeriesRef>>,
+    counts: Counts,
+}
+
+/// The part of a line before its value, which the next line often repeats.
+#[derive(Clone, Copy)]
+struct Head<'a> {
+    text: &'a [u8],
+    target: Option<(Metric, SeriesRef)>,
+}
+
+impl Reader<'_> {
+    fn block(&mut self, place: &str, block: &Block) -> Result<(), SourceError> {
+        let mut head: Option<Head> = None;
+        let mut last_time: &[u8] = b"";
+        let mut start = 0;
+        let ends = memchr::memchr_iter(b'\n', &block.bytes).chain([block.bytes.len()]);
+        for (number, end) in (block.first_line..).zip(ends) {
+            let line = block.bytes[start..end].trim_ascii();
+            start = end + 1;
+            if !line.starts_with(PREFIX.as_bytes()) {
+                continue;
+            }
+            let is_unfinished = end == block.bytes.len();
+            let parsed = self.head(line, &mut head).and_then(|head| {
+                let (value, at, time) = point(&line[head.text.len()..])?;
+                if is_unfinished && time.len() < last_time.len() {
+                    return Err("its time is shorter than the one before".to_owned());
+                }
+                last_time = time;
+                Ok((head.target, value, at))
+            });
+            match parsed {
+                Ok((None, ..)) => {}
+                Ok((Some(_), _, None)) => self.counts.undated += 1,
+                Ok((Some((metric, series)), value, Some(at))) => {
+                    self.counts.dated += 1;
+                    metric.push(&mut self.sink, series, at, value)?;
+                }
+                Err(cause) if is_unfinished => {
+                    self.counts.skipped.add(number, format!("the file seems cut off there ({cause})"))
+                }
+                Err(cause) if self.options.table.skip_bad_rows => self.counts.skipped.add(number, cause),
+                Err(cause) => {
+                    return Err(SourceError::at_line(place, number, format!("{cause}; {SKIP_HINT}")));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn head<'l>(&mut self, line: &'l [u8], previous: &mut Option<Head<'l>>) -> Result<Head<'l>, String> {
+        if let Some(head) = previous.filter(|head| head.text.ends_with(b"}") && line.starts_with(head.text)) {
+            return Ok(head);
+        }
+        let (name, rest) = line.split_at(name_length(line));
+        let labels = &rest[..labels_length(rest).ok_or("the labels are not closed")?];
+        let series = match self.known.get(labels) {
+            Some(&series) => series,
+            None => {
+                let series = identify(&parse_labels(&text::decode(labels))?, self.options)
+                    .map(|identity| self.sink.series(identity));
+                *self.known.entry(labels.into()).or_insert(series)
+            }
+        };
+        let metric = Metric::named(name).unwrap_or(Metric::Other);
+        // Switches and CPUs have DCGM series too, but none of the metrics that are read.
+        if series.is_none() && metric != Metric::Other {
+            return Err(NO_CARD.to_owned());
+        }
+        Ok(*previous.insert(Head {
+            text: &line[..name.len() + labels.len()],
+            target: series.map(|series| (metric, series)),
+        }))
+    }
+}
+
+fn name_length(line: &[u8]) -> usize {
+    line.iter()
+        .position(|&byte| !byte.is_ascii_alphanumeric() && byte != b'_' && byte != b':')
+        .unwrap_or(line.len())
+}
+
+/// The length up to the brace that closes the labels; 0 when there are none.
+fn labels_length(rest: &[u8]) -> Option<usize> {
+    if !rest.trim_ascii_start().starts_with(b"{") {
+        return Some(0);
+    }
+    let (mut is_quoted, mut escaped) = (false, usize::MAX);
+    for position in memchr::memchr3_iter(b'"', b'\\', b'}', rest) {
+        match rest[position] {
+            _ if position == escaped => {}
+            b'\\' => escaped = position + 1,
+            b'"' => is_quoted = !is_quoted,
+            _ if !is_quoted => return Some(position + 1),
+            _ => {}
+        }
+    }
+    None
+}
+
+fn parse_labels(text: &str) -> Result<Labels, String> {
+    let mut labels = Labels::new();
+    let mut rest = text.trim_start().strip_prefix('{').unwrap_or("}");
+    loop {
+        rest = rest.trim_start_matches([',', ' ', '\t']);
+        if rest == "}" {
+            return Ok(labels);
+        }
+        let malformed =
+            || format!("a label should look like name=\"value\", but this is `{}`", excerpt(rest, 40));
+        let (name, after) =
+            rest.split_once('=').filter(|(name, _)| !name.contains(',')).ok_or_else(malformed)?;
+        let mut characters = after.trim_start().strip_prefix('"').ok_or_else(malformed)?.chars();
+        let mut value = String::new();
+        loop {
+            match characters.next().ok_or_else(malformed)? {
+                '"' => break,
+                '\\' => match characters.next().ok_or_else(malformed)? {
+                    'n' => value.push('\n'),
+                    plain @ ('\\' | '"') => value.push(plain),
+                    other => value.extend(['\\', other]),
+                },
+                character => value.push(character),
+            }
+        }
+        labels.insert(name.trim().trim_matches('"').to_owned(), value);
+        rest = characters.as_str();
+    }
+}
+
+/// The value, the time, and the time's text. What follows `#` is an exemplar.
+fn point(rest: &[u8]) -> Result<(f64, Option<Millis>, &[u8]), String> {
+    let mut words = rest
+        .split(u8::is_ascii_whitespace)
+        .filter(|word| !word.is_empty())
+        .take_while(|word| word[0] != b'#');
+    let wrong = |word: &[u8], what: &str| format!("`{}` is not {what}", excerpt(&text::decode(word), 40));
+    let value = words.next().ok_or("the series has no value")?;
+    let value = fast_float2::parse(value).map_err(|_| wrong(value, "a number"))?;
+    let Some(time) = words.next() else { return Ok((value, None, b"")) };
+    let at = fast_float2::parse(time).ok().and_then(from_epoch).ok_or_else(|| wrong(time, "a Unix time"))?;
+    match words.next() {
+        Some(extra) => Err(wrong(extra, "expected after the time")),
+        None => Ok((value, Some(at), time)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_label_may_hold_braces_quotes_and_line_breaks() {
+        let text = r#"{a="x}\",y\\", b = "1\n2",} 5 # {trace="t"} 1"#;
+        let length = labels_length(text.as_bytes()).unwrap();
+        let labels = parse_labels(&text[..length]).unwrap();
+        assert_eq!(labels.values().collect::<Vec<_>>(), ["x}\",y\\", "1\n2"]);
+        assert_eq!(point(&text.as_bytes()[length..]), Ok((5.0, None, &b""[..])));
+    }
+
+    #[test]
+    fn times_are_seconds_or_milliseconds() {
+        for text in [" 1 1775001600.5", " 1 1775001600500", " 1 1.7750016005e+09"] {
+            assert_eq!(point(text.as_bytes()).unwrap().1, Some(1_775_001_600_500), "{text}");
+        }
+        assert!(point(b" NaN 1775001600").unwrap().0.is_nan());
+    }
+}

@@ -1,0 +1,60 @@
+use std::fmt::{self, Display};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// The input or the options are wrong.
+    BadInput,
+    /// The file is not of a kind that is read here. In a folder, it is passed over.
+    Unrecognised,
+    /// A server or this machine failed.
+    Failure,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub struct SourceError {
+    pub fault: Fault,
+    /// A file, a sheet or a server.
+    pub place: String,
+    pub line: Option<u64>,
+    pub cause: String,
+}
+
+impl SourceError {
+    pub fn new(fault: Fault, place: &str, cause: impl Display) -> Self {
+        Self { fault, place: place.to_owned(), line: None, cause: cause.to_string() }
+    }
+
+    pub fn input(place: &str, cause: impl Display) -> Self {
+        Self::new(Fault::BadInput, place, cause)
+    }
+
+    pub fn at_line(place: &str, line: u64, cause: impl Display) -> Self {
+        Self { line: Some(line), ..Self::input(place, cause) }
+    }
+
+    pub(crate) fn scratch(cause: impl Display) -> Self {
+        let folder = std::env::temp_dir().display().to_string();
+        Self::new(
+            Fault::Failure,
+            &folder,
+            format!("cannot use a temporary file (TMPDIR chooses the folder): {cause}"),
+        )
+    }
+}
+
+impl Display for SourceError {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self.line {
+            Some(line) => write!(out, "{}, line {line}: {}", self.place, self.cause),
+            None => write!(out, "{}: {}", self.place, self.cause),
+        }
+    }
+}
+
+/// The start of some input, short enough for a message.
+pub(crate) fn excerpt(text: &str, most: usize) -> String {
+    match text.char_indices().nth(most) {
+        Some((cut, _)) => format!("{}…", &text[..cut]),
+        None => text.to_owned(),
+    }
+}

@@ -1,0 +1,152 @@
+//! Cuts text into blocks of whole records, and works through them on every core.
+
+use std::io::Read;
+use std::sync::Mutex;
+
+use super::input::{Input, Stream};
+use crate::collector::locked;
+use crate::error::SourceError;
+
+const LONGEST_RECORD: usize = 16 << 20;
+const MOST_THREADS: usize = 8;
+
+#[derive(Default)]
+pub struct Block {
+    pub bytes: Vec<u8>,
+    pub first_line: u64,
+}
+
+/// Gives the length of the whole records at the start of some bytes.
+pub type Cut<'a> = &'a (dyn Fn(&[u8]) -> usize + Sync);
+
+pub fn whole_lines(bytes: &[u8]) -> usize {
+    memchr::memrchr(b'\n', bytes).map_or(0, |last| last + 1)
+}
+
+pub fn count_lines(bytes: &[u8]) -> u64 {
+    memchr::memchr_iter(b'\n', bytes).count() as u64
+}
+
+pub struct Blocks<'a> {
+    input: &'a Input,
+    stream: Stream<'a>,
+    cut: Cut<'a>,
+    block_bytes: usize,
+    /// The start of a record that the last block could not finish.
+    carried: Vec<u8>,
+    line: u64,
+    is_done: bool,
+}
+
+impl<'a> Blocks<'a> {
+    pub fn new(
+        input: &'a Input,
+        stream: Stream<'a>,
+        first_line: u64,
+        block_bytes: usize,
+        cut: Cut<'a>,
+    ) -> Self {
+        Self { input, stream, cut, block_bytes, carried: Vec::new(), line: first_line, is_done: false }
+    }
+
+    /// Refills `block`; false at the end. Only the last block can end inside a record.
+    pub fn next(&mut self, block: &mut Block) -> Result<bool, SourceError> {
+        block.bytes.clear();
+        block.bytes.append(&mut self.carried);
+        block.first_line = self.line;
+        while !self.is_done {
+            let wanted = self.block_bytes.max(block.bytes.len());
+            block.bytes.reserve(wanted);
+            let read = self.stream.by_ref().take(wanted as u64).read_to_end(&mut block.bytes);
+            self.is_done = read.map_err(|error| self.input.unreadable(error))? < wanted;
+            match (self.cut)(&block.bytes) {
+                _ if self.is_done => {}
+                0 if block.bytes.len() > LONGEST_RECORD => {
+                    let cause = "the line is longer than 16 MiB, or opens a quote that is never closed";
+                    return Err(SourceError::at_line(&self.input.name, self.line, cause));
+                }
+                0 => {}
+                whole => {
+                    self.carried.extend(block.bytes.drain(whole..));
+                    break;
+                }
+            }
+        }
+        self.line += count_lines(&block.bytes);
+        Ok(!block.bytes.is_empty())
+    }
+
+    /// Runs `work` on every block, with a state for each thread. Of several errors it gives the first in the file.
+    pub fn in_parallel<S: Send>(
+        mut self,
+        start: impl Fn() -> S + Sync,
+        work: impl Fn(&mut S, &Block) -> Result<(), SourceError> + Sync,
+    ) -> Result<Vec<S>, SourceError> {
+        let (mut first, mut block) = (start(), Block::default());
+        if self.next(&mut block)? {
+            work(&mut first, &block)?;
+        }
+        let cores = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+        let helpers = if self.is_done { 0 } else { cores - 1 };
+        let shared = Mutex::new(self);
+        let run = |mut state: S| {
+            let mut block = Block::default();
+            loop {
+                let more = locked(&shared).next(&mut block);
+                match more
+                    .and_then(|more| if more { work(&mut state, &block).map(|()| true) } else { Ok(false) })
+                {
+                    Ok(true) => {}
+                    Ok(false) => return Ok(state),
+                    Err(error) => {
+                        locked(&shared).stop();
+                        return Err((block.first_line, error));
+                    }
+                }
+            }
+        };
+        let mut results = std::thread::scope(|scope| {
+            let threads: Vec<_> = (0..helpers).map(|_| scope.spawn(|| run(start()))).collect();
+            let own = run(first);
+            let joined = threads
+                .into_iter()
+                .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            joined.chain([own]).collect::<Vec<_>>()
+        });
+        results.sort_by_key(|result| result.as_ref().err().map(|(line, _)| *line));
+        results.into_iter().map(|result| result.map_err(|(_, error)| error)).collect()
+    }
+
+    fn stop(&mut self) {
+        self.is_done = true;
+        self.carried.clear();
+    }
+}
+
+/// Rows or lines that were left out: how many, and the first with its cause.
+#[derive(Debug, Default)]
+pub struct Skipped {
+    pub count: u64,
+    pub first: Option<(u64, String)>,
+}
+
+impl Skipped {
+    pub fn add(&mut self, line: u64, cause: String) {
+        self.merge(Self { count: 1, first: Some((line, cause)) });
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.count += other.count;
+        self.first = self.first.take().into_iter().chain(other.first).min();
+    }
+
+    pub fn message(&self, place: &str) -> Option<String> {
+        let (line, cause) = self.first.as_ref()?;
+        Some(match self.count {
+            1 => format!("Left out line {line} of {place}: {cause}."),
+            count => format!("Left out {count} lines of {place}. The first is line {line}: {cause}."),
+        })
+    }
+}
+
+pub const SKIP_HINT: &str = "--skip-bad-rows leaves such lines out";

@@ -1,0 +1,154 @@
+//! Something to read, as often as needed, with compression and text encodings taken off.
+
+use std::fs::File;
+use std::io::{self, BufReader, Cursor, Read, Seek};
+use std::path::Path;
+use std::sync::Arc;
+
+use tempfile::NamedTempFile;
+
+use super::text;
+use crate::error::{Fault, SourceError};
+use crate::progress::{Progress, Silent};
+
+/// Enough to hold any title rows and the header.
+const HEAD_BYTES: u64 = 256 << 10;
+
+pub(crate) type Stream<'a> = Box<dyn Read + Send + 'a>;
+
+#[derive(Clone)]
+pub struct Input {
+    pub name: String,
+    /// Before decompression; only progress depends on it.
+    pub size: u64,
+    open: Arc<dyn Fn() -> io::Result<Stream<'static>> + Send + Sync>,
+}
+
+pub(crate) enum Content {
+    /// With its first bytes.
+    Text(Vec<u8>),
+    Workbook,
+    Parquet,
+}
+
+impl Input {
+    pub fn new<R: Read + Send + 'static>(
+        name: &str,
+        size: u64,
+        open: impl Fn() -> io::Result<R> + Send + Sync + 'static,
+    ) -> Self {
+        Self { name: name.to_owned(), size, open: Arc::new(move || Ok(Box::new(open()?))) }
+    }
+
+    pub fn bytes(name: &str, bytes: impl Into<Arc<[u8]>>) -> Self {
+        let bytes = bytes.into();
+        Self::new(name, bytes.len() as u64, move || Ok(Cursor::new(bytes.clone())))
+    }
+
+    /// A pipe can be read only once, so it is first copied to a temporary file.
+    pub fn file(path: &Path) -> Result<Self, SourceError> {
+        if path == Path::new("-") {
+            return Self::spooled("standard input", |file| {
+                io::copy(&mut io::stdin(), file).map_err(SourceError::scratch)
+            });
+        }
+        let name = path.display().to_string();
+        let failed = |error| SourceError::input(&name, error);
+        let metadata = std::fs::metadata(path).map_err(failed)?;
+        if !metadata.is_file() {
+            return Self::spooled(&name, |file| {
+                io::copy(&mut File::open(path).map_err(failed)?, file).map_err(failed)
+            });
+        }
+        let path = path.to_owned();
+        Ok(Self::new(&name, metadata.len(), move || File::open(&path)))
+    }
+
+    pub(crate) fn spooled<T>(
+        name: &str,
+        write: impl FnOnce(&mut File) -> Result<T, SourceError>,
+    ) -> Result<Self, SourceError> {
+        let mut spool = NamedTempFile::new().map_err(SourceError::scratch)?;
+        write(spool.as_file_mut())?;
+        let size = spool.as_file().metadata().map_err(SourceError::scratch)?.len();
+        Ok(Self::new(name, size, move || spool.reopen()))
+    }
+
+    pub(crate) fn content(&self) -> Result<Content, SourceError> {
+        let unrecognised = |cause| Err(SourceError::new(Fault::Unrecognised, &self.name, cause));
+        let (magic, _) = self
+            .decompressed(&Silent)
+            .and_then(|stream| peek(stream, 4))
+            .map_err(|error| self.unreadable(error))?;
+        match magic.as_slice() {
+            b"PAR1" => return Ok(Content::Parquet),
+            b"PK\x03\x04" | b"\xd0\xcf\x11\xe0" => return Ok(Content::Workbook),
+            _ => {}
+        }
+        let (head, _) = peek(self.text(&Silent)?, HEAD_BYTES).map_err(|error| self.unreadable(error))?;
+        match head.trim_ascii() {
+            [] => unrecognised("the file is empty"),
+            text if text[..text.len().min(512)].contains(&0) => {
+                unrecognised("this is not text, xlsx or Parquet, plain or under gzip or zstd")
+            }
+            _ => Ok(Content::Text(head)),
+        }
+    }
+
+    /// Without a byte-order mark, never UTF-16, and with lines that end in LF or CRLF.
+    pub(crate) fn text<'a>(&self, progress: &'a dyn Progress) -> Result<Stream<'a>, SourceError> {
+        self.decompressed(progress).and_then(text::normalised).map_err(|error| self.unreadable(error))
+    }
+
+    /// The content in a file of its own, for formats that are read by seeking.
+    pub(crate) fn seekable(&self, progress: &dyn Progress) -> Result<File, SourceError> {
+        let mut file = tempfile::tempfile().map_err(SourceError::scratch)?;
+        self.decompressed(progress)
+            .and_then(|mut stream| io::copy(&mut stream, &mut file))
+            .map_err(|error| self.unreadable(error))?;
+        file.rewind().map_err(SourceError::scratch)?;
+        Ok(file)
+    }
+
+    pub(crate) fn unreadable(&self, error: io::Error) -> SourceError {
+        match error.kind() {
+            io::ErrorKind::StorageFull => SourceError::scratch(error),
+            io::ErrorKind::UnexpectedEof => {
+                SourceError::input(&self.name, "the compressed data ends early; the file is cut off")
+            }
+            _ => SourceError::input(&self.name, format!("cannot be read: {error}")),
+        }
+    }
+
+    fn decompressed<'a>(&self, progress: &'a dyn Progress) -> io::Result<Stream<'a>> {
+        let (magic, stream) = peek(Box::new(Counted { inner: (self.open)()?, progress }), 4)?;
+        Ok(match magic.as_slice() {
+            [0x1f, 0x8b, ..] => {
+                Box::new(flate2::bufread::MultiGzDecoder::new(BufReader::with_capacity(64 << 10, stream)))
+            }
+            // A zstd file may start with a skippable frame.
+            [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => {
+                Box::new(zstd::Decoder::new(stream)?)
+            }
+            _ => stream,
+        })
+    }
+}
+
+/// The first bytes, and the stream with those bytes still in it.
+pub(super) fn peek(mut stream: Stream, length: u64) -> io::Result<(Vec<u8>, Stream)> {
+    let mut head = Vec::new();
+    stream.by_ref().take(length).read_to_end(&mut head)?;
+    Ok((head.clone(), Box::new(Cursor::new(head).chain(stream))))
+}
+
+struct Counted<'a> {
+    inner: Stream<'static>,
+    progress: &'a dyn Progress,
+}
+
+impl Read for Counted<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.inner.read(buffer).inspect(|&length| self.progress.advance(length as u64))
+    }
+}

@@ -1,0 +1,293 @@
+//! One server: how to reach it, what its failures mean, and which of them are worth another try.
+
+use std::error::Error;
+use std::io::Read;
+use std::path::Path;
+use std::time::Duration;
+
+use gputhrift_model::settings::PrometheusSettings;
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue, LOCATION, RETRY_AFTER};
+use reqwest::{Certificate, Identity, StatusCode, Url, blocking, redirect};
+use serde::de::DeserializeOwned;
+
+use crate::dcgm::Reply;
+use crate::error::{Fault, SourceError, excerpt};
+use crate::files::read_text;
+
+const ATTEMPTS: u32 = 5;
+const FIRST_PAUSE: Duration = Duration::from_millis(200);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+const LARGEST_REPLY: u64 = 256 << 20;
+
+/// Credentials from the environment. Files named in the settings come first.
+#[derive(Clone, Default)]
+pub struct Secrets {
+    pub bearer_token: Option<String>,
+    pub password: Option<String>,
+}
+
+/// Why a query gave no answer.
+#[derive(Debug)]
+pub enum Refusal {
+    /// A shorter time may work.
+    TooManySamples(String),
+    /// Fewer cards may work.
+    TooManySeries(String),
+    /// A smaller query may work, or the server may hang.
+    TooSlow(String),
+    /// The same query may work later; with the pause that the server asks for.
+    Passing(String, Option<Duration>),
+    Final(String),
+}
+
+enum Auth {
+    None,
+    Bearer(String),
+    Basic(String, Option<String>),
+}
+
+pub struct Client {
+    /// The address without credentials or parameters, for messages.
+    pub name: String,
+    base: Url,
+    auth: Auth,
+    http: blocking::Client,
+}
+
+impl Client {
+    pub fn new(url: &str, settings: &PrometheusSettings, secrets: &Secrets) -> Result<Self, SourceError> {
+        let with_scheme = if url.contains("://") { url.to_owned() } else { format!("http://{url}") };
+        let base = Url::parse(&with_scheme).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
+        // The text may hold a password, so it is not repeated.
+        let base = base.ok_or_else(|| {
+            SourceError::input("the Prometheus URL", "it should look like http://prometheus:9090")
+        })?;
+        let name = format!("{}{}", base.origin().ascii_serialization(), base.path().trim_end_matches('/'));
+        let secret = |file: &Option<_>, fallback: &Option<String>| match file.as_deref() {
+            Some(file) => read_text(file).map(|text| Some(text.trim_end_matches(['\r', '\n']).to_owned())),
+            None => Ok(fallback.clone()),
+        };
+        let auth = match (&settings.username, secret(&settings.bearer_token_file, &secrets.bearer_token)?) {
+            (Some(_), Some(_)) => {
+                return Err(SourceError::input(&name, "give a bearer token or a user name, not both"));
+            }
+            (Some(user), None) => {
+                Auth::Basic(user.clone(), secret(&settings.password_file, &secrets.password)?)
+            }
+            (None, Some(token)) if HeaderValue::from_str(token.trim()).is_err() => {
+                return Err(SourceError::input(
+                    &name,
+                    "the bearer token has a line break or another character that no token has",
+                ));
+            }
+            (None, Some(token)) => Auth::Bearer(token.trim().to_owned()),
+            (None, None) => Auth::None,
+        };
+        let http = transport(&name, base.scheme() == "https", settings)?;
+        Ok(Self { name, base, auth, http })
+    }
+
+    /// Asks until it has an answer that `check` accepts, or a refusal that asking again will not change.
+    pub fn get<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        parameters: &[(&str, String)],
+        check: impl Fn(&T) -> Result<(), Refusal>,
+    ) -> Result<T, Refusal> {
+        let mut attempt = 1;
+        loop {
+            match self.get_once(path, parameters).and_then(|answer| check(&answer).map(|()| answer)) {
+                Err(Refusal::Passing(cause, _)) if attempt == ATTEMPTS => {
+                    return Err(Refusal::Final(format!("{cause} (tried {ATTEMPTS} times)")));
+                }
+                Err(Refusal::Passing(_, asked)) => {
+                    std::thread::sleep(asked.unwrap_or(FIRST_PAUSE * (1 << (attempt - 1))).min(LONGEST_PAUSE))
+                }
+                result => return result,
+            }
+            attempt += 1;
+        }
+    }
+
+    pub fn get_once<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        parameters: &[(&str, String)],
+    ) -> Result<T, Refusal> {
+        let mut url = self.base.clone();
+        let root = self.base.path().split("/api/v1").next().unwrap_or_default().trim_end_matches('/');
+        url.set_path(&format!("{root}/api/v1/{path}"));
+        let request = self.http.get(url).query(parameters);
+        let request = match &self.auth {
+            Auth::None => request,
+            Auth::Bearer(token) => request.bearer_auth(token),
+            Auth::Basic(user, password) => request.basic_auth(user, password.as_ref()),
+        };
+        let response = request.send().map_err(|error| transport_refusal(&error.without_url()))?;
+        let (status, headers) = (response.status(), response.headers().clone());
+        let mut body = Vec::new();
+        response.take(LARGEST_REPLY).read_to_end(&mut body).map_err(|error| transport_refusal(&error))?;
+        if body.len() as u64 == LARGEST_REPLY {
+            return Err(Refusal::TooManySamples("the reply is larger than 256 MiB".to_owned()));
+        }
+        if !status.is_success() {
+            return Err(status_refusal(status, &headers, &body));
+        }
+        serde_json::from_slice(&body).map_err(|error| match body.trim_ascii_start() {
+            [] | [b'{', ..] if !error.is_data() => {
+                Refusal::Passing(format!("the reply was cut off or garbled: {error}"), None)
+            }
+            _ => Refusal::Final(format!(
+                "the reply is not the Prometheus API's; check the URL. It starts: {}",
+                excerpt(String::from_utf8_lossy(&body[..body.len().min(400)]).trim(), 80)
+            )),
+        })
+    }
+
+    pub fn failure(&self, refusal: Refusal) -> SourceError {
+        let cause = match refusal {
+            Refusal::TooManySamples(cause) | Refusal::TooManySeries(cause) => {
+                format!("even the smallest query is over the server's limit: {cause}")
+            }
+            Refusal::TooSlow(cause) => format!("{cause}; prometheus.timeout_seconds sets how long to wait"),
+            Refusal::Passing(cause, _) | Refusal::Final(cause) => cause,
+        };
+        SourceError::new(Fault::Failure, &self.name, cause)
+    }
+}
+
+fn transport(
+    name: &str,
+    is_https: bool,
+    settings: &PrometheusSettings,
+) -> Result<blocking::Client, SourceError> {
+    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds with a C compiler alone")]
+    let provider = rustls::crypto::ring::default_provider();
+    // It fails only when a provider is installed already.
+    _ = provider.install_default();
+    let mut headers = HeaderMap::new();
+    for (key, value) in &settings.headers {
+        let header = HeaderName::from_bytes(key.as_bytes()).ok().zip(HeaderValue::from_str(value).ok());
+        let (key, value) = header.ok_or_else(|| {
+            SourceError::input(name, format!("the header `{key}` has a character that headers cannot hold"))
+        })?;
+        headers.insert(key, value);
+    }
+    let timeout = Duration::from_secs_f64(settings.timeout_seconds);
+    let mut builder = blocking::Client::builder()
+        .user_agent(concat!("gputhrift/", env!("CARGO_PKG_VERSION")))
+        .default_headers(headers)
+        // A redirect would carry the tenant headers to another host, and usually leads to a login page.
+        .redirect(redirect::Policy::none())
+        .connect_timeout(timeout.min(Duration::from_secs(10)))
+        .timeout(timeout);
+    let not_pem = |file: &Path, what: &str| {
+        SourceError::input(&file.display().to_string(), format!("it holds no {what} in PEM form"))
+    };
+    if let Some(file) = &settings.ca_file {
+        let roots =
+            Certificate::from_pem_bundle(read_text(file)?.as_bytes()).ok().filter(|roots| !roots.is_empty());
+        builder = builder.tls_certs_only(roots.ok_or_else(|| not_pem(file, "certificate"))?);
+    } else if !is_https {
+        // Plain HTTP must work on a machine that has no root certificates.
+        builder = builder.tls_certs_only([]);
+    }
+    match (&settings.client_cert_file, &settings.client_key_file) {
+        (Some(certificate), key) => {
+            let pem = format!(
+                "{}\n{}",
+                read_text(certificate)?,
+                key.as_deref().map(read_text).transpose()?.unwrap_or_default()
+            );
+            let identity = Identity::from_pem(pem.as_bytes());
+            builder = builder.identity(identity.map_err(|_| {
+                not_pem(key.as_ref().unwrap_or(certificate), "client certificate with its unencrypted key")
+            })?);
+        }
+        (None, Some(_)) => return Err(SourceError::input(name, "a client key needs its certificate")),
+        (None, None) => {}
+    }
+    builder
+        .build()
+        .map_err(|error| SourceError::input(name, format!("cannot set up TLS: {}", root_cause(&error))))
+}
+
+fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |&error| error.source())
+}
+
+fn root_cause(error: &(dyn Error + 'static)) -> String {
+    causes(error).last().unwrap_or(error).to_string()
+}
+
+fn transport_refusal(error: &(dyn Error + 'static)) -> Refusal {
+    let cause = root_cause(error);
+    let is_connecting = error.downcast_ref::<reqwest::Error>().is_some_and(reqwest::Error::is_connect);
+    match cause.to_lowercase() {
+        text if text.contains("peer certificate") => Refusal::Final(format!(
+            "the server's certificate is not trusted ({cause}); --ca-file names the CA that signed it"
+        )),
+        text if text.contains("certificate") || text.contains("unknownca") => Refusal::Final(format!(
+            "the server wants a client certificate that it trusts ({cause}); see --client-cert and --client-key"
+        )),
+        _ if is_connecting => Refusal::Passing(format!("cannot connect: {cause}"), None),
+        text if text.contains("timed out") => {
+            Refusal::TooSlow("the server did not answer in time".to_owned())
+        }
+        _ => Refusal::Passing(format!("the connection failed: {cause}"), None),
+    }
+}
+
+fn status_refusal(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Refusal {
+    let said = serde_json::from_slice::<Reply>(body)
+        .map_or_else(|_| String::from_utf8_lossy(body).trim().to_owned(), |reply| reply.error);
+    // VictoriaMetrics repeats the query before its reason, so the end of a long message is what matters.
+    let tail: String = said.chars().rev().take(300).collect::<Vec<_>>().into_iter().rev().collect();
+    let cause = format!("the server answered {status}{}{tail}", if tail.is_empty() { "" } else { ": " });
+    let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
+    let said = said.to_lowercase();
+    let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
+    match status.as_u16() {
+        300..=399 => Refusal::Final(format!(
+            "the server redirects to {}; give the API's own address",
+            header(LOCATION).and_then(|to| to.split('?').next()).unwrap_or("another address")
+        )),
+        401 | 403 => {
+            Refusal::Final(format!("{cause}; check the token, the user and password, and the tenant header"))
+        }
+        404 => Refusal::Final(format!(
+            "the server answered {status}; the URL should be the part before /api/v1, which for Mimir ends in /prometheus"
+        )),
+        429 => Refusal::Passing(
+            cause,
+            header(RETRY_AFTER).and_then(|seconds| seconds.parse().ok()).map(Duration::from_secs),
+        ),
+        _ if mentions(&["concurren", "too many requests"]) => Refusal::Passing(cause, None),
+        _ if mentions(&[
+            "maxuniquetimeseries",
+            "number of series",
+            "series limit",
+            "max-series",
+            "too many series",
+        ]) =>
+        {
+            Refusal::TooManySeries(cause)
+        }
+        _ if mentions(&["timed out", "timeout", "deadline exceeded"]) => Refusal::TooSlow(cause),
+        504 => Refusal::TooSlow(cause),
+        413 => Refusal::TooManySamples(cause),
+        _ if mentions(&[
+            "too many",
+            "limit",
+            "exceed",
+            "maxsamples",
+            "not enough memory",
+            "larger than max",
+        ]) =>
+        {
+            Refusal::TooManySamples(cause)
+        }
+        408 | 500.. => Refusal::Passing(cause, None),
+        _ => Refusal::Final(cause),
+    }
+}

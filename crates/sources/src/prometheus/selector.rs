@@ -1,0 +1,87 @@
+//! The series selector that every query uses.
+
+use crate::dcgm::metric_names;
+
+/// One of the parts that the cards are divided into, when a server will not return all of their series at once.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Shard {
+    /// How many times the cards were halved.
+    pub depth: u32,
+    /// Which half was taken each time.
+    pub path: u32,
+}
+
+impl Shard {
+    pub const DEEPEST: u32 = 10;
+
+    pub fn halves(self) -> [Self; 2] {
+        [0, 1].map(|half| Self { depth: self.depth + 1, path: self.path | half << self.depth })
+    }
+}
+
+pub struct Selector(String);
+
+impl Selector {
+    /// `extra` is the site's own matchers, such as `cluster="east"`.
+    pub fn new(extra: Option<&str>) -> Result<Self, String> {
+        let mut matchers = format!("__name__=~\"{}\"", metric_names().collect::<Vec<_>>().join("|"));
+        let extra = extra.unwrap_or_default().trim();
+        let mut rest =
+            extra.strip_prefix('{').and_then(|inner| inner.strip_suffix('}')).unwrap_or(extra).trim();
+        while !rest.is_empty() {
+            let length = matcher_length(rest).ok_or_else(|| {
+                format!("the selector `{extra}` should be label matchers such as cluster=\"east\"")
+            })?;
+            matchers = format!("{matchers},{}", &rest[..length]);
+            rest = rest[length..].trim_start_matches([',', ' ']);
+        }
+        Ok(Self(matchers))
+    }
+
+    /// Each halving tests one bit of the UUID's last hex digits. The other half is its negation, so a series
+    /// with any UUID, or none, is in exactly one shard.
+    pub fn of(&self, shard: Shard) -> String {
+        let halvings = (0..shard.depth).map(|level| {
+            let digits: String = (0..16)
+                .filter(|digit| digit >> (level % 4) & 1 == 1)
+                .filter_map(|digit| char::from_digit(digit, 16))
+                .collect();
+            let operator = if shard.path >> level & 1 == 1 { "=~" } else { "!~" };
+            format!(",UUID{operator}\".*[{digits}]{}\"", ".".repeat(level as usize / 4))
+        });
+        format!("{{{}{}}}", self.0, halvings.collect::<String>())
+    }
+}
+
+/// The length of `name op "value"` at the start of `text`.
+fn matcher_length(text: &str) -> Option<usize> {
+    let after_name =
+        text.trim_start_matches(|character: char| character.is_ascii_alphanumeric() || character == '_');
+    let operators = ["=~", "!~", "!=", "="];
+    let value =
+        operators.iter().find_map(|operator| after_name.trim_start().strip_prefix(operator))?.trim_start();
+    let mut characters = value.chars();
+    let quote =
+        characters.next().filter(|quote| matches!(quote, '"' | '\'') && after_name.len() < text.len())?;
+    loop {
+        match characters.next()? {
+            '\\' => _ = characters.next(),
+            character if character == quote => return Some(text.len() - characters.as_str().len()),
+            _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_label_matchers_reach_the_query() {
+        let selector = Selector::new(Some(r#"{cluster="e\"}", zone !~ 'a|b'}"#)).unwrap();
+        assert!(selector.of(Shard::default()).ends_with(r#",cluster="e\"}",zone !~ 'a|b'}"#));
+        for text in [r#"a="1"} or up{b="2""#, "cluster=east", r#"="x""#, r#"a="1"#] {
+            assert!(Selector::new(Some(text)).is_err(), "{text}");
+        }
+    }
+}

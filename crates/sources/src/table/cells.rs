@@ -1,0 +1,190 @@
+//! One row's cells, read as text, numbers and times.
+
+use gputhrift_model::settings::DecimalMark;
+use jiff::tz::TimeZone;
+
+use super::Table;
+use super::dates::{self, SERIAL_DAYS, Spelled, When};
+use super::header::{Kind, Place};
+use super::numbers::{self, Measure, Quantity, Written};
+use super::records::Record;
+use crate::error::{SourceError, excerpt};
+use crate::files::text;
+
+pub enum RowError {
+    /// This row cannot be read; others may be.
+    Bad(String),
+    /// It can be read in two ways. Leaving such rows out would only hide that.
+    Ambiguous(String),
+    Fatal(SourceError),
+}
+
+/// Rows in time order repeat a time for every GPU.
+#[derive(Default)]
+pub struct LastTime {
+    cell: Vec<u8>,
+    when: Option<When>,
+}
+
+pub struct Row<'a> {
+    pub(super) table: &'a Table<'a>,
+    pub(super) record: &'a Record<'a>,
+    pub(super) last_time: &'a mut LastTime,
+}
+
+impl<'a> Row<'a> {
+    pub fn line(&self) -> u64 {
+        self.record.line
+    }
+
+    /// The cell's bytes as they stand; empty if the table has no such column.
+    #[inline]
+    pub fn raw(&self, column: usize) -> &'a [u8] {
+        self.table.header.places[column].map_or(&[], |place| self.record.untrimmed(place.cell))
+    }
+
+    /// Empty also where a program wrote that there is no value.
+    pub fn text(&self, column: usize) -> String {
+        let name = text::name(self.raw(column));
+        // `none` and `na` could be real names.
+        let is_null =
+            ["N/A", "[N/A]", "#N/A", "n/a", "NULL", "null", "None", "NaN", "nan", "\\N", "<none>", "-"]
+                .contains(&name.as_str());
+        if is_null { String::new() } else { name }
+    }
+
+    /// Whether the row goes on as far as this column, even if with an empty cell.
+    #[inline]
+    pub fn reaches(&self, column: usize) -> bool {
+        self.table.header.places[column].is_some_and(|place| place.cell < self.record.len())
+    }
+
+    #[inline]
+    pub fn number(&self, column: usize) -> Result<Option<Quantity>, RowError> {
+        let Some(place) = &self.table.header.places[column] else { return Ok(None) };
+        let cell = self.record.cell(place.cell);
+        match numbers::plain(cell) {
+            Some((value, could_group)) if !could_group || self.point_is_decimal() => {
+                Ok(Some(Quantity { value, unit: place.unit }))
+            }
+            _ if cell.is_empty() => Ok(None),
+            _ => self.spelled_number(column, place, cell),
+        }
+    }
+
+    fn point_is_decimal(&self) -> bool {
+        let usual = || self.table.usual_decimal_mark(DecimalMark::Point);
+        self.table.is_converted || self.table.decimal_mark().or_else(usual) == Some(DecimalMark::Point)
+    }
+
+    #[cold]
+    fn spelled_number(
+        &self,
+        column: usize,
+        place: &Place,
+        cell: &[u8],
+    ) -> Result<Option<Quantity>, RowError> {
+        let written = text::name(cell);
+        let Kind::Number(measure) = self.table.schema.columns[column].kind else { return Ok(None) };
+        if numbers::is_blank(&written) {
+            return Ok(None);
+        }
+        let (number, unit) = numbers::parse(&written).ok_or_else(|| self.bad(column, "is not a number"))?;
+        let unit = match unit.as_str() {
+            "" => place.unit,
+            unit => Some(
+                measure
+                    .unit(unit)
+                    .ok_or_else(|| self.bad(column, "is not a number in a unit for this column"))?,
+            ),
+        };
+        let value = self.settle(number, measure).ok_or_else(|| {
+            RowError::Ambiguous(self.about(column, "may have decimals or thousands, and no other number tells; add --decimal point or --decimal comma"))
+        })?;
+        Ok(Some(Quantity { value, unit }))
+    }
+
+    fn settle(&self, number: Written, measure: Measure) -> Option<f64> {
+        match number {
+            Written::Clear(value, _) => Some(value),
+            Written::Either { mark, as_decimal, as_grouped } => {
+                let by_size = (!measure.allows(as_grouped)).then_some(mark);
+                let decimal_mark =
+                    self.table.decimal_mark().or(by_size).or(self.table.usual_decimal_mark(mark))?;
+                Some(if decimal_mark == mark { as_decimal } else { as_grouped })
+            }
+        }
+    }
+
+    #[inline]
+    pub fn time(&mut self, column: usize) -> Result<When, RowError> {
+        let cell = self.raw(column);
+        if let Some(when) = self.last_time.when.filter(|_| self.last_time.cell == cell) {
+            return Ok(when);
+        }
+        let when = self.read_time(column, cell.trim_ascii())?;
+        cell.clone_into(&mut self.last_time.cell);
+        Ok(*self.last_time.when.insert(when))
+    }
+
+    fn read_time(&self, column: usize, cell: &[u8]) -> Result<When, RowError> {
+        let could_be_compact_date =
+            matches!(cell.len(), 8 | 12 | 14) && cell.starts_with(b"20") && !cell.contains(&b'.');
+        let number = numbers::plain(cell).map(|(number, _)| number).filter(|_| !could_be_compact_date);
+        let spelled = match number {
+            Some(number) => return self.numeric_time(column, number),
+            None => dates::iso(cell).or_else(|| Spelled::parse(&text::name(cell))),
+        };
+        match spelled {
+            Some(spelled) => self.resolve(column, &spelled),
+            None if cell.is_empty() => {
+                Err(RowError::Bad(format!("`{}` is empty", self.table.schema.columns[column].name)))
+            }
+            None => {
+                match numbers::parse(&text::name(cell)) {
+                    // Six digits are what a spreadsheet leaves of a Unix time.
+                    Some(_) if cell.len() < 14 && cell.iter().any(|byte| b"eE".contains(byte)) => Err(self
+                        .bad(column, "has lost its last digits, as when a spreadsheet saves a long number")),
+                    Some((Written::Clear(number, _), unit)) if unit.is_empty() => {
+                        self.numeric_time(column, number)
+                    }
+                    _ => Err(self
+                        .bad(column, "is not a date and time, such as 2026-04-01 10:00:00, or a Unix time")),
+                }
+            }
+        }
+    }
+
+    fn numeric_time(&self, column: usize, number: f64) -> Result<When, RowError> {
+        if SERIAL_DAYS.contains(&number) && self.table.has_serial_days() {
+            return self.resolve(column, &dates::from_serial(number));
+        }
+        dates::from_epoch(number)
+            .map(When::At)
+            .ok_or_else(|| self.bad(column, "is not a Unix time between 1970 and 2199"))
+    }
+
+    fn resolve(&self, column: usize, spelled: &Spelled) -> Result<When, RowError> {
+        let open = "may have the day or the month first, and no other row tells; add --date-order day-first or --date-order month-first";
+        let order = spelled
+            .needs_order()
+            .then(|| self.table.date_order().ok_or_else(|| RowError::Ambiguous(self.about(column, open))));
+        let is_utc = self.table.header.places[column].is_some_and(|place| place.is_utc);
+        let utc = TimeZone::UTC;
+        let resolved =
+            spelled.resolve(order.transpose()?, if is_utc { &utc } else { &self.table.options.zone });
+        resolved.map_err(|cause| self.bad(column, &format!("is no usable time: {cause}")))
+    }
+
+    pub fn bad(&self, column: usize, fault: &str) -> RowError {
+        RowError::Bad(self.about(column, fault))
+    }
+
+    fn about(&self, column: usize, fault: &str) -> String {
+        format!(
+            "{} `{}` {fault}",
+            self.table.schema.columns[column].name,
+            excerpt(&text::name(self.raw(column)), 40)
+        )
+    }
+}

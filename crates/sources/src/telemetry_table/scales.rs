@@ -1,0 +1,115 @@
+//! Catches ratio columns that are on the other scale than the table's form says: 0 to 1, or 0 to 100.
+
+use gputhrift_model::settings::Scale;
+use gputhrift_model::warning::{Code, Warning};
+
+use crate::error::SourceError;
+
+const RATIO_COLUMNS: [&str; 2] = ["tensor_active", "dram_active"];
+
+/// How many values were of some kind, and the first one's line.
+#[derive(Clone, Copy, Default)]
+struct Sightings {
+    count: u64,
+    first: Option<(u64, f64)>,
+}
+
+impl Sightings {
+    #[inline]
+    fn note(&mut self, is_one: bool, line: u64, value: f64) {
+        self.count += u64::from(is_one);
+        if self.first.is_none() && is_one {
+            self.first = Some((line, value));
+        }
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.count += other.count;
+        self.first = self.first.into_iter().chain(other.first).min_by_key(|&(line, _)| line);
+    }
+}
+
+/// The values of one table that have no unit.
+#[derive(Clone, Default)]
+pub struct Observed {
+    percentages: u64,
+    fractions: Sightings,
+    ones: u64,
+    nonzero_ratios: [u64; 2],
+    large_ratios: [Sightings; 2],
+}
+
+impl Observed {
+    /// Notes a `gpu_util`, and gives the scale to take it on.
+    #[inline]
+    pub fn utilisation(&mut self, value: f64, line: u64) -> Scale {
+        self.percentages += u64::from(value > 1.01 && value <= 100.0);
+        self.ones += u64::from(value == 1.0);
+        self.fractions.note(value > 0.0 && value < 1.0, line, value);
+        Scale::Percent
+    }
+
+    #[inline]
+    pub fn ratio(&mut self, column: usize, value: f64, line: u64) -> Scale {
+        self.nonzero_ratios[column] += u64::from(value > 0.0);
+        self.large_ratios[column].note(value > 1.5 && value <= 100.0, line, value);
+        Scale::Fraction
+    }
+}
+
+/// By table. One table's `gpu_util` may be low throughout, so the tables of a run are judged together.
+#[derive(Default)]
+pub struct Scales(Vec<(String, Observed)>);
+
+impl Scales {
+    pub fn add(&mut self, place: &str, part: &Observed) {
+        let Some((_, table)) = self.0.last_mut().filter(|(last, _)| last == place) else {
+            return self.0.push((place.to_owned(), part.clone()));
+        };
+        table.percentages += part.percentages;
+        table.ones += part.ones;
+        table.fractions.merge(part.fractions);
+        for column in 0..RATIO_COLUMNS.len() {
+            table.nonzero_ratios[column] += part.nonzero_ratios[column];
+            table.large_ratios[column].merge(part.large_ratios[column]);
+        }
+    }
+
+    pub fn check(&self) -> Result<Vec<Warning>, SourceError> {
+        const OPTIONS: &str = "--util-scale fraction or --util-scale percent";
+        let any_percentages = self.0.iter().any(|(_, table)| table.percentages > 0);
+        let mut in_doubt = Vec::new();
+        for (place, table) in &self.0 {
+            for (column, name) in RATIO_COLUMNS.into_iter().enumerate() {
+                let large = table.large_ratios[column];
+                // A few such values are glitches, and are dropped.
+                if let Some((line, value)) =
+                    large.first.filter(|_| large.count > 1 && large.count * 10 > table.nonzero_ratios[column])
+                {
+                    let cause = format!(
+                        "{name} `{value}` and {} more are above 1, but the column runs from 0 to 1; add --ratio-scale percent, or --ratio-scale fraction to drop them",
+                        large.count - 1
+                    );
+                    return Err(SourceError::at_line(place, line, cause));
+                }
+            }
+            match table.fractions.first {
+                _ if table.percentages > 0 => {}
+                Some((line, value)) if !any_percentages => {
+                    let cause = format!(
+                        "gpu_util is never above 1, so `{value}` may be on a scale of 0–1 or of 0–100; add {OPTIONS}"
+                    );
+                    return Err(SourceError::at_line(place, line, cause));
+                }
+                Some(_) => in_doubt.push(place),
+                None if table.ones > 0 && !any_percentages => in_doubt.push(place),
+                None => {}
+            }
+        }
+        let message = format!(
+            "gpu_util is never above 1 in {}. It was read on a scale of 0–100; {OPTIONS} settles it.",
+            gputhrift_model::words::some_of(&in_doubt)
+        );
+        Ok((!in_doubt.is_empty()).then(|| Warning::new(Code::Ambiguous, message)).into_iter().collect())
+    }
+}
