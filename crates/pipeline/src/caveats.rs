@@ -136,7 +136,8 @@ impl<'a> Caveats<'a> {
             hours().map(|hour| u64::from(hour.metered)).sum(),
             hours().map(|hour| u64::from(hour.present)).sum(),
         );
-        if metered > 0 && metered * 100 < present * 99 {
+        // An explanation shows no energy.
+        if self.view.filter.subject.is_none() && metered > 0 && metered * 100 < present * 99 {
             self.add(
                 Code::MissingSignal,
                 format!(

@@ -4,7 +4,7 @@
 
 mod build;
 mod csv_tables;
-mod document;
+pub mod document;
 mod explanation;
 mod explanation_page;
 mod figures;

@@ -1,6 +1,7 @@
 //! Lays out the report: money first, then where the hours went, who, what to do, and what could not be seen.
 
 use gputhrift_model::finding::{Estimate, Finding, Status};
+use gputhrift_model::telemetry::UNATTRIBUTED;
 use gputhrift_model::time::{HOUR, Millis};
 use gputhrift_model::words::{count, duration, grouped, percent, quantity, some_of};
 
@@ -291,8 +292,12 @@ fn what_to_do(page: &mut Page, report: &Report, figures: &Figures, top: usize) {
 }
 
 pub fn entry(finding: &Finding, with_working: bool) -> Block {
-    let who =
-        finding.user.as_ref().map_or(finding.tenant.clone(), |user| format!("{}, {user}", finding.tenant));
+    let names: Vec<&str> = [finding.tenant.as_str()]
+        .into_iter()
+        .filter(|&tenant| tenant != UNATTRIBUTED)
+        .chain(finding.user.as_deref())
+        .collect();
+    let who = if names.is_empty() { String::new() } else { format!(" ({})", names.join(", ")) };
     let mut lines = vec![("Seen", finding.evidence.join(" "))];
     if with_working {
         lines.push(("Working", finding.formula.clone()));
@@ -300,7 +305,7 @@ pub fn entry(finding: &Finding, with_working: bool) -> Block {
     }
     lines.extend([("Risk", finding.risk.clone()), ("Fix", finding.fix.clone())]);
     Block::Entry {
-        title: format!("{} ({who}): {}", finding.subject, finding.pattern.replace('-', " ")),
+        title: format!("{}{who}: {}", finding.subject, finding.pattern.replace('-', " ")),
         lines,
         command: finding.command.clone(),
     }

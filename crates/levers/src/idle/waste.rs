@@ -99,7 +99,11 @@ pub fn find<'a>(view: &View<'a>, settings: &Settings) -> Vec<Waste<'a>> {
                     waste.after_waiting += won;
                     waste.never_resumed += if run.resumed { Amount::default() } else { won };
                 }
-                if !run.resumed && run.time.end + settings.thresholds.sample_gap >= data_end {
+                let lasts = run.time.end + settings.thresholds.sample_gap >= data_end;
+                if lasts
+                    && !run.resumed
+                    && (run.pattern == Pattern::PartlyUsed || ends_in_waste(view, allocation))
+                {
                     waste.ongoing_since = waste.ongoing_since.max(Some(run.time.start));
                 }
                 let is_dormant = matches!(run.pattern, Pattern::Dormant | Pattern::PartlyUsed);
@@ -109,6 +113,12 @@ pub fn find<'a>(view: &View<'a>, settings: &Settings) -> Vec<Waste<'a>> {
         }
     }
     found.into_values().filter(|waste| !waste.is_only_start_up).collect()
+}
+
+/// Stopping a workload is advised only when none of its GPUs works at the end, or might be working unseen.
+fn ends_in_waste(view: &View, allocation: &Allocation) -> bool {
+    let mut last_spans = allocation.holdings.iter().filter_map(|&id| view.ledger.holding(id).spans.last());
+    last_spans.all(|span| matches!(span.state, State::Dormant | State::Stuck))
 }
 
 fn runs<'a>(view: &View<'a>, allocation: &Allocation, settings: &Settings) -> Vec<Run<'a>> {

@@ -116,7 +116,11 @@ fn with_suggestion(message: &str) -> String {
     let noun = match message {
         _ if message.starts_with("unknown field") => "key",
         _ if message.starts_with("unknown variant") => "value",
-        _ => return message.replace("missing field", "missing key"),
+        _ => {
+            return message
+                .replace("missing field", "missing key")
+                .replace("expected f64", "expected a number, without quotes");
+        }
     };
     let Some((wrong, known)) = quoted.split_first() else { return message.to_owned() };
     match words::closest(wrong, known.iter().copied()) {

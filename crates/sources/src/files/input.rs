@@ -88,7 +88,7 @@ impl Input {
         let (head, _) = peek(self.text(&Silent)?, HEAD_BYTES).map_err(|error| self.unreadable(error))?;
         match head.trim_ascii() {
             [] => unrecognised("the file is empty"),
-            text if text[..text.len().min(512)].contains(&0) => {
+            text if text.iter().take(512).filter(|&&byte| byte == 0).count() > 2 => {
                 unrecognised("this is not text, xlsx or Parquet, plain or under gzip or zstd")
             }
             _ => Ok(Content::Text(head)),

@@ -1,6 +1,7 @@
 //! The one table reader. It takes CSV, TSV, workbooks and Parquet as people save them, finds the columns of a
 //! [`Schema`], and hands out rows whose cells can be read as text, numbers and times.
 
+mod asides;
 mod cells;
 mod converted;
 pub mod dates;
@@ -25,7 +26,7 @@ use self::header::Header;
 use self::records::Record;
 use self::survey::Conventions;
 use crate::collector::ReadOptions;
-use crate::error::{Fault, SourceError};
+use crate::error::{Fault, SourceError, excerpt};
 use crate::files::blocks::{Block, Blocks, Cut, SKIP_HINT, Skipped};
 use crate::files::{Content, Input, text};
 use crate::progress::{Progress, Silent};
@@ -188,14 +189,7 @@ impl<'a> Table<'a> {
             .map(|cell| text::name(record.cell(cell)))
             .filter(|cell| !cell.is_empty())
             .collect();
-        let is_rule = filled.iter().all(|cell| cell.chars().all(|character| "-=+:| ".contains(character)));
-        if is_rule
-            || filled[0].starts_with('#')
-                && !filled[0].starts_with("##")
-                && filled[0] != "#N/A"
-                && !filled[0].ends_with('!')
-            || filled == self.header.titles
-        {
+        if filled == self.header.titles || asides::is_decoration(&filled) {
             return Ok(());
         }
         let cause = match error {
@@ -205,21 +199,10 @@ impl<'a> Table<'a> {
             }
             RowError::Fatal(error) => return Err(error),
         };
-        let first = filled[0].to_lowercase();
-        let is_total = ["total", "subtotal", "grand total", "sum", "average", "mean", "gesamt"]
-            .iter()
-            .any(|word| first.starts_with(word));
-        let has_no_figure =
-            !filled.iter().any(|cell| cell.contains(|character: char| character.is_ascii_digit()));
-        if is_total
-            || has_no_figure
-            || filled.len() == 1
-                && first.contains(char::is_alphabetic)
-                && !first.starts_with(|c: char| c.is_ascii_digit())
-        {
+        if asides::is_note(&filled) {
             skipped.add(
                 record.line,
-                format!("`{}` looks like a note or a total", crate::error::excerpt(&filled.join(" "), 40)),
+                format!("`{}` looks like a note or a total", excerpt(&filled.join(" "), 40)),
             );
         } else if record.is_unfinished && record.len() < self.header.width {
             skipped.add(record.line, format!("the file seems cut off there ({cause})"));

@@ -1,0 +1,147 @@
+//! Every format, recognised by content.
+
+use std::io::Write;
+
+use gputhrift_fleetsim::formats::{self, Clock};
+use gputhrift_model::time::{HOUR, MINUTE};
+use gputhrift_model::warning::Code;
+use gputhrift_pipeline::demo::excerpts;
+use gputhrift_pipeline::{Audit, Inputs};
+use gputhrift_sources::Silent;
+
+use crate::scenario::*;
+
+fn examples() -> Vec<(&'static str, Vec<u8>)> {
+    excerpts(&small_fleet(3, 2 * HOUR, 2 * MINUTE)).unwrap()
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    packer.write_all(bytes).unwrap();
+    packer.finish().unwrap()
+}
+
+#[test]
+fn every_format_gives_the_same_hours_plain_or_compressed() {
+    let summary = |bytes: &[u8]| {
+        let audit = run(&[("no-ending", bytes)], request("")).unwrap();
+        (
+            audit.view().tallies(&[gputhrift_ledger::Dimension::Workload]),
+            audit.view().energy_kwh().map(|kwh| (kwh * 1e6) as i64),
+        )
+    };
+    let examples = examples();
+    let wanted = summary(&examples[0].1);
+    assert!(wanted.0.len() > 20);
+    for (name, bytes) in examples.iter().filter(|(name, _)| !name.contains("scrape")) {
+        for packed in [bytes.clone(), gzip(bytes), zstd::encode_all(&bytes[..], 1).unwrap()] {
+            assert!(summary(&packed) == wanted, "{name}");
+        }
+    }
+}
+
+#[test]
+fn a_single_scrape_gives_inventory_and_no_cost() {
+    let mut fleet = small_fleet(3, MINUTE, MINUTE);
+    fleet.devices.iter_mut().for_each(|device| device.outages = Default::default());
+    let (scrape, instant) = (formats::exposition(&fleet, Clock::None), formats::api_reply(&fleet));
+    for text in [format!("Pasted from the node\n-----\n{scrape}"), instant] {
+        let report = by_tenant(&run(&[("scrape", text.as_bytes())], flat_price("")).unwrap());
+        assert_eq!(
+            (report.fleet.gpus, report.fleet.totals.cost, codes(&report)),
+            (36, None, vec![Code::TooShort])
+        );
+        assert_eq!(report.inventory[0].mig_instances["2g.10gb"], 8);
+    }
+}
+
+#[test]
+fn a_victoria_metrics_export_is_read() {
+    let line = r#"{"metric":{"__name__":"DCGM_FI_DEV_GPU_UTIL","gpu":"0"},"values":[50,null,100],"timestamps":[0,60000,120000]}"#;
+    let report =
+        by_tenant(&run(&[("export", format!("{line}\n{line}\n").as_bytes())], flat_price("")).unwrap());
+    assert_near(report.fleet.totals.gpu_hours.useful, 3.0 / 60.0);
+}
+
+#[test]
+fn what_is_not_telemetry_is_refused_with_its_place_and_cause() {
+    let good = "DCGM_FI_DEV_GPU_UTIL{gpu=\"0\"} 5 1775001600\n";
+    let cases: [(String, &[&str]); 10] = [
+        (String::new(), &["empty"]),
+        ("\0\x01\x02\x03\0\0".into(), &["not text"]),
+        ("# TYPE up gauge\nup 1\n".into(), &["DCGM_FI_"]),
+        (
+            format!("{good}DCGM_FI_DEV_GPU_UTIL{{gpu=\"0\"}} five 1775001660\n"),
+            &["line 2", "`five` is not a number"],
+        ),
+        (format!("{good}DCGM_FI_DEV_GPU_UTIL{{gpu=0}} 5 1775001660\n"), &["line 2", "name=\"value\""]),
+        (format!("{good}DCGM_FI_DEV_GPU_UTIL{{pod=\"p\"}} 5 1775001660\n"), &["line 2", "card is unknown"]),
+        (r#"{"status":"error","error":"too many samples"}"#.into(), &["too many samples"]),
+        (
+            r#"{"status":"success","data":{"result":[{"metric":{"gpu":"0"},"value":[1,"5"]}]}}"#.into(),
+            &["no metric name"],
+        ),
+        ("{\"status\":\"success\",\n\"data\":{\"res".into(), &["line 2", "not a whole"]),
+        ("timestamp,gpu,gpu_util\n".into(), &["no rows"]),
+    ];
+    for (text, phrases) in cases {
+        let message = refusal(run(&[("input.txt", text.as_bytes())], request("")));
+        assert_says(&message, &[&["input.txt"], phrases].concat());
+    }
+    let stray = format!("{good}{}", good.replace("1775001600", "5"));
+    assert_says(&refusal(run(&[("f", stray.as_bytes())], request(""))), &["1970-01-01", "--from"]);
+}
+
+#[test]
+fn a_cut_off_file_is_never_passed_off_as_whole() {
+    for (name, bytes) in examples() {
+        let packed = gzip(&bytes);
+        assert_says(&refusal(run(&[(name, &packed[..packed.len() / 2])], request(""))), &[name]);
+    }
+    let text = Scenario::default().held(0, "t", &[(UTIL, "50*60")]).0;
+    let report = by_tenant(&run(&[("f", &text.as_bytes()[..text.len() - 6])], request("")).unwrap());
+    assert_eq!((minutes(&report.fleet.totals)[0], codes(&report)), (59, vec![Code::BadRow]));
+}
+
+#[test]
+fn damaged_files_never_panic() {
+    let mut dice = fastrand::Rng::with_seed(11);
+    let mut fleet = small_fleet(3, 6 * MINUTE, MINUTE);
+    fleet.devices.drain(1..fleet.devices.len() - 1);
+    let (mut accepted, mut refused) = (0, 0);
+    for (name, whole) in excerpts(&fleet).unwrap() {
+        for _ in 0..60 {
+            let mut bytes = whole.clone();
+            for _ in 0..dice.usize(1..4) {
+                let position = dice.usize(..bytes.len());
+                bytes[position] =
+                    if dice.bool() { dice.u8(..) } else { *dice.choice(b"\",\n{}\\-.:e0\0").unwrap() };
+            }
+            // Damage to a time could ask for years of rows.
+            let period =
+                gputhrift_pipeline::period::Period::Between { from: Some(START), to: Some(START + HOUR) };
+            match run(&[(name, &bytes)], gputhrift_pipeline::Request { period, ..request("") }) {
+                Ok(audit) => {
+                    accepted += usize::from(
+                        !by_tenant(&audit).render(gputhrift_report::Format::Markdown, 10).is_empty(),
+                    )
+                }
+                refused_one => refused += usize::from(!refusal(refused_one).is_empty()),
+            }
+        }
+    }
+    assert!(accepted > 50 && refused > 50, "{accepted} accepted, {refused} refused");
+}
+
+#[test]
+fn a_folder_is_read_whole_and_its_other_files_are_named() {
+    let folder = tempfile::tempdir().unwrap();
+    let write = |name: &str, text: &str| std::fs::write(folder.path().join(name), text).unwrap();
+    std::fs::create_dir(folder.path().join("later")).unwrap();
+    write("first", &Scenario::default().held(0, "t", &[(UTIL, "50*30")]).0);
+    write("later/second", &Scenario::default().held(0, "t", &[(UTIL, "-*30 50*30")]).0);
+    write("README", "Exports of April\n");
+    let inputs = Inputs { paths: vec![folder.path().into()], ..Inputs::default() };
+    let report = by_tenant(&Audit::run(&inputs, flat_price(""), &Silent).unwrap());
+    assert_eq!((minutes(&report.fleet.totals)[0], codes(&report)), (60, vec![Code::SkippedFile]));
+}

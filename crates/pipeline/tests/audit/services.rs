@@ -1,0 +1,187 @@
+//! Against real servers on loopback: `scripts/services.sh install`, then
+//! `cargo test --workspace -- --ignored services::`.
+
+use std::net::TcpListener;
+use std::path::Path;
+use std::process::Command;
+
+use gputhrift_fleetsim::formats::{self, Clock};
+use gputhrift_model::time::{DAY, HOUR, MINUTE, Millis, SECOND};
+use gputhrift_model::warning::Code;
+use gputhrift_pipeline::period::Period;
+use gputhrift_pipeline::{Audit, Error, Inputs, Request};
+use gputhrift_sources::Silent;
+use gputhrift_sources::prometheus::Secrets;
+use tempfile::TempDir;
+
+use crate::scenario::*;
+
+fn services(arguments: &[&str]) {
+    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../scripts/services.sh");
+    let done = Command::new(script).args(arguments).output().unwrap();
+    assert!(done.status.success(), "{arguments:?}: {}", String::from_utf8_lossy(&done.stderr));
+}
+
+struct Server {
+    folder: TempDir,
+    port: u16,
+}
+
+impl Server {
+    fn start(program: &str, openmetrics: &str, flags: &[&str]) -> Self {
+        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let server = Self { folder: TempDir::new().unwrap(), port };
+        let file = server.folder.path().join("dcgm.om");
+        std::fs::write(&file, openmetrics).unwrap();
+        services(
+            &[
+                &[
+                    "start",
+                    program,
+                    server.folder.path().to_str().unwrap(),
+                    &port.to_string(),
+                    file.to_str().unwrap(),
+                ],
+                flags,
+            ]
+            .concat(),
+        );
+        server
+    }
+
+    fn audit(&self, scheme: &str, password: Option<&str>, request: Request) -> Result<Audit, Error> {
+        let secrets = Secrets { password: password.map(str::to_owned), bearer_token: None };
+        let inputs = Inputs {
+            prometheus: Some((format!("{scheme}://127.0.0.1:{}", self.port), secrets)),
+            ..Inputs::default()
+        };
+        Audit::run(&inputs, request, &Silent)
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        services(&["stop", self.folder.path().to_str().unwrap()]);
+    }
+}
+
+/// Every fifth device of the small fleet, MIG instances among them.
+fn telemetry(length: Millis, step: Millis) -> String {
+    let mut fleet = small_fleet(5, length, step);
+    fleet.devices = fleet.devices.into_iter().step_by(5).collect();
+    formats::exposition(&fleet, Clock::Seconds)
+}
+
+fn during(from: Millis, to: Millis, settings: &str) -> Request {
+    Request { period: Period::Between { from: Some(from), to: Some(to) }, ..request(settings) }
+}
+
+fn from_file(openmetrics: &str, request: Request) -> Audit {
+    run(&[("dcgm.om", openmetrics.as_bytes())], request).unwrap()
+}
+
+#[test]
+#[ignore = "needs real servers"]
+fn a_file_prometheus_and_victoria_metrics_give_one_ledger() {
+    // 11,520 points a series, which is more than one `query_range` may return.
+    let openmetrics = telemetry(4 * DAY, 30 * SECOND);
+    let wanted = from_file(&openmetrics, request(""));
+    // Its edges lie outside any outage, whose far side a server would not be asked for.
+    let inner = || during(START + 10 * HOUR + 7 * MINUTE, START + 41 * HOUR, "");
+    assert!(wanted.ledger.allocations.len() > 15);
+    for program in ["prometheus", "victoria-metrics"] {
+        let server = Server::start(program, &openmetrics, &[]);
+        for request in [request(""), during(START, START + 4 * DAY, "")] {
+            let got = server.audit("http", None, request).unwrap();
+            assert!(got.ledger == wanted.ledger, "{program}");
+            assert_eq!(
+                by_tenant(&got).sources[0].samples,
+                by_tenant(&wanted).sources[0].samples,
+                "{program}"
+            );
+        }
+        let (got, wanted) = (server.audit("http", None, inner()).unwrap(), from_file(&openmetrics, inner()));
+        assert_eq!(got.view().total(), wanted.view().total(), "{program}");
+        assert_near(by_tenant(&got).savings.cash.expected, by_tenant(&wanted).savings.cash.expected.unwrap());
+    }
+}
+
+#[test]
+#[ignore = "needs real servers"]
+fn queries_shrink_to_fit_a_servers_limits() {
+    let openmetrics = telemetry(3 * HOUR, MINUTE);
+    let window = || during(START, START + 3 * HOUR, "");
+    let wanted = from_file(&openmetrics, window()).ledger;
+    let limits = [
+        ("prometheus", "--query.max-samples=500"),
+        ("prometheus", "--query.max-samples=40"),
+        ("victoria-metrics", "-search.maxExportSeries=20"),
+    ];
+    for (program, limit) in limits {
+        let got = Server::start(program, &openmetrics, &[limit]).audit("http", None, window());
+        let got = got.unwrap_or_else(|error| panic!("{limit}: {error}"));
+        assert!(got.ledger == wanted, "{limit}");
+        let queries: u32 =
+            by_tenant(&got).sources[0].notes[0].split(' ').find_map(|word| word.parse().ok()).unwrap();
+        assert!(queries > 15, "{limit} was never met in {queries} queries");
+    }
+}
+
+#[test]
+#[ignore = "needs real servers"]
+fn a_window_past_the_oldest_sample_says_so() {
+    let server = Server::start("prometheus", &telemetry(2 * HOUR, MINUTE), &[]);
+    let report =
+        by_tenant(&server.audit("http", None, during(START - 3 * DAY, START + 2 * HOUR, "")).unwrap());
+    let warning = report.warnings.iter().find(|warning| warning.code == Code::Retention).unwrap();
+    assert_says(&warning.message, &["3 d before", "2026-04-01 00:00", "retention is 50y"]);
+    assert_says(
+        &refusal(server.audit("http", None, during(START - 3 * DAY, START - DAY, ""))),
+        &["no dcgm-exporter samples"],
+    );
+    let one_node = server.audit(
+        "http",
+        None,
+        during(START, START + HOUR, "prometheus.selector = 'Hostname=\"h100-01\"'"),
+    );
+    assert_eq!(by_tenant(&one_node.unwrap()).fleet.nodes, 1);
+}
+
+#[test]
+#[ignore = "needs real servers"]
+fn a_private_ca_a_client_certificate_and_a_password_open_the_door() {
+    /// bcrypt of "open sesame".
+    const HASH: &str = "$2b$04$RyXDBuGfLyEYwBoaJ4NVS.Kv888jdogRRyMD2/NkpEYKAxwb.vKj.";
+    let folder = TempDir::new().unwrap();
+    let keys = folder.path().to_str().unwrap();
+    services(&["certificates", keys]);
+    let tls = "{ cert_file: server.pem, key_file: server.key, client_ca_file: ca.pem, client_auth_type: RequireAndVerifyClientCert }";
+    std::fs::write(
+        folder.path().join("web.yml"),
+        format!("tls_server_config: {tls}\nbasic_auth_users: {{ audit: '{HASH}' }}\n"),
+    )
+    .unwrap();
+    let server = Server::start(
+        "prometheus",
+        &telemetry(HOUR, MINUTE),
+        &[&format!("--web.config.file={keys}/web.yml")],
+    );
+
+    let ca = format!("ca_file = '{keys}/ca.pem'");
+    let client = format!("client_cert_file = '{keys}/client.pem'\nclient_key_file = '{keys}/client.key'");
+    let try_with = |settings: &str, password| {
+        server.audit(
+            "https",
+            Some(password),
+            during(START, START + HOUR, &format!("[prometheus]\nusername = 'audit'\n{settings}")),
+        )
+    };
+    assert!(by_tenant(&try_with(&format!("{ca}\n{client}"), "open sesame").unwrap()).fleet.gpus > 5);
+    for (settings, password, phrase) in [
+        (client.clone(), "open sesame", "--ca-file"),
+        (ca.clone(), "open sesame", "--client-cert"),
+        (format!("{ca}\n{client}"), "guess", "401"),
+    ] {
+        assert_says(&try_with(&settings, password).err().unwrap().to_string(), &[phrase]);
+    }
+}

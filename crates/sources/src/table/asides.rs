@@ -1,0 +1,27 @@
+//! Tells lines that were never meant as rows from rows that are wrong. Both take a line's filled cells.
+
+const TOTALS: [&str; 7] = ["total", "subtotal", "grand total", "sum", "average", "mean", "gesamt"];
+
+/// A blank line, a rule or a comment, which holds nothing to report.
+pub fn is_decoration(cells: &[String]) -> bool {
+    let is_rule = cells.iter().all(|cell| cell.chars().all(|character| "-=+:| ".contains(character)));
+    // Spreadsheets write a cell that is too narrow as ####, and their errors as #N/A, #REF! and the like.
+    let is_comment = |first: &String| {
+        first.starts_with('#') && !first.starts_with("###") && first != "#N/A" && !first.ends_with(['!', '?'])
+    };
+    is_rule || cells.first().is_some_and(is_comment)
+}
+
+/// A total, a line of units, or a remark such as `(3 rows)`.
+pub fn is_note(cells: &[String]) -> bool {
+    let Some(first) = cells.first().map(|cell| cell.to_lowercase()) else { return false };
+    let is_figure = |character: char| character.is_ascii_digit();
+    let is_total = |word: &&str| {
+        first
+            .strip_prefix(word)
+            .is_some_and(|rest| matches!(rest.trim_start_matches('s'), "" | ":") || rest.starts_with(' '))
+    };
+    TOTALS.iter().any(is_total)
+        || !cells.iter().any(|cell| cell.contains(is_figure))
+        || cells.len() == 1 && !first.starts_with(is_figure)
+}
