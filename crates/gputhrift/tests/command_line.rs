@@ -1,0 +1,176 @@
+//! The program as a user runs it: exit codes, streams, files, and docs that match it.
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use tempfile::TempDir;
+
+const USAGE: &str = "timestamp,gpu,tenant,workload,gpu_util\n1775001600,0,t,a,50\n1775001900,0,t,a,50\n";
+
+struct Folder(TempDir);
+
+struct Outcome {
+    code: i32,
+    stdout: String,
+    stderr: String,
+}
+
+impl Folder {
+    fn with(files: &[(&str, &str)]) -> Self {
+        let folder = TempDir::new().unwrap();
+        files.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
+        Self(folder)
+    }
+
+    fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_gputhrift"));
+        command.args(arguments.split(' ')).current_dir(self.0.path()).env_remove("CLICOLOR_FORCE");
+        command
+    }
+
+    fn run(&self, arguments: &str) -> Outcome {
+        let done = self.command(arguments).output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Outcome { code: done.status.code().unwrap(), stdout: text(done.stdout), stderr: text(done.stderr) }
+    }
+
+    fn json(&self, arguments: &str) -> serde_json::Value {
+        serde_json::from_str(&self.run(&format!("{arguments} --format json")).stdout).unwrap()
+    }
+
+    fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.0.path().join(name)).unwrap()
+    }
+}
+
+fn project_file(path: &str) -> String {
+    std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)).unwrap()
+}
+
+/// The contents of a document's code blocks in one language.
+fn code_blocks<'a>(document: &'a str, language: &'a str) -> impl Iterator<Item = &'a str> {
+    document
+        .split("```")
+        .skip(1)
+        .step_by(2)
+        .filter_map(move |block| block.strip_prefix(language)?.strip_prefix('\n'))
+}
+
+#[test]
+fn the_readme_shows_the_demos_real_output_and_its_files_give_the_same() {
+    let folder = Folder::with(&[]);
+    let demo = folder.run("demo --write example");
+    let readme = project_file("README.md");
+    let shown = code_blocks(&readme, "text").next().unwrap();
+    assert!(
+        shown.lines().count() > 20 && demo.stdout.starts_with(shown),
+        "the README is stale:\n{}",
+        demo.stdout
+    );
+
+    let from_files = folder.run("report example/month.csv.gz");
+    let body = |page: &str| {
+        page.lines().skip(1).filter(|line| !line.contains("Read ")).collect::<Vec<_>>().join("\n")
+    };
+    assert_eq!(body(&from_files.stdout), body(&demo.stdout));
+    let priced = folder.json("report example/formats/table.xlsx --config example/gputhrift.toml");
+    assert_eq!(priced["prices"][0]["basis"], "owned, model A100");
+    assert_eq!(folder.run("demo --write example").code, 2);
+}
+
+#[test]
+fn the_published_schemas_are_current() {
+    for document in ["report", "explain"] {
+        let printed = Folder::with(&[]).run(&format!("schema {document}")).stdout;
+        let path = format!("docs/schemas/{document}.json");
+        assert!(printed == project_file(&path), "run: cargo run -- schema {document} -o {path}");
+    }
+}
+
+#[test]
+fn every_settings_example_in_the_docs_is_valid() {
+    let documents = ["docs/settings.md", "docs/prices.md", "docs/inputs.md"].map(project_file);
+    let examples: Vec<&str> = documents.iter().flat_map(|document| code_blocks(document, "toml")).collect();
+    assert!(examples.len() >= 3);
+    for example in examples {
+        assert!(gputhrift_model::settings::Settings::parse(example).is_ok(), "{example}");
+    }
+}
+
+#[test]
+fn results_go_to_stdout_and_warnings_to_stderr() {
+    let outcome = Folder::with(&[("usage.csv", USAGE)]).run("report usage.csv --format csv");
+    assert!(
+        outcome.code == 0 && outcome.stdout.starts_with("tenant,") && outcome.stdout.lines().count() == 2
+    );
+    assert!(
+        outcome.stderr.lines().count() == 2
+            && outcome.stderr.lines().all(|line| line.starts_with("warning: "))
+    );
+}
+
+#[test]
+fn bad_usage_and_input_exit_with_2_and_other_failures_with_1() {
+    let folder = Folder::with(&[("usage.csv", USAGE), ("slip.toml", "\n[[price]]\nrat = 2\n")]);
+    let cases = [
+        ("report", 2, "nothing to read"),
+        ("report absent.csv", 2, "absent.csv"),
+        ("report usage.csv --gpu-price NaN", 2, "price"),
+        ("report usage.csv --month April", 2, "2026-04"),
+        ("report usage.csv --timezone CEST", 2, "Europe/Berlin"),
+        (
+            "report usage.csv --config slip.toml",
+            2,
+            "slip.toml, line 3: unknown key `rat`; did you mean `rate`?",
+        ),
+        ("report --prometheus ftp://user:hush@127.0.0.1", 2, "should look like"),
+        ("explain b usage.csv", 2, "no workload `b`"),
+        ("report usage.csv -o absent/report.json", 1, "cannot write absent/report.json"),
+    ];
+    for (arguments, code, phrase) in cases {
+        let Outcome { code: got, stdout, stderr } = folder.run(arguments);
+        assert!(
+            got == code && stdout.is_empty() && stderr.contains(phrase) && !stderr.contains("hush"),
+            "{arguments}: {stderr}"
+        );
+    }
+}
+
+#[test]
+fn the_settings_beside_the_user_apply_and_options_outrank_them() {
+    let folder = Folder::with(&[
+        ("usage.csv", USAGE),
+        ("gputhrift.toml", "\u{feff}currency = 'eur'\r\n[[price]]\r\nrate = 6\r\n"),
+    ]);
+    let cost = |options: &str| {
+        let report = folder.json(&format!("report usage.csv{options}"));
+        (report["fleet"]["cost"].as_f64().unwrap(), report["currency"].as_str().unwrap().to_owned())
+    };
+    assert_eq!(
+        [cost(""), cost(" --gpu-price 12 --currency chf")],
+        [(1.0, "EUR".into()), (2.0, "CHF".into())]
+    );
+    assert_eq!(folder.run("report usage.csv --currency USD").code, 2);
+}
+
+#[test]
+fn an_output_file_takes_its_form_from_its_ending_and_survives_a_failure() {
+    let folder = Folder::with(&[("usage.csv", USAGE)]);
+    assert_eq!(folder.run("report usage.csv -o report.md").stdout, "");
+    let written = folder.read("report.md");
+    assert!(written.starts_with("# GPU cost report"));
+    assert_eq!((folder.run("report absent.csv -o report.md").code, folder.read("report.md")), (2, written));
+    folder.run("report usage.csv -o report.txt");
+    assert!(!folder.read("report.txt").contains('\u{1b}'));
+}
+
+#[test]
+fn standard_input_is_read_and_a_closed_pipe_is_no_error() {
+    let folder = Folder::with(&[("usage.csv", USAGE)]);
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let input = std::fs::File::open(folder.0.path().join("usage.csv")).unwrap();
+    let status =
+        folder.command("report -").stdin(input).stdout(writer).stderr(Stdio::null()).status().unwrap();
+    assert_eq!(status.code(), Some(0));
+}
