@@ -25,6 +25,16 @@ impl Output {
         Self { form: form.or(by_ending).unwrap_or(Form::Text), file }
     }
 
+    pub fn spare(&self, inputs: &[PathBuf]) -> Result<(), Error> {
+        let target = self.file.as_ref().and_then(|file| file.canonicalize().ok());
+        match inputs.iter().find(|input| target.is_some() && input.canonicalize().ok() == target) {
+            Some(input) => {
+                Err(Error::BadInput(format!("--output would replace the input {}", input.display())))
+            }
+            None => Ok(()),
+        }
+    }
+
     pub fn report(&self, audit: &Audit, layout: &Layout) -> Result<(), Error> {
         let mut by = Vec::new();
         for dimension in &layout.by {

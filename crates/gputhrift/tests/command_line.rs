@@ -70,7 +70,11 @@ fn the_readme_shows_the_demos_real_output_and_its_files_give_the_same() {
 
     let from_files = folder.run("report example/month.csv.gz");
     let body = |page: &str| {
-        page.lines().skip(1).filter(|line| !line.contains("Read ")).collect::<Vec<_>>().join("\n")
+        page.lines()
+            .skip(1)
+            .take_while(|line| !line.contains("explain WORKLOAD"))
+            .collect::<Vec<_>>()
+            .join("\n")
     };
     assert_eq!(body(&from_files.stdout), body(&demo.stdout));
     let priced = folder.json("report example/formats/table.xlsx --config example/gputhrift.toml");
@@ -124,6 +128,7 @@ fn bad_usage_and_input_exit_with_2_and_other_failures_with_1() {
             "slip.toml, line 3: unknown key `rat`; did you mean `rate`?",
         ),
         ("report --prometheus ftp://user:hush@127.0.0.1", 2, "should look like"),
+        ("report usage.csv -o ./usage.csv", 2, "would replace the input"),
         ("explain b usage.csv", 2, "no workload `b`"),
         ("report usage.csv -o absent/report.json", 1, "cannot write absent/report.json"),
     ];

@@ -1,5 +1,7 @@
 //! Joins the cards' records into one ledger, and their holdings into allocations.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use gputhrift_model::telemetry::{Census, OwnerId};
 use gputhrift_model::time::Interval;
 
@@ -17,7 +19,21 @@ impl Ledger {
         for id in ledger.holdings_by_owner() {
             ledger.allocate(id, census);
         }
+        ledger.tell_namesakes_apart();
         ledger
+    }
+
+    /// A subject that several clusters have is written with its cluster.
+    fn tell_namesakes_apart(&mut self) {
+        let mut clusters: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+        for allocation in &self.allocations {
+            clusters.entry(allocation.subject.clone()).or_default().insert(allocation.cluster.clone());
+        }
+        for allocation in
+            self.allocations.iter_mut().filter(|allocation| clusters[&allocation.subject].len() > 1)
+        {
+            allocation.subject = format!("{}:{}", allocation.cluster, allocation.subject);
+        }
     }
 
     fn holdings_by_owner(&self) -> Vec<HoldingId> {

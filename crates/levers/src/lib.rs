@@ -6,6 +6,7 @@ mod monthly;
 use gputhrift_ledger::View;
 use gputhrift_model::finding::{Finding, LeverStatus};
 use gputhrift_model::settings::Settings;
+use gputhrift_model::time::Millis;
 
 pub use monthly::Monthly;
 
@@ -15,8 +16,16 @@ pub struct Assessment {
     pub levers: Vec<LeverStatus>,
 }
 
-pub fn assess(view: &View, settings: &Settings) -> Assessment {
-    let (mut findings, status) = idle::assess(view, settings);
+/// Where the data that was read stops, which may be after the window.
+#[derive(Clone, Copy, Debug)]
+pub struct Horizon {
+    pub at: Millis,
+    /// A server has later samples that were not fetched.
+    pub more_follows: bool,
+}
+
+pub fn assess(view: &View, settings: &Settings, horizon: Horizon) -> Assessment {
+    let (mut findings, status) = idle::assess(view, settings, horizon);
     let size = |finding: &Finding| {
         let (money, hours) = (finding.monthly_saving, finding.monthly_gpu_hours);
         [money.expected, money.high, hours.expected, hours.high, Some(finding.observed_gpu_hours)]

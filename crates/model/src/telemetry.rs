@@ -32,7 +32,11 @@ impl Card {
             (None, index) if index.bytes().all(|byte| byte.is_ascii_digit()) => format!("gpu{index}"),
             (None, index) => index.to_owned(),
         };
-        if self.node.is_empty() { device } else { format!("{}/{device}", self.node) }
+        [self.cluster.as_str(), &self.node, &device]
+            .into_iter()
+            .filter(|part| !part.is_empty())
+            .collect::<Vec<_>>()
+            .join("/")
     }
 }
 
@@ -60,6 +64,8 @@ pub struct Owner {
     pub kind: WorkloadKind,
     /// A pod's namespace, which stays known when another label gives the tenant.
     pub namespace: String,
+    /// A pod's UID, where labels give it: it tells two runs of one name apart.
+    pub uid: String,
 }
 
 impl Owner {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use gputhrift_ledger::{Calendar, Dimension, Filter, Judge, Ledger, View, cadence};
+use gputhrift_levers::Horizon;
 use gputhrift_model::catalog::Catalog;
 use gputhrift_model::prices::PriceBook;
 use gputhrift_model::settings::Settings;
@@ -48,6 +49,7 @@ pub struct Audit {
     sources: Vec<Source>,
     warnings: Vec<Warning>,
     simulated: bool,
+    horizon: Horizon,
 }
 
 impl Request {
@@ -83,18 +85,26 @@ impl Audit {
         let collector = Collector::new(options);
         read_paths(&inputs.paths, &collector, progress)?;
         read_inputs(&inputs.streams, &collector, progress)?;
+        let mut more_follows = false;
         if let Some((url, secrets)) = &inputs.prometheus {
             let (from, to) = request.period.ends(request.now);
             request.period = Period::Between { from, to };
             refuse_the_future(from, &request)?;
             let wanted =
                 Wanted { from, to: to.unwrap_or(request.now), margin: request.margin(), now: request.now };
+            more_follows = wanted.to + wanted.margin < wanted.now;
             prometheus::read(url, &request.settings.prometheus, secrets, wanted, &collector, progress)?;
         }
         let mut telemetry = collector.finish()?;
         let catalog = Catalog::with(&request.settings.gpu);
         let ledger = judge(&telemetry, &catalog, &request, progress)?;
         let mut warnings = std::mem::take(&mut telemetry.warnings);
+        warnings.extend(telemetry.collisions());
+        if inputs.prometheus.is_some() && request.period != Period::ALL {
+            warnings.extend(caveats::cut_at_the_edges(&ledger, telemetry.census()));
+        }
+        let horizon =
+            Horizon { at: telemetry.census().sampled.unwrap_or_default().end.min(request.now), more_follows };
         if let Some(sampled) =
             telemetry.census().sampled.filter(|sampled| sampled.end > request.now + HOUR / 4)
         {
@@ -116,6 +126,7 @@ impl Audit {
             sources: sources.collect(),
             warnings,
             simulated: inputs.simulated,
+            horizon,
         })
     }
 
@@ -166,7 +177,7 @@ impl Audit {
         warnings.sort();
         warnings.dedup();
         Context {
-            assessment: gputhrift_levers::assess(view, &self.request.settings),
+            assessment: gputhrift_levers::assess(view, &self.request.settings, self.horizon),
             sources: self.sources.clone(),
             warnings,
             simulated: self.simulated,

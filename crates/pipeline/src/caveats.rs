@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use gputhrift_ledger::{CardRecord, State, Tally, View};
+use gputhrift_ledger::{CardRecord, Ledger, State, Tally, View};
 use gputhrift_model::catalog::{Catalog, Match, mig_slices};
 use gputhrift_model::prices::glob_matches;
 use gputhrift_model::settings::Settings;
+use gputhrift_model::telemetry::Census;
 use gputhrift_model::time::{self, Interval, Millis};
 use gputhrift_model::units::GpuTime;
 use gputhrift_model::warning::{Code, Warning};
@@ -33,6 +34,21 @@ pub fn of(view: &View, settings: &Settings, catalog: &Catalog, known: &[Warning]
     caveats.prices();
     caveats.filter();
     caveats.found
+}
+
+/// A server is not asked what came long before or after the window, so an outage at its edge looks like an absence.
+pub fn cut_at_the_edges(ledger: &Ledger, census: &Census) -> Option<Warning> {
+    let usual = ledger.measured.hull()?.length();
+    let present =
+        |record: &CardRecord| record.hours.iter().map(|hour| Millis::from(hour.present)).sum::<Millis>();
+    let partly_there = ledger.cards.iter().filter(|record| present(record) + time::HOUR < usual).count();
+    let cards = partly_there + census.cards.len().saturating_sub(ledger.cards.len());
+    let message = format!(
+        "{} sent no samples at the start or the end of the window, and that time is in no figure. If it \
+         was an outage and not a card joining or leaving, the hours and cost are too low.",
+        count(cards, "card")
+    );
+    (cards > 0).then(|| Warning::new(Code::Coverage, message))
 }
 
 impl<'a> Caveats<'a> {

@@ -45,5 +45,12 @@ pub fn write_whole(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result
         writer.into_inner()?.sync_all()?;
         draft.persist(&target).map(drop).map_err(|failure| failure.error)
     };
-    attempt().map_err(|error| Error::Failure(format!("cannot write {}: {}", path.display(), error.kind())))
+    attempt().map_err(|error| {
+        let cause = if error.kind() == io::ErrorKind::NotFound {
+            "its folder does not exist".to_owned()
+        } else {
+            error.kind().to_string()
+        };
+        Error::Failure(format!("cannot write {}: {cause}", path.display()))
+    })
 }

@@ -4,7 +4,7 @@ use gputhrift_model::finding::Finding;
 
 use crate::document::{Report, Totals};
 use crate::explanation::Explanation;
-use crate::rounding::round_rows;
+use crate::rounding::{parts_of, round_rows};
 
 const HOUR_SCALE: f64 = 1e4;
 const MONEY_SCALE: f64 = 1e2;
@@ -31,11 +31,12 @@ pub fn breakdown(report: &Report) -> String {
     let titles =
         titles.chain(["cost", "cost_per_useful_gpu_hour", "currency", "indicative_price"].map(str::to_owned));
     let lines = rows.iter().zip(rounded).map(|(row, units)| {
-        let [working, sparse, dormant, stuck, unmeasured, unallocated] = units.hours;
+        let [working, sparse, dormant, stuck, unmeasured, unallocated] =
+            parts_of(&row.totals, units.capacity, HOUR_SCALE);
         let parts = [
-            units.capacity(),
+            units.capacity,
             unallocated,
-            units.capacity() - unallocated,
+            units.capacity - unallocated,
             working,
             sparse + dormant,
             dormant,

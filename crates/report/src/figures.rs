@@ -55,6 +55,12 @@ impl Figures {
         self.money(amount, if amount < 1_000.0 { 2 } else { 0 })
     }
 
+    /// With the digits that hours must be multiplied by to give the cost.
+    pub fn exact_rate(&self, amount: f64) -> String {
+        let is_in_cents = (amount * 100.0 - (amount * 100.0).round()).abs() < 1e-6;
+        self.money(amount, if is_in_cents { 2 } else { 4 })
+    }
+
     /// An estimate deserves no cents.
     pub fn saving(&self, amount: Option<f64>) -> String {
         amount.map_or(UNKNOWN.to_owned(), |amount| self.money(amount.round(), 0))

@@ -114,8 +114,8 @@ fn saving_sentence(report: &Report, figures: &Figures) -> Option<String> {
     let phrase = |estimate: Estimate, verb: &str, what: &str| {
         let expected = starred(figures.saving(estimate.expected), is_indicative);
         estimate
-            .high
-            .filter(|&high| high > 0.0)
+            .expected
+            .filter(|&expected| expected >= 0.5)
             .map(|_| format!("{verb} {expected} a month {what} ({})", figures.saving_range(estimate)))
     };
     let savings = &report.savings;
@@ -163,7 +163,7 @@ pub fn states(totals: &Totals, figures: &Figures) -> Table {
     let total = [
         "Total".to_owned(),
         String::new(),
-        figures.hour_units(whole.capacity()),
+        figures.hour_units(whole.capacity),
         cost(whole.cost),
         "100%".to_owned(),
         String::new(),
@@ -177,10 +177,10 @@ fn breakdown(page: &mut Page, report: &Report, figures: &Figures, top: usize) {
     let totals: Vec<&Totals> = rows.iter().map(|row| &row.totals).collect();
     let (whole, rounded) = round_rows(total, &totals, figures.hour_scale(), figures.money_scale());
     let line = |names: Vec<String>, row: &Rounded, per_useful: String, is_indicative: bool| -> Vec<String> {
-        let is_held = row.capacity() > row.hours[5];
+        let is_held = row.hours[..5].iter().any(|&units| units > 0);
         let held = |text: String| if is_held { text } else { String::new() };
         let cells = [
-            figures.hour_units(row.capacity()),
+            figures.hour_units(row.capacity),
             held(row.useful.map_or("unknown".to_owned(), |units| figures.hour_units(units))),
             held(figures.hour_units(row.hours[2])),
             held(figures.hour_units(row.hours[3])),
@@ -252,11 +252,11 @@ fn what_to_do(page: &mut Page, report: &Report, figures: &Figures, top: usize) {
             count(findings.len(), "finding")
         };
         page.paragraph(format!(
-            "{shown}. Savings are for a month of 730 hours, scaled from the {} measured.",
+            "{shown}. Hours and savings are for a month of 730 hours, scaled from the {} measured.",
             length(measured)
         ));
         let mut table =
-            Table::new(&["Workload", "Pattern", "Saves", "GPU-hours", "Expected", "Low", "High"], 3..7);
+            Table::new(&["Workload", "Pattern", "Saves", "Hours freed", "Expected", "Low", "High"], 3..7);
         for finding in findings.iter().take(top) {
             let (money, star) = (finding.monthly_saving, |figure| starred(figure, finding.indicative));
             let pattern = format!(
@@ -264,7 +264,7 @@ fn what_to_do(page: &mut Page, report: &Report, figures: &Figures, top: usize) {
                 finding.pattern.replace('-', " "),
                 if finding.ongoing { ", ongoing" } else { "" }
             );
-            let kind = finding.kind.name();
+            let kind = if money.high.is_some() { finding.kind.name() } else { "unpriced" };
             let hours = grouped(finding.monthly_gpu_hours.expected.unwrap_or(0.0), 0);
             let [expected, low, high] =
                 [money.expected, money.low, money.high].map(|amount| star(figures.saving(amount)));
@@ -280,7 +280,12 @@ fn what_to_do(page: &mut Page, report: &Report, figures: &Figures, top: usize) {
         }
         page.add(Block::Table(table));
         findings.iter().take(FINDINGS_IN_FULL.min(top)).for_each(|finding| page.add(entry(finding, false)));
-        page.aside("`gputhrift explain WORKLOAD`, with the same inputs, shows any workload's timeline and the working behind its figures.");
+        let command = if report.simulated {
+            "`gputhrift demo --explain WORKLOAD`"
+        } else {
+            "`gputhrift explain WORKLOAD`, with the same inputs,"
+        };
+        page.aside(format!("{command} shows any workload's timeline and the working behind its figures."));
     }
     if !suspects.is_empty() {
         page.paragraph(format!(
@@ -349,7 +354,7 @@ fn basis(page: &mut Page, report: &Report, figures: &Figures) {
         for price in &report.prices {
             let assumed = (price.assumed_power_share > 0.0)
                 .then(|| format!("; power assumed for {} of the time", percent(price.assumed_power_share)));
-            let rate = starred(figures.rate(price.rate), price.indicative);
+            let rate = starred(figures.exact_rate(price.rate), price.indicative);
             table.rows.push(vec![
                 price.model.clone(),
                 rate,

@@ -1,4 +1,4 @@
-//! Rounds tables so that the parts shown add up to the totals shown, across and down.
+//! Rounds tables so that the parts shown add up to the totals shown.
 
 use crate::document::Totals;
 
@@ -18,19 +18,18 @@ pub fn apportion(values: &[f64], total: i64) -> Vec<i64> {
 /// One row in units of its last displayed digit.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Rounded {
+    pub capacity: i64,
+    /// Down the rows, each adds up to the total's. Across a row they may miss `capacity`: see [`parts_of`].
     pub hours: Parts<i64>,
     pub useful: Option<i64>,
     pub cost: Option<i64>,
 }
 
 impl Rounded {
-    pub fn capacity(&self) -> i64 {
-        self.hours.iter().sum()
-    }
-
     pub fn plus(self, other: &Self) -> Self {
         let add = |a: Option<i64>, b: Option<i64>| a.into_iter().chain(b).reduce(|a, b| a + b);
         Self {
+            capacity: self.capacity + other.capacity,
             hours: std::array::from_fn(|part| self.hours[part] + other.hours[part]),
             useful: add(self.useful, other.useful),
             cost: add(self.cost, other.cost),
@@ -50,6 +49,12 @@ pub fn hour_parts(totals: &Totals) -> Parts<f64> {
     ]
 }
 
+/// A row's parts, rounded to add up to its rounded capacity.
+pub fn parts_of(totals: &Totals, capacity: i64, hour_scale: f64) -> Parts<i64> {
+    let parts = apportion(&hour_parts(totals).map(|hours| hours * hour_scale), capacity);
+    std::array::from_fn(|part| parts[part])
+}
+
 /// Rounds the total's parts first, then shares each out among the rows.
 pub fn round_rows(
     total: &Totals,
@@ -57,10 +62,11 @@ pub fn round_rows(
     hour_scale: f64,
     money_scale: f64,
 ) -> (Rounded, Vec<Rounded>) {
-    let scaled = hour_parts(total).map(|hours| hours * hour_scale);
-    let parts = apportion(&scaled, (total.gpu_hours.capacity * hour_scale).round() as i64);
+    let capacity = (total.gpu_hours.capacity * hour_scale).round() as i64;
+    let parts = parts_of(total, capacity, hour_scale);
     let whole = Rounded {
-        hours: std::array::from_fn(|part| parts[part]),
+        capacity,
+        hours: parts,
         useful: total.gpu_hours.useful.map(|hours| (hours * hour_scale).round() as i64),
         cost: total.cost.map(|cost| (cost * money_scale).round() as i64),
     };
@@ -70,9 +76,11 @@ pub fn round_rows(
     };
     let hours: Parts<Vec<i64>> =
         std::array::from_fn(|part| column(&|row| Some(hour_parts(row)[part]), hour_scale, Some(parts[part])));
+    let capacities = column(&|row| Some(row.gpu_hours.capacity), hour_scale, Some(capacity));
     let useful = column(&|row| row.gpu_hours.useful, hour_scale, whole.useful);
     let cost = column(&|row| row.cost, money_scale, whole.cost);
     let rounded = rows.iter().enumerate().map(|(position, row)| Rounded {
+        capacity: capacities[position],
         hours: std::array::from_fn(|part| hours[part][position]),
         useful: row.gpu_hours.useful.map(|_| useful[position]),
         cost: row.cost.map(|_| cost[position]),

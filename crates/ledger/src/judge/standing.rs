@@ -2,7 +2,7 @@
 
 use gputhrift_model::signal::{Readings, Signal};
 use gputhrift_model::telemetry::{Sample, Series};
-use gputhrift_model::time::{Interval, Millis};
+use gputhrift_model::time::{Interval, Millis, SECOND};
 
 /// The usual interval is the median of this many.
 const USUAL_OF: usize = 9;
@@ -31,7 +31,9 @@ impl StandingRule {
         for (gap, pair) in gaps.iter_mut().zip(times[first..].windows(2)) {
             *gap = pair[1] - pair[0];
         }
-        lower_median(&mut gaps[..count]).unwrap_or(self.lone_sample)
+        longest_of_cycle(&gaps[..count])
+            .or_else(|| lower_median(&mut gaps[..count]))
+            .unwrap_or(self.lone_sample)
     }
 
     /// When each sample stops standing.
@@ -125,6 +127,17 @@ pub fn cadence(series: &[Series]) -> Option<Millis> {
     })
 }
 
+/// Two or three scrapers of one series, out of step, leave gaps that repeat in a cycle. Its short gaps are
+/// their offsets, and would pass for the usual interval.
+fn longest_of_cycle(gaps: &[Millis]) -> Option<Millis> {
+    let are_alike = |a: Millis, b: Millis| (a - b).abs() <= SECOND;
+    let repeats = |&period: &usize| {
+        gaps.len() >= 2 * period && gaps.iter().zip(&gaps[period..]).all(|(&a, &b)| are_alike(a, b))
+    };
+    let period = (1..=3).find(repeats).filter(|&period| period > 1)?;
+    gaps[..period].iter().copied().max()
+}
+
 /// The lower of two middle values, so that one outage cannot pass for the usual interval of a short series.
 fn lower_median(values: &mut [Millis]) -> Option<Millis> {
     let middle = values.len().checked_sub(1)? / 2;
@@ -188,6 +201,11 @@ mod tests {
     #[test]
     fn a_slow_series_may_miss_one_sample() {
         assert_eq!(ends(&[0, 15, 30, 60, 75, 120]), [15, 30, 60, 75, 90, 135]);
+    }
+
+    #[test]
+    fn a_second_scraper_out_of_step_leaves_no_gaps() {
+        assert_eq!(ends(&[0, 1, 15, 16, 30, 31]), [1, 15, 16, 30, 31, 45]);
     }
 
     #[test]

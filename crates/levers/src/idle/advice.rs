@@ -30,10 +30,9 @@ pub fn for_waste(waste: &Waste, view: &View, settings: &Settings) -> Advice {
         (Pattern::PartlyUsed, _) => advice(fewer_gpus(waste, view), "A GPU with no activity may still hold data that the job needs."),
         (_, Some(since)) => Advice {
             fix: format!(
-                "It has been so since {}, up to the end of the data. Check that it still is, tell its owner, and stop it.",
-                moment(since, view.zone)
-            ),
-            command: stop_command(&waste.latest.owner),
+                "It has been so since {}, up to the end of the data. Check that it still is, tell its owner, and stop it{}.", moment(since, view.zone), if waste.latest.cluster.is_empty() { String::new() } else { format!(" in the cluster {}", waste.latest.cluster) } ),
+            // Pasted against the wrong cluster, it would stop a namesake.
+command: stop_command(&waste.latest.owner).filter(|_| waste.latest.owner.subject().as_ref() == Some(&waste.latest.subject)),
             risk: lost_state,
         },
         (Pattern::Stuck, None) => advice(
@@ -55,6 +54,7 @@ fn fewer_gpus(waste: &Waste, view: &View) -> String {
             .to_owned();
     }
     let setting = match waste.latest.owner.kind {
+        _ if holdings.iter().any(|&id| view.ledger.holding(id).instance.is_some()) => String::new(),
         WorkloadKind::Pod => format!(" (nvidia.com/gpu: {used})"),
         WorkloadKind::SlurmJob => format!(" (--gpus={used})"),
         WorkloadKind::Other => String::new(),

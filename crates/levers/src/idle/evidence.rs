@@ -1,6 +1,6 @@
 //! What a finding rests on, in sentences.
 
-use gputhrift_ledger::{Amount, View};
+use gputhrift_ledger::{Amount, State, View};
 use gputhrift_model::finding::SavingKind;
 use gputhrift_model::settings::Settings;
 use gputhrift_model::time::{DAY, IntervalSet};
@@ -18,6 +18,9 @@ pub fn evidence(waste: &Waste, view: &View) -> Vec<String> {
     let what = match waste.pattern {
         Pattern::Dormant => "with no activity",
         Pattern::PartlyUsed => "with no activity while the workload's other GPUs worked",
+        Pattern::Stuck if waste.runs.iter().any(|run| run.span.state == State::Dormant) => {
+            "in a hang, some GPUs spinning with no memory traffic and the others still"
+        }
         Pattern::Stuck => "fully active, with no memory traffic and no other sign of work",
         Pattern::Suspect => "fully active with no tensor activity, and no memory traffic reported",
     };
@@ -36,6 +39,9 @@ pub fn evidence(waste: &Waste, view: &View) -> Vec<String> {
         let last: IntervalSet = waste.runs.iter().filter(|run| !run.resumed).map(|run| run.time).collect();
         let resumed = all.iter().filter(|&time| last.within(time).next().is_none()).count();
         evidence.push(match (all.iter().count(), resumed) {
+            (_, 0) if waste.may_resume_unseen => {
+                "Whether work followed lies beyond the samples that were fetched.".to_owned()
+            }
             (_, 0) => "No work followed.".to_owned(),
             (1, _) => "Work resumed afterwards.".to_owned(),
             (runs, resumed) => format!("Work resumed after {resumed} of {}.", count(runs, "run")),

@@ -15,9 +15,10 @@ use gputhrift_model::units::GpuTime;
 use gputhrift_model::words;
 
 use self::waste::{Pattern, Waste};
+use crate::Horizon;
 use crate::monthly::Monthly;
 
-pub fn assess(view: &View, settings: &Settings) -> (Vec<Finding>, LeverStatus) {
+pub fn assess(view: &View, settings: &Settings, horizon: Horizon) -> (Vec<Finding>, LeverStatus) {
     let mut needs = needs(view);
     let shortest = settings.thresholds.dormant_after;
     let monthly = Monthly::of(view.ledger).filter(|monthly| monthly.measured >= shortest);
@@ -28,8 +29,10 @@ pub fn assess(view: &View, settings: &Settings) -> (Vec<Finding>, LeverStatus) {
         );
         return (Vec::new(), LeverStatus { name: Lever::Idle, status: Status::NeedsData, needs });
     };
-    let findings: Vec<Finding> =
-        waste::find(view, settings).iter().map(|waste| finding(waste, view, settings, monthly)).collect();
+    let findings: Vec<Finding> = waste::find(view, settings, horizon)
+        .iter()
+        .map(|waste| finding(waste, view, settings, monthly))
+        .collect();
     let status = if findings.is_empty() { Status::Clear } else { Status::Findings };
     (findings, LeverStatus { name: Lever::Idle, status, needs })
 }

@@ -7,6 +7,8 @@ use gputhrift_model::finding::SavingKind;
 use gputhrift_model::settings::Settings;
 use gputhrift_model::time::{Interval, IntervalSet, Millis};
 
+use crate::Horizon;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Pattern {
     /// No GPU of the allocation works.
@@ -50,6 +52,8 @@ pub struct Waste<'a> {
     pub never_resumed: Amount,
     /// Set when a run lasts to the end of the data.
     pub ongoing_since: Option<Millis>,
+    /// It was still held where the fetched samples stop.
+    pub may_resume_unseen: bool,
     is_only_start_up: bool,
 }
 
@@ -59,10 +63,11 @@ impl Waste<'_> {
     }
 }
 
-pub fn find<'a>(view: &View<'a>, settings: &Settings) -> Vec<Waste<'a>> {
-    let data_end = view.ledger.measured.hull().unwrap_or_default().end;
+pub fn find<'a>(view: &View<'a>, settings: &Settings, horizon: Horizon) -> Vec<Waste<'a>> {
+    let reaches_horizon = |time: Interval| time.end + settings.thresholds.sample_gap >= horizon.at;
     let mut found: BTreeMap<_, Waste> = BTreeMap::new();
     for allocation in &view.ledger.allocations {
+        let may_resume_unseen = horizon.more_follows && reaches_horizon(allocation.held);
         let grace_ends = allocation.held.start + settings.idle.grace;
         for kind in [SavingKind::Cash, SavingKind::Capacity] {
             for run in runs(view, allocation, settings) {
@@ -86,6 +91,7 @@ pub fn find<'a>(view: &View<'a>, settings: &Settings) -> Vec<Waste<'a>> {
                     after_waiting: Amount::default(),
                     never_resumed: Amount::default(),
                     ongoing_since: None,
+                    may_resume_unseen: false,
                     is_only_start_up: true,
                 });
                 if allocation.held.end > waste.latest.held.end {
@@ -97,9 +103,11 @@ pub fn find<'a>(view: &View<'a>, settings: &Settings) -> Vec<Waste<'a>> {
                         Interval::new(run.time.start.max(grace_ends) + settings.idle.wait, run.time.end);
                     let won = view.worth(run.holding, acted_on, kind);
                     waste.after_waiting += won;
-                    waste.never_resumed += if run.resumed { Amount::default() } else { won };
+                    waste.never_resumed +=
+                        if run.resumed || may_resume_unseen { Amount::default() } else { won };
                 }
-                let lasts = run.time.end + settings.thresholds.sample_gap >= data_end;
+                waste.may_resume_unseen |= may_resume_unseen;
+                let lasts = reaches_horizon(run.time) && !horizon.more_follows;
                 if lasts
                     && !run.resumed
                     && (run.pattern == Pattern::PartlyUsed || ends_in_waste(view, allocation))
@@ -123,11 +131,11 @@ fn ends_in_waste(view: &View, allocation: &Allocation) -> bool {
 
 fn runs<'a>(view: &View<'a>, allocation: &Allocation, settings: &Settings) -> Vec<Run<'a>> {
     let ledger = view.ledger;
-    let spans = allocation.holdings.iter().flat_map(|&id| &ledger.holding(id).spans);
-    let at_work: IntervalSet = spans
-        .filter(|span| matches!(span.state, State::Working | State::Sparse))
-        .map(|span| span.interval)
-        .collect();
+    let any_gpu_in = |states: &[State]| -> IntervalSet {
+        let spans = allocation.holdings.iter().flat_map(|&id| &ledger.holding(id).spans);
+        spans.filter(|span| states.contains(&span.state)).map(|span| span.interval).collect()
+    };
+    let (at_work, hung) = (any_gpu_in(&[State::Working, State::Sparse]), any_gpu_in(&[State::Stuck]));
     let mut runs = Vec::new();
     for &id in allocation.holdings.iter().filter(|&&id| view.keeps(id)) {
         let holding = ledger.holding(id);
@@ -150,10 +158,12 @@ fn runs<'a>(view: &View<'a>, allocation: &Allocation, settings: &Settings) -> Ve
                     let is_long = |time: &Interval| time.length() >= settings.thresholds.dormant_after;
                     let beside_work: IntervalSet = at_work.within(span.interval).filter(is_long).collect();
                     beside_work.iter().for_each(|time| add(Pattern::PartlyUsed, span, time));
-                    beside_work
-                        .gaps_in(span.interval)
-                        .iter()
-                        .for_each(|time| add(Pattern::Dormant, span, time));
+                    for time in beside_work.gaps_in(span.interval).iter() {
+                        // The rank that died in a hang is dormant while the others spin, and is the same problem.
+                        let is_in_hang =
+                            2 * hung.within(time).map(Interval::length).sum::<Millis>() > time.length();
+                        add(if is_in_hang { Pattern::Stuck } else { Pattern::Dormant }, span, time);
+                    }
                 }
                 State::Working | State::Sparse | State::Unmeasured => {}
             }

@@ -104,3 +104,29 @@ fn a_month_is_scaled_from_measured_time_only() {
     let report = one_gpu("0*120 -*600 0*120");
     assert_near(report.findings[0].monthly_gpu_hours.high, 730.0);
 }
+
+#[test]
+fn a_hang_with_a_dead_rank_is_one_finding() {
+    let report = Scenario::default()
+        .held(0, "t", &[(UTIL, "100*240"), (DRAM, "0*240")])
+        .held(1, "t", &[(UTIL, "0*240")])
+        .report();
+    assert_eq!(claims(&report), [("stuck", [300, 300, 480])]);
+}
+
+#[test]
+fn namesakes_are_not_taken_for_each_other() {
+    let restarted = Scenario::default().gpu(0, "pod=p pod_uid=1", &[(UTIL, "0*20")]).gpu(
+        0,
+        "pod=p pod_uid=2",
+        &[(UTIL, "-*20 0*20")],
+    );
+    assert_eq!(claims(&restarted.report()), []);
+    let two_clusters = Scenario::default().gpu(0, "cluster=e namespace=t pod=p", &[(UTIL, "0*200")]).gpu(
+        1,
+        "cluster=w namespace=t pod=p",
+        &[(UTIL, "90*200")],
+    );
+    let [finding] = &two_clusters.report().findings[..] else { panic!("one is dormant") };
+    assert_eq!((finding.subject.as_str(), &finding.command), ("e:t/p", &None));
+}

@@ -119,7 +119,8 @@ fn one_piece_that_fails_fails_the_report() {
 
 #[test]
 fn what_cannot_pass_is_tried_once_and_keeps_secrets() {
-    let cases: [(fn(usize) -> Answer, &str); 4] = [
+    type Script = fn(usize) -> Answer;
+    let cases: [(Script, &str); 4] = [
         (|_| Answer::With(401, "no org id".into()), "tenant header"),
         (|_| Answer::With(404, String::new()), "before /api/v1"),
         (|_| Answer::With(200, "<html>Sign in</html>".into()), "not the Prometheus API"),

@@ -185,3 +185,21 @@ fn a_private_ca_a_client_certificate_and_a_password_open_the_door() {
         assert_says(&try_with(&settings, password).err().unwrap().to_string(), &[phrase]);
     }
 }
+
+#[test]
+#[ignore = "needs real servers"]
+fn a_past_window_claims_nothing_about_what_was_not_fetched() {
+    let scenario = Scenario::default().held(0, "resumes", &[(UTIL, "0*600 90*60")]).held(
+        1,
+        "outage",
+        &[(UTIL, "90*60 -*540 90*60")],
+    );
+    let lines = scenario.0.lines().map(|line| format!("{}\n", line.strip_suffix("000").unwrap()));
+    let server = Server::start("prometheus", &(lines.collect::<String>() + "# EOF\n"), &[]);
+    let report = by_tenant(&server.audit("http", None, during(START, START + 4 * HOUR, "")).unwrap());
+    let finding = &report.findings[0];
+    assert_eq!(
+        (finding.ongoing, finding.monthly_saving.low, codes(&report)),
+        (false, Some(0.0), vec![Code::Coverage])
+    );
+}

@@ -109,7 +109,7 @@ fn the_renamed_utilisation_is_read_on_the_scale_its_values_show() {
     const RATIO: &str = "DEV_GPU_UTIL_RATIO";
     let report = Scenario::default()
         .held(0, "percent", &[(RATIO, "80*60")])
-        .held(1, "fraction", &[(RATIO, "0.6/1*30")])
+        .held(1, "fraction", &[(RATIO, "0.6/1*29 0.6 1.02")])
         .report();
     assert_near(tenant(&report, "percent").gpu_hours.useful, 0.8);
     assert_near(tenant(&report, "fraction").gpu_hours.useful, 0.8);

@@ -175,3 +175,30 @@ fn without_a_gpu_column_each_workload_is_a_card_while_it_lasts() {
     );
     assert!(codes(&report).contains(&Code::NoInventory));
 }
+
+#[test]
+fn what_would_be_misread_is_refused_or_doubted() {
+    let reordered = format!("{CLEAN}timestamp,node,gpu,gpu_util,workload\n2026-04-13 10:15:00,n1,0,80,12\n");
+    assert_says(&refusal(read(reordered, "table.skip_bad_rows = true")), &["line 5", "another header"]);
+    assert_says(&refusal(read(CLEAN.replace("n1,0", "n1,\"0,1\""), "")), &["several cards"]);
+    assert_says(&refusal(read(CLEAN.replace("timestamp", "Timestamp (PDT)"), "")), &["PDT", "--timezone"]);
+
+    let table = |rows: &mut dyn Iterator<Item = (i32, f64)>| -> String {
+        ["timestamp,gpu,workload,gpu_util\n".to_owned()]
+            .into_iter()
+            .chain(rows.map(|(minute, util)| format!("{},0,a,{util}\n", 40_000 + minute * 60)))
+            .collect()
+    };
+    let with_glitch = |glitch: f64| {
+        read(table(&mut (0..60).map(|minute| (minute, if minute == 9 { glitch } else { 0.8 }))), "")
+    };
+    assert_says(&refusal(with_glitch(1.29)), &["--util-scale"]);
+    assert!(codes(&by_tenant(&with_glitch(57.0).unwrap())).contains(&Code::Ambiguous));
+    let two_servers = by_tenant(
+        &read(table(&mut (0..60).flat_map(|minute| [(minute, 90.0), (minute, 10.0)])), "").unwrap(),
+    );
+    assert_eq!(
+        (codes(&two_servers), two_servers.fleet.totals.gpu_hours.capacity),
+        (vec![Code::Ambiguous], 1.0)
+    );
+}

@@ -28,23 +28,24 @@ pub struct CardBuffer {
 /// What the values of a utilisation column say about whether it runs to 1 or to 100.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ScaleEvidence {
-    pub above_one: bool,
-    pub below_one: bool,
-    pub exactly_one: bool,
+    /// Two or more, since a fraction can overshoot 1.
+    pub percentages: u64,
+    pub fractions: u64,
+    pub ones: u64,
 }
 
 impl ScaleEvidence {
     #[inline]
     pub fn observe(&mut self, value: f64) {
-        self.above_one |= value > 1.01 && value <= 100.0;
-        self.below_one |= value > 0.0 && value < 1.0;
-        self.exactly_one |= value == 1.0;
+        self.percentages += u64::from((2.0..=100.0).contains(&value));
+        self.fractions += u64::from(value > 0.0 && value < 1.0);
+        self.ones += u64::from(value == 1.0);
     }
 
     pub fn merge(&mut self, other: Self) {
-        self.above_one |= other.above_one;
-        self.below_one |= other.below_one;
-        self.exactly_one |= other.exactly_one;
+        self.percentages += other.percentages;
+        self.fractions += other.fractions;
+        self.ones += other.ones;
     }
 }
 

@@ -1,5 +1,8 @@
 //! All that was read, handed out one card at a time.
 
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+
 use gputhrift_model::settings::Scale;
 use gputhrift_model::signal::{FULL, Signal};
 use gputhrift_model::telemetry::{Census, Sample, Series};
@@ -10,7 +13,7 @@ use gputhrift_model::words;
 use super::registry::Settled;
 use super::sink::{Buffers, Dropped, ScaleEvidence};
 use super::spill::{Chunk, Spill};
-use super::{Origin, ReadOptions, records};
+use super::{Origin, ReadOptions, locked, records};
 use crate::error::SourceError;
 
 pub struct Telemetry {
@@ -22,6 +25,8 @@ pub struct Telemetry {
     /// By card: the scale of its `DCGM_FI_DEV_GPU_UTIL_RATIO`.
     scales: Vec<Scale>,
     spill: Spill,
+    /// The cards handed out so far on which reports of one instant often disagree.
+    colliding: Mutex<BTreeSet<usize>>,
 }
 
 impl Telemetry {
@@ -63,11 +68,22 @@ impl Telemetry {
             None => settle_scales(&evidence, &mut warnings),
         };
         origins.sort();
-        Self { origins, warnings, settled, chunks, scales, spill }
+        Self { origins, warnings, settled, chunks, scales, spill, colliding: Mutex::default() }
     }
 
     pub fn census(&self) -> &Census {
         &self.settled.census
+    }
+
+    /// Known only once every card's series have been handed out.
+    pub fn collisions(&self) -> Option<Warning> {
+        let cards = locked(&self.colliding);
+        let message = format!(
+            "On {}, one instant often has different utilisations, and the highest was kept. If these are several \
+         cards, the input lacks what tells them apart: map it, as in --column node=NAME.",
+            words::some_of(cards.iter().map(|&card| self.census().cards[card].name()))
+        );
+        (!cards.is_empty()).then(|| Warning::new(Code::Ambiguous, message))
     }
 
     /// The series of one card of the census, sorted by device and owner.
@@ -89,12 +105,16 @@ impl Telemetry {
                 sorter.add(Sample { at: record.at, readings: record.readings });
             }
         }
+        sorters.iter_mut().for_each(Sorter::finish);
+        if sorters.iter().any(|sorter| sorter.conflicts * 10 > sorter.ordered.len()) {
+            locked(&self.colliding).insert(card);
+        }
         let series = keys.iter().zip(sorters);
         Ok(series
             .map(|((instance, owner), sorter)| Series {
                 instance: instance.clone(),
                 owner: *owner,
-                samples: sorter.finish(),
+                samples: sorter.ordered,
             })
             .collect())
     }
@@ -104,9 +124,9 @@ impl Telemetry {
 /// kinds can share a fleet, so each card speaks for itself where it can.
 fn settle_scales(cards: &[ScaleEvidence], warnings: &mut Vec<Warning>) -> Vec<Scale> {
     let shown = |evidence: &ScaleEvidence| match evidence {
-        ScaleEvidence { above_one: true, .. } => Some(Scale::Percent),
-        ScaleEvidence { below_one: true, .. } => Some(Scale::Fraction),
-        _ => None,
+        ScaleEvidence { percentages: 0, fractions: 0, .. } => None,
+        ScaleEvidence { percentages, fractions, .. } if percentages >= fractions => Some(Scale::Percent),
+        _ => Some(Scale::Fraction),
     };
     let mut fleet = ScaleEvidence::default();
     cards.iter().for_each(|&card| fleet.merge(card));
@@ -119,8 +139,8 @@ fn settle_scales(cards: &[ScaleEvidence], warnings: &mut Vec<Warning>) -> Vec<Sc
         warnings.push(Warning::new(Code::Ambiguous, message));
     };
     if cards.iter().any(|card| shown(card) == Some(Scale::Fraction)) {
-        warn("Where a card has values between 0 and 1 and none above, it was read as a fraction.");
-    } else if fleet.exactly_one && !fleet.above_one {
+        warn("Where a card's values are mostly between 0 and 1, it was read as a fraction.");
+    } else if fleet.ones > 0 && fleet.percentages == 0 {
         warn("Here it is never above 1, and 1 was read as 1%.");
     }
     cards.iter().map(|card| shown(card).unwrap_or(usual)).collect()
@@ -133,12 +153,13 @@ struct Sorter {
     /// Where the next sample is likely to belong.
     cursor: usize,
     stragglers: Vec<Sample>,
+    conflicts: usize,
 }
 
 impl Sorter {
     #[inline]
     fn add(&mut self, sample: Sample) {
-        let Self { ordered, cursor, stragglers } = self;
+        let Self { ordered, cursor, stragglers, conflicts } = self;
         if ordered.last().is_none_or(|last| last.at < sample.at) {
             return ordered.push(sample);
         }
@@ -151,24 +172,30 @@ impl Sorter {
             .find(|&position| fits(position))
             .unwrap_or_else(|| ordered.partition_point(|known| known.at < sample.at));
         if ordered[*cursor].at == sample.at {
-            ordered[*cursor].readings.merge(&sample.readings);
+            merge(&mut ordered[*cursor], &sample, conflicts);
         } else {
             stragglers.push(sample);
         }
     }
 
-    fn finish(mut self) -> Vec<Sample> {
+    fn finish(&mut self) {
         if !self.stragglers.is_empty() {
             self.ordered.append(&mut self.stragglers);
             self.ordered.sort_by_key(|sample| sample.at);
             self.ordered.dedup_by(|later, kept| {
                 let same = later.at == kept.at;
                 if same {
-                    kept.readings.merge(&later.readings);
+                    merge(kept, later, &mut self.conflicts);
                 }
                 same
             });
         }
-        self.ordered
     }
+}
+
+#[inline]
+fn merge(kept: &mut Sample, other: &Sample, conflicts: &mut usize) {
+    let both = kept.readings.get(Signal::Utilisation).zip(other.readings.get(Signal::Utilisation));
+    *conflicts += usize::from(both.is_some_and(|(a, b)| (a - b).abs() > FULL / 20));
+    kept.readings.merge(&other.readings);
 }

@@ -135,6 +135,8 @@ fn owner(find: &Lookup, depth: usize, options: &ReadOptions) -> Owner {
         user: composed(find.chosen(&options.labels.user).unwrap_or_default()),
         kind,
         namespace: composed(namespace),
+        uid: if kind == WorkloadKind::Pod && !is_exporter { find.deepest(&["pod_uid"]) } else { "" }
+            .to_owned(),
     }
 }
 

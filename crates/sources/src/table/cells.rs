@@ -1,7 +1,6 @@
 //! One row's cells, read as text, numbers and times.
 
 use gputhrift_model::settings::DecimalMark;
-use jiff::tz::TimeZone;
 
 use super::Table;
 use super::dates::{self, SERIAL_DAYS, Spelled, When};
@@ -136,7 +135,7 @@ impl<'a> Row<'a> {
             None => dates::iso(cell).or_else(|| Spelled::parse(&text::name(cell))),
         };
         match spelled {
-            Some(spelled) => self.resolve(column, &spelled),
+            Some(spelled) => self.resolve(column, spelled),
             None if cell.is_empty() => {
                 Err(RowError::Bad(format!("`{}` is empty", self.table.schema.columns[column].name)))
             }
@@ -157,22 +156,21 @@ impl<'a> Row<'a> {
 
     fn numeric_time(&self, column: usize, number: f64) -> Result<When, RowError> {
         if SERIAL_DAYS.contains(&number) && self.table.has_serial_days() {
-            return self.resolve(column, &dates::from_serial(number));
+            return self.resolve(column, dates::from_serial(number));
         }
         dates::from_epoch(number)
             .map(When::At)
             .ok_or_else(|| self.bad(column, "is not a Unix time between 1970 and 2199"))
     }
 
-    fn resolve(&self, column: usize, spelled: &Spelled) -> Result<When, RowError> {
+    fn resolve(&self, column: usize, spelled: Spelled) -> Result<When, RowError> {
         let open = "may have the day or the month first, and no other row tells; add --date-order day-first or --date-order month-first";
         let order = spelled
             .needs_order()
             .then(|| self.table.date_order().ok_or_else(|| RowError::Ambiguous(self.about(column, open))));
-        let is_utc = self.table.header.places[column].is_some_and(|place| place.is_utc);
-        let utc = TimeZone::UTC;
-        let resolved =
-            spelled.resolve(order.transpose()?, if is_utc { &utc } else { &self.table.options.zone });
+        let resolved = spelled
+            .or_in_zone(self.table.header.zone.as_deref())
+            .resolve(order.transpose()?, &self.table.options.zone);
         resolved.map_err(|cause| self.bad(column, &format!("is no usable time: {cause}")))
     }
 

@@ -103,6 +103,16 @@ impl Spelled {
         Some(Self { year, pair, is_order_open, time, zone })
     }
 
+    /// Takes the zone that a column's title names, unless the cell has its own.
+    pub(super) fn or_in_zone(mut self, name: Option<&str>) -> Self {
+        self.zone = match (self.zone, name) {
+            (ZoneMark::None, Some("UTC" | "GMT")) => ZoneMark::Offset(Offset::UTC),
+            (ZoneMark::None, Some(name)) => ZoneMark::Abbreviation(name.to_owned()),
+            (own, _) => own,
+        };
+        self
+    }
+
     /// The order that this date proves its file to have.
     pub(super) fn shown_order(&self) -> Option<DateOrder> {
         match self.pair {
@@ -229,6 +239,8 @@ fn calendar_day(text: &str) -> Option<(i16, (i8, i8), bool)> {
         (None, &[day, month, last]) if text.contains('.') => {
             Some((year(last)?, (small(month)?, small(day)?), false))
         }
+        // 26-04-13 may well have the year first.
+        (None, &[_, _, last]) if last.len() == 2 && text.contains('-') => None,
         (None, &[first, second, last]) => Some((year(last)?, (small(first)?, small(second)?), true)),
         _ => None,
     }
@@ -288,6 +300,7 @@ mod tests {
         for text in [
             "yesterday",
             "14:05",
+            "26-04-13 10:00",
             "2026-04",
             "2026-04-01 25:00",
             "2026-04-01 14:05 pm",

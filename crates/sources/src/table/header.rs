@@ -40,8 +40,6 @@ pub enum Kind {
 pub struct Place {
     pub cell: usize,
     pub unit: Option<Unit>,
-    /// A time column titled like `Timestamp (UTC)`.
-    pub is_utc: bool,
 }
 
 pub struct Header {
@@ -56,6 +54,8 @@ pub struct Header {
     pub next_line: u64,
     pub notes: Vec<String>,
     pub doubts: Vec<String>,
+    /// From a title such as `Timestamp (UTC)`.
+    pub zone: Option<String>,
 }
 
 /// A record that may be the header.
@@ -133,6 +133,7 @@ impl Header {
             delimiter: best.delimiter,
             width: best.titles.len(),
             doubts: best.doubts(schema),
+            zone: best.zone(schema),
             titles: best.titles.into_iter().filter(|title| !title.is_empty()).collect(),
             places,
             length: best.end,
@@ -240,6 +241,16 @@ impl Candidate {
         Ok(())
     }
 
+    fn zone(&self, schema: &Schema) -> Option<String> {
+        let (_, cells) =
+            schema.columns.iter().zip(&self.cells).find(|(column, _)| column.kind == Kind::Time)?;
+        let name = split_unit(&self.titles[*cells.first()?]).1;
+        let is_abbreviation = (3..=4).contains(&name.len())
+            && name.ends_with('T')
+            && name.bytes().all(|byte| byte.is_ascii_uppercase());
+        (is_abbreviation || name.eq_ignore_ascii_case("utc")).then(|| name.to_uppercase())
+    }
+
     fn doubts(&self, schema: &Schema) -> Vec<String> {
         let unused =
             (0..self.titles.len()).filter(|cell| !self.cells.iter().any(|cells| cells.contains(cell)));
@@ -273,7 +284,7 @@ fn locate(column: &Column, cell: usize, title: &str) -> Result<Place, String> {
         },
         Kind::Text | Kind::Time => None,
     };
-    Ok(Place { cell, unit, is_utc: bracketed.eq_ignore_ascii_case("utc") })
+    Ok(Place { cell, unit })
 }
 
 /// `Power [W]` is `Power` and `W`.

@@ -61,7 +61,10 @@ impl Table<'_> {
         *self.conventions.has_serial_days.get_or_init(|| {
             let outside =
                 |cell: &[u8]| numbers::plain(cell).filter(|(number, _)| !SERIAL_DAYS.contains(number));
-            self.first_proof(|kind| kind == Kind::Time, u64::MAX, outside).is_none()
+            let has_clock = |cell: &[u8]| cell.iter().any(|byte| b".,".contains(byte)).then_some(());
+            let is_time = |kind| kind == Kind::Time;
+            self.first_proof(is_time, u64::MAX, has_clock).is_some()
+                && self.first_proof(is_time, u64::MAX, outside).is_none()
         })
     }
 

@@ -50,7 +50,7 @@ const COLUMNS: [(&str, &[&str], Kind); 15] = [
     ("memory_used_mib", &["memory_used", "DCGM_FI_DEV_FB_USED"], Kind::Number(Measure::Mebibytes)),
     ("power_w", &["power", "power_draw", "DCGM_FI_DEV_POWER_USAGE"], Kind::Number(Measure::Watts)),
     ("cluster", &[], Kind::Text),
-    ("node", &["hostname", "host"], Kind::Text),
+    ("node", &["hostname", "host", "server", "machine"], Kind::Text),
     ("gpu", &["gpu_uuid", "gpu_index", "gpu_id"], Kind::Text),
     ("model", &["gpu_model", "gpu_name"], Kind::Text),
     ("mig_profile", &["GPU_I_PROFILE"], Kind::Text),
@@ -211,6 +211,9 @@ fn identify(row: &Row, has_gpu_column: bool, options: &ReadOptions) -> Result<Id
     let implied_by = match (has_gpu_column, owner.subject()) {
         (true, _) if gpu.is_empty() => {
             return Err(RowError::Bad("`gpu` is empty, so the row's card is unknown".to_owned()));
+        }
+        (true, _) if gpu.contains([',', ';']) => {
+            return Err(row.bad(GPU, "lists several cards; each needs a row of its own"));
         }
         (true, _) => None,
         (false, None) => {

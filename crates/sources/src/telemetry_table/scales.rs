@@ -43,7 +43,7 @@ impl Observed {
     /// Notes a `gpu_util`, and gives the scale to take it on.
     #[inline]
     pub fn utilisation(&mut self, value: f64, line: u64) -> Scale {
-        self.percentages += u64::from(value > 1.01 && value <= 100.0);
+        self.percentages += u64::from((2.0..=100.0).contains(&value));
         self.ones += u64::from(value == 1.0);
         self.fractions.note(value > 0.0 && value < 1.0, line, value);
         Scale::Percent
@@ -94,10 +94,11 @@ impl Scales {
                 }
             }
             match table.fractions.first {
-                _ if table.percentages > 0 => {}
+                // One glitch does not make a table of fractions one of percentages.
+                _ if table.percentages * 50 > table.fractions.count => {}
                 Some((line, value)) if !any_percentages => {
                     let cause = format!(
-                        "gpu_util is never above 1, so `{value}` may be on a scale of 0–1 or of 0–100; add {OPTIONS}"
+                        "gpu_util never reaches 2, so `{value}` may be on a scale of 0–1 or of 0–100; add {OPTIONS}"
                     );
                     return Err(SourceError::at_line(place, line, cause));
                 }
@@ -107,7 +108,7 @@ impl Scales {
             }
         }
         let message = format!(
-            "gpu_util is never above 1 in {}. It was read on a scale of 0–100; {OPTIONS} settles it.",
+            "gpu_util is hardly ever above 1 in {}. It was read on a scale of 0–100; {OPTIONS} settles it.",
             gputhrift_model::words::some_of(&in_doubt)
         );
         Ok((!in_doubt.is_empty()).then(|| Warning::new(Code::Ambiguous, message)).into_iter().collect())
