@@ -36,13 +36,13 @@ fn run(cli: Cli) -> Result<(), Error> {
         Command::Report { files, sources, scope, layout } => {
             output.spare(&files)?;
             let mut settings = settings()?;
-            let inputs = sources.inputs(files, &mut settings)?;
+            let inputs = sources.inputs(files, &mut settings);
             output.report(&audit(&inputs, scope.request(settings, now)?)?, &layout)
         }
         Command::Explain { subject, files, sources, scope } => {
             output.spare(&files)?;
             let mut settings = settings()?;
-            let inputs = sources.inputs(files, &mut settings)?;
+            let inputs = sources.inputs(files, &mut settings);
             output.explanation(&audit(&inputs, scope.request(settings, now)?)?.explain(&subject)?)
         }
         Command::Demo { write, explain, scope, layout } => {

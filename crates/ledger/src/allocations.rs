@@ -2,22 +2,35 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gputhrift_model::telemetry::{Census, OwnerId};
+use gputhrift_model::roster::Roster;
+use gputhrift_model::telemetry::{Census, Owner, OwnerId};
 use gputhrift_model::time::Interval;
 
-use crate::rows::{Allocation, Attribution, CardRecord, HoldingId, Ledger};
+use crate::rows::{Allocation, CardRecord, Holding, HoldingId, Ledger};
 
 impl Ledger {
     /// `window` is the report's. Cards that have no time in it are left out, unless none has any: an
     /// undated scrape is still an inventory.
-    pub fn assemble(mut cards: Vec<CardRecord>, census: &Census, window: Option<Interval>) -> Self {
+    pub fn assemble(
+        mut cards: Vec<CardRecord>,
+        census: &Census,
+        roster: &Roster,
+        window: Option<Interval>,
+    ) -> Self {
         if cards.iter().any(|record| !record.hours.is_empty()) {
             cards.retain(|record| !record.hours.is_empty());
         }
         let measured = cards.iter().flat_map(|record| record.measured.iter()).collect();
-        let mut ledger = Self { window, measured, cards, allocations: Vec::new() };
+        let mut ledger = Self {
+            window,
+            measured,
+            cards,
+            allocations: Vec::new(),
+            reservations: roster.reservations.clone(),
+            unavailable: roster.nodes.iter().filter(|node| !node.unavailable.is_empty()).cloned().collect(),
+        };
         for id in ledger.holdings_by_owner() {
-            ledger.allocate(id, census);
+            ledger.allocate(id, census, roster);
         }
         ledger.tell_namesakes_apart();
         ledger
@@ -47,42 +60,53 @@ impl Ledger {
         ids
     }
 
-    fn run_key(&self, id: HoldingId) -> (Option<OwnerId>, &str) {
-        (self.holding(id).owner, &self.cards[id.card].card.cluster)
+    fn run_key(&self, id: HoldingId) -> (Option<usize>, Option<OwnerId>, &str) {
+        match self.holding(id) {
+            Holding { run: Some(run), .. } => (Some(*run), None, ""),
+            holding => (None, holding.owner, &self.cards[id.card].card.cluster),
+        }
     }
 
-    /// Devices that one named workload holds at overlapping times are one run.
-    fn allocate(&mut self, id: HoldingId, census: &Census) {
-        let holding = self.holding(id);
-        let (held, worked) = (holding.held, holding.worked);
+    /// Without a scheduler to say, the devices that one named workload holds at overlapping times are one run.
+    fn allocate(&mut self, id: HoldingId, census: &Census, roster: &Roster) {
+        let &Holding { held, worked, attribution, owner, run, .. } = self.holding(id);
         let continues = self.allocations.last().is_some_and(|last| {
-            self.run_key(last.holdings[0]) == self.run_key(id)
-                && !last.owner.workload.is_empty()
-                && held.start < last.held.end
+            let overlaps = !last.owner.workload.is_empty() && held.start < last.held.end;
+            self.run_key(last.holdings[0]) == self.run_key(id) && (run.is_some() || overlaps)
         });
         if !continues {
-            let (owner, labels) =
-                holding.owner.map(|id| census.owners[id.0 as usize].clone()).unwrap_or_default();
+            let run = run.map(|run| &roster.runs[run]);
+            let (labelled, mut labels) =
+                owner.map(|id| census.owners[id.0 as usize].clone()).unwrap_or_default();
+            labels.extend(run.iter().flat_map(|run| run.labels.clone()));
+            // A listing need not give the tenant or the user, which labels may.
+            let or_labelled =
+                |own: &String, theirs: &String| if own.is_empty() { theirs } else { own }.clone();
+            let owner = run.map(|run| Owner {
+                tenant: or_labelled(&run.owner.tenant, &labelled.tenant),
+                user: or_labelled(&run.owner.user, &labelled.user),
+                ..run.owner.clone()
+            });
+            let owner = owner.unwrap_or(labelled);
             self.allocations.push(Allocation {
                 cluster: self.cards[id.card].card.cluster.clone(),
                 subject: owner.subject().unwrap_or_else(|| self.device_name(id)),
-                attribution: if holding.owner.is_some() {
-                    Attribution::Labels
-                } else {
-                    Attribution::Unattributed
-                },
+                tenant: owner.tenant_name().to_owned(),
+                cost_centre: String::new(),
+                attribution,
                 owner,
                 labels,
                 held,
                 worked,
                 holdings: Vec::new(),
-                scheduler: None,
+                scheduler: run.map(|run| run.record.clone()),
             });
         }
         let position = self.allocations.len() - 1;
         let allocation = &mut self.allocations[position];
         allocation.held = allocation.held.hull(held);
         allocation.worked = allocation.worked.into_iter().chain(worked).reduce(Interval::hull);
+        allocation.attribution = allocation.attribution.max(attribution);
         allocation.holdings.push(id);
         self.cards[id.card].holdings[id.holding].allocation = position;
     }

@@ -5,14 +5,18 @@
 
 mod allocations;
 mod calendar;
+mod join;
 mod judge;
 mod read;
 mod rows;
+mod shares;
+mod tenants;
 
 pub use calendar::Calendar;
+pub use join::{CardPlan, Joined, join};
 pub use judge::{Judge, cadence};
 pub use read::{Amount, Charge, Dimension, Filter, Tally, UNALLOCATED, View};
 pub use rows::{
-    Allocation, Attribution, CardHour, CardRecord, FiveMinutes, Holding, HoldingId, HourRow, Ledger, Means,
-    SchedulerRecord, Span, State, Summary,
+    Allocation, Attribution, CardHour, CardRecord, FiveMinutes, Holding, HoldingId, HourRow, Ledger, Listing,
+    Means, Span, State, Summary,
 };

@@ -1,6 +1,7 @@
 //! The ledger's rows. They hold time, never money, so prices can change without judging again.
 
 use gputhrift_model::catalog::GpuModel;
+use gputhrift_model::roster::{Node, Reservation, SchedulerRecord};
 use gputhrift_model::signal::Signal;
 use gputhrift_model::telemetry::{Card, Labels, MigInstance, Owner, OwnerId};
 use gputhrift_model::time::{Interval, IntervalSet, Millis};
@@ -15,6 +16,9 @@ pub struct Ledger {
     pub measured: IntervalSet,
     pub cards: Vec<CardRecord>,
     pub allocations: Vec<Allocation>,
+    pub reservations: Vec<Reservation>,
+    /// Nodes that take no new work, with the reason.
+    pub unavailable: Vec<Node>,
 }
 
 /// One run of a job or pod on its devices.
@@ -22,9 +26,13 @@ pub struct Ledger {
 pub struct Allocation {
     pub cluster: String,
     pub owner: Owner,
+    /// The owner's, unless a rule gives another.
+    pub tenant: String,
+    pub cost_centre: String,
     /// The owner's subject, or else the name of the device held.
     pub subject: String,
     pub labels: Labels,
+    /// The least sure of its holdings'.
     pub attribution: Attribution,
     /// As far as the samples show, which may be beyond the window.
     pub held: Interval,
@@ -34,22 +42,33 @@ pub struct Allocation {
     pub scheduler: Option<SchedulerRecord>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// How a holder is known to have held a device, surest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Attribution {
-    /// The telemetry names the owner.
+    /// The scheduler names the device.
+    Scheduler,
+    /// The scheduler knows the run, and a telemetry label its device.
+    JobLabel,
+    /// The scheduler knows the run, and no other device was left for it.
+    OnlyPlace,
+    /// Only the telemetry names the owner.
     Labels,
-    /// Nothing does.
+    /// The scheduler knows the run, and its device is unknown. The card only bears its cost.
+    Unplaced,
+    /// Nothing names an owner.
     Unattributed,
 }
 
-/// What only a scheduler knows about a run.
-#[derive(Clone, Debug, PartialEq)]
-pub struct SchedulerRecord {
-    pub run: String,
-    pub submitted: Option<Millis>,
-    pub exit_state: String,
-    pub partition: String,
-    pub qos: String,
+/// How a card is known.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Listing {
+    /// From its samples alone.
+    #[default]
+    Telemetry,
+    /// From the scheduler's list of nodes.
+    Scheduler,
+    /// Only as far as something holds it, so none of it is ever unallocated.
+    Implied,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -62,6 +81,9 @@ pub struct HoldingId {
 pub struct CardRecord {
     pub card: Card,
     pub model: Option<GpuModel>,
+    pub listing: Listing,
+    /// Less than the whole for a vGPU seen from its guest.
+    pub size: Share,
     pub instances: Vec<MigInstance>,
     /// Whether any series of the card names an owner.
     pub has_owner: bool,
@@ -71,6 +93,8 @@ pub struct CardRecord {
     pub measured: IntervalSet,
     pub hours: Vec<CardHour>,
     pub holdings: Vec<Holding>,
+    /// What its devices did while a run that could not be placed may have held them. It is in no total.
+    pub beside: Vec<Holding>,
 }
 
 /// A card in one slot of the [`crate::Calendar`]. Durations are in milliseconds.
@@ -97,6 +121,9 @@ pub struct Holding {
     /// An index into [`Ledger::allocations`].
     pub allocation: usize,
     pub owner: Option<OwnerId>,
+    /// An index into the runs of the roster that was joined.
+    pub run: Option<usize>,
+    pub attribution: Attribution,
     pub instance: Option<MigInstance>,
     pub held: Interval,
     pub worked: Option<Interval>,
@@ -191,7 +218,11 @@ impl Ledger {
 
     /// Such as `n1/gpu0`, or `n1/gpu0 MIG 7 (1g.10gb)`.
     pub fn device_name(&self, id: HoldingId) -> String {
-        let card = self.cards[id.card].card.name();
+        let card = &self.cards[id.card].card;
+        if self.holding(id).attribution == Attribution::Unplaced {
+            return format!("an unknown GPU of {}", card.node);
+        }
+        let card = card.name();
         match &self.holding(id).instance {
             Some(MigInstance { id, profile }) if id.is_empty() => format!("{card} MIG {profile}"),
             Some(MigInstance { id, profile }) => format!("{card} MIG {id} ({profile})"),

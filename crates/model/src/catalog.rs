@@ -24,6 +24,9 @@ pub struct GpuModel {
     pub nvlink_gb_s: Option<f64>,
     pub indicative_usd: Option<f64>,
     pub mig_compute_slices: Option<u32>,
+    /// The board names in its vGPU profiles, each with that board's memory in GB.
+    #[serde(default)]
+    pub vgpu_boards: std::collections::BTreeMap<String, u32>,
     #[serde(default)]
     pub mig: Vec<MigProfile>,
     /// The keys above whose values are not confirmed.
@@ -84,6 +87,9 @@ impl Catalog {
     }
 
     pub fn find(&self, reported: &str) -> Match<'_> {
+        if let Some((model, ..)) = self.vgpu(reported) {
+            return Match::Exact(model);
+        }
         let wanted = name_words(reported);
         if wanted.is_empty() {
             return Match::Unknown;
@@ -103,9 +109,45 @@ impl Catalog {
         }
     }
 
+    /// For a vGPU such as `GRID A100D-20C`: its card, and its framebuffer out of the card's, in GB. One that is
+    /// backed by MIG, such as `A100-3-20C`, gives its compute slices out of the card's.
+    pub fn vgpu(&self, name: &str) -> Option<(&GpuModel, u32, u32)> {
+        let (board, slices, gb) = vgpu_profile(name)?;
+        let (model, memory) =
+            self.models.iter().find_map(|model| Some((model, *model.vgpu_boards.get(&board)?)))?;
+        Some(
+            slices
+                .zip(model.mig_compute_slices)
+                .map_or((model, gb, memory), |(slices, all)| (model, slices, all)),
+        )
+    }
+
     pub fn highest_power_limit_w(&self) -> f64 {
         self.models.iter().filter_map(|model| model.power_limit_w).fold(0.0, f64::max)
     }
+}
+
+/// The board, MIG slices and framebuffer in a vGPU's name.
+pub fn vgpu_profile(name: &str) -> Option<(String, Option<u32>, u32)> {
+    let name = name.to_uppercase().replace('_', "-");
+    let name = ["GRID", "NVIDIA"]
+        .iter()
+        .fold(name.as_str(), |name, prefix| name.trim_start_matches(prefix).trim_start_matches([' ', '-']));
+    let parts: Vec<&str> = name.split('-').collect();
+    let gb = parts.last()?.trim_end_matches("ME").strip_suffix(['A', 'B', 'C', 'Q'])?.parse().ok()?;
+    match parts[..] {
+        [board, _] => Some((board.to_owned(), None, gb)),
+        [board, slices, _] => Some((board.to_owned(), Some(slices.parse().ok()?), gb)),
+        _ => None,
+    }
+}
+
+/// Whether a scheduler's name for a type of GPU, such as `a100_80`, can mean the card that reports this name.
+pub fn names_agree(catalog: &Catalog, scheduled: &str, reported: &str) -> bool {
+    let wanted = name_words(scheduled);
+    scheduled == reported
+        || is_subset(&wanted, &name_words(reported))
+        || catalog.find(reported).model().is_some_and(|model| is_subset(&wanted, &name_words(&model.model)))
 }
 
 /// The share of a card that a profile such as `3g.40gb` or `1c.3g.40gb` holds; `None` if it is no profile.
@@ -116,6 +158,53 @@ pub fn mig_share(model: Option<&GpuModel>, profile: &str) -> Option<Share> {
     Some(Share::of(slices, model.and_then(|model| model.mig_compute_slices).unwrap_or(7)))
 }
 
+/// The fewest cards that hold so many instances of each profile.
+pub fn mig_cards<'a>(model: Option<&GpuModel>, instances: impl Iterator<Item = (&'a str, u32)>) -> u32 {
+    let part_of_a_card = |profile: &str| {
+        let listed =
+            model.and_then(|model| model.mig.iter().find(|known| known.profile == profile)?.max_instances);
+        let by_memory = listed.filter(|_| !profile.contains('+')).map(|most| Share::of(1, most));
+        mig_share(model, profile)
+            .into_iter()
+            .chain(by_memory.filter(|share| share.0 <= Share::of(1, 4).0))
+            .max()
+            .unwrap_or(Share::WHOLE)
+    };
+    let instances: Vec<(&str, u32)> = instances.filter(|&(_, count)| count > 0).collect();
+    match instances[..] {
+        // A card holds a whole number of one profile, and what is left of it stays empty.
+        [(profile, count)] => count.div_ceil(Share::WHOLE.0 / part_of_a_card(profile).0.max(1)),
+        _ => instances
+            .iter()
+            .map(|&(profile, count)| {
+                u64::from(mig_share(model, profile).unwrap_or(Share::WHOLE).0) * u64::from(count)
+            })
+            .sum::<u64>()
+            .div_ceil(Share::WHOLE.0.into()) as u32,
+    }
+}
+
+/// Splits `nvidia_a100_3g.20gb` or `NVIDIA-A100-MIG-1g.5gb.me` into the model and the profile, of which either may be empty.
+pub fn split_mig_profile(name: &str) -> (String, String) {
+    let is_profile = |at: &usize| {
+        let mut letters = name[*at..].chars();
+        let starts_a_word = !name[..*at].ends_with(char::is_alphanumeric);
+        starts_a_word
+            && letters.next().is_some_and(|slices| slices.is_ascii_digit())
+            && letters.as_str().starts_with("g.")
+            && letters.as_str().contains("gb")
+    };
+    let Some(at) = name.char_indices().map(|(at, _)| at).find(is_profile) else {
+        return (name.to_owned(), String::new());
+    };
+    let model = name[..at]
+        .trim_end_matches(['-', '_'])
+        .trim_end_matches("MIG")
+        .trim_end_matches("mig")
+        .trim_end_matches(['-', '_']);
+    (model.to_owned(), name[at..].replacen("gb.", "gb+", 1))
+}
+
 /// The compute slices in a profile's name.
 pub fn mig_slices(profile: &str) -> Option<u32> {
     let mut parts = profile.split(['.', ' ', '-', '_']);
@@ -124,10 +213,15 @@ pub fn mig_slices(profile: &str) -> Option<u32> {
         .filter(|slices| (1..=8).contains(slices))
 }
 
-/// The words of a model's name, without case, punctuation or the maker's prefix.
+/// The words of a model's name, without case, punctuation, the maker's prefix or the unit of its memory.
 pub(crate) fn name_words(name: &str) -> Vec<String> {
     name.split(|character: char| !character.is_alphanumeric())
         .map(str::to_lowercase)
+        .map(|word| {
+            word.strip_suffix("gb")
+                .filter(|size| size.parse::<u16>().is_ok())
+                .map_or(word.clone(), str::to_owned)
+        })
         .filter(|word| !matches!(word.as_str(), "" | "nvidia" | "tesla"))
         .collect()
 }
@@ -157,7 +251,7 @@ mod tests {
     #[test]
     fn a_similar_name_is_another_card() {
         let catalog = Catalog::with(&[]);
-        for name in ["NVIDIA A10G", "NVIDIA L40", "GRID A100-40C", "80GB", "NVIDIA", ""] {
+        for name in ["NVIDIA A10G", "NVIDIA L40", "GRID Z9-40C", "80GB", "NVIDIA", ""] {
             assert_eq!(found(&catalog, name), None, "{name}");
         }
     }
@@ -179,6 +273,38 @@ mod tests {
         assert_eq!(mig_share(catalog.find("NVIDIA H200").model(), "1c.3g.71gb"), Some(Share::of(3, 7)));
         assert_eq!(mig_share(None, "MIG 2g.20gb"), Some(Share::of(2, 7)));
         assert_eq!(mig_share(None, "large"), None);
+    }
+
+    #[test]
+    fn a_vgpu_is_its_framebuffers_part_of_its_board() {
+        let catalog = Catalog::with(&[]);
+        let part = |name| catalog.vgpu(name).map(|(model, part, whole)| (model.model.as_str(), part, whole));
+        assert_eq!(part("GRID A100D-20C"), Some(("A100-PCIe-80GB", 20, 80)));
+        assert_eq!(part("NVIDIA L40S-8Q"), Some(("L40S", 8, 48)));
+        assert_eq!(part("grid_a100-3-20c"), Some(("A100-PCIe-40GB", 3, 7)));
+        assert_eq!(part("NVIDIA A100-SXM4-80GB"), None);
+    }
+
+    #[test]
+    fn instances_tell_how_many_cards_they_need() {
+        let catalog = Catalog::with(&[]);
+        let cards = |instances: &[(&str, u32)]| {
+            mig_cards(catalog.find("A100-SXM4-80GB").model(), instances.iter().copied())
+        };
+        assert_eq!(
+            [
+                cards(&[("1g.10gb", 56)]),
+                cards(&[("3g.40gb", 16)]),
+                cards(&[("2g.20gb", 24)]),
+                cards(&[("1g.20gb", 32)])
+            ],
+            [8; 4]
+        );
+        assert_eq!(cards(&[("1g.10gb", 4), ("2g.20gb", 2), ("3g.40gb", 2)]), 2);
+        assert_eq!(
+            split_mig_profile("NVIDIA-A100-MIG-1g.5gb.me"),
+            ("NVIDIA-A100".to_owned(), "1g.5gb+me".to_owned())
+        );
     }
 
     #[test]

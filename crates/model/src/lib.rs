@@ -3,6 +3,7 @@
 pub mod catalog;
 pub mod finding;
 pub mod prices;
+pub mod roster;
 pub mod settings;
 pub mod signal;
 pub mod telemetry;

@@ -15,6 +15,8 @@ pub struct Card {
     pub node: String,
     pub index: String,
     pub uuid: String,
+    /// The N of its /dev/nvidiaN, which need not be its index.
+    pub device_file: Option<u32>,
     /// The model as the input spells it.
     pub model: String,
     /// Set when a table has no `gpu` column: the workload that this card stands for.
@@ -73,6 +75,11 @@ impl Owner {
         self.tenant.is_empty() && self.workload.is_empty() && self.user.is_empty()
     }
 
+    /// What a scheduler and a label agree on when they mean the same workload.
+    pub fn label_key(&self) -> (WorkloadKind, &str, &str) {
+        (self.kind, if self.kind == WorkloadKind::Pod { &self.namespace } else { "" }, &self.workload)
+    }
+
     pub fn tenant_name(&self) -> &str {
         if self.tenant.is_empty() { UNATTRIBUTED } else { &self.tenant }
     }
@@ -103,8 +110,24 @@ pub struct OwnerId(pub u32);
 pub struct Census {
     pub cards: Vec<Card>,
     pub owners: Vec<(Owner, Labels)>,
+    /// By card, sorted by device and owner.
+    pub series: Vec<Vec<SeriesSummary>>,
     /// From the first sample to just after the last; `None` when nothing carries a time.
     pub sampled: Option<Interval>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct SeriesSummary {
+    pub instance: Option<MigInstance>,
+    pub owner: Option<OwnerId>,
+    /// From its first sample to just after its last.
+    pub sampled: Option<Interval>,
+}
+
+impl SeriesSummary {
+    pub fn overlaps(&self, time: Interval) -> bool {
+        self.sampled.is_some_and(|sampled| sampled.intersect(time).is_some())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

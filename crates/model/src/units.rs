@@ -14,8 +14,12 @@ impl Share {
     pub const WHOLE: Self = Self(720_720);
 
     pub fn of(parts: u32, whole: u32) -> Self {
-        let whole = u64::from(whole.max(1));
-        Self((u64::from(Self::WHOLE.0) * u64::from(parts).min(whole) / whole) as u32)
+        Self::WHOLE.part(parts.into(), whole.into())
+    }
+
+    /// So many of so many parts of this share, and no more than all of it.
+    pub fn part(self, parts: u64, whole: u64) -> Self {
+        Self((u128::from(self.0) * u128::from(parts.min(whole)) / u128::from(whole.max(1))) as u32)
     }
 
     pub fn cards(self) -> f64 {

@@ -31,6 +31,8 @@ pub enum Code {
     Contradiction,
     /// Nothing lists the cards, so capacity equals the allocated hours.
     NoInventory,
+    /// A listing shows only what exists now, so runs that ended before it are missing.
+    Snapshot,
     /// Nothing names who held the cards.
     NoOwners,
     /// A GPU model or MIG profile is not in the catalog.

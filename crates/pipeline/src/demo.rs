@@ -10,9 +10,9 @@ use gputhrift_fleetsim::{Fleet, Spec};
 use gputhrift_model::time::{DAY, HOUR, Interval, Millis};
 use gputhrift_sources::Input;
 
-use crate::audit::Inputs;
 use crate::error::Error;
 use crate::files::{DEFAULT_SETTINGS, write_whole};
+use crate::inputs::Inputs;
 
 pub const MONTH_FILE: &str = "month.csv.gz";
 const EXAMPLE_SETTINGS: &str = include_str!("../data/example-settings.toml");

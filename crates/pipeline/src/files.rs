@@ -21,7 +21,7 @@ pub fn load_settings(named: Option<&Path>) -> Result<Settings, Error> {
         ..SourceError::input(&path.display().to_string(), error.cause)
     })?;
     let folder = path.parent().unwrap_or(Path::new(""));
-    settings.prometheus.files_mut().for_each(|file| *file = folder.join(&file));
+    settings.paths_mut().into_iter().for_each(|file| *file = folder.join(&file));
     Ok(settings)
 }
 

@@ -5,7 +5,10 @@ mod caveats;
 pub mod demo;
 mod error;
 pub mod files;
+mod inputs;
+mod judging;
 pub mod period;
 
-pub use audit::{Audit, Inputs, Request};
+pub use audit::{Audit, Request};
 pub use error::Error;
+pub use inputs::Inputs;

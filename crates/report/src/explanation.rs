@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gputhrift_ledger::{Holding, Span, State, View};
+use gputhrift_ledger::{Allocation, Holding, Span, State, View};
 use gputhrift_model::finding::Finding;
 use gputhrift_model::settings::Thresholds;
 use gputhrift_model::signal::FULL;
-use gputhrift_model::telemetry::Owner;
+
 use gputhrift_model::time::{self, Interval};
 use gputhrift_model::warning::Warning;
 use gputhrift_model::words::{duration, percent};
@@ -102,17 +102,16 @@ impl Explanation {
         }
         let states: BTreeSet<State> =
             devices.values().flat_map(|device| &device.timeline).map(|stretch| stretch.span.state).collect();
-        let names = |name: fn(&Owner) -> &str| {
-            let all: BTreeSet<&str> =
-                holdings.iter().map(|(_, holding)| name(&allocation(holding).owner)).collect();
+        let names = |name: fn(&Allocation) -> &str| {
+            let all: BTreeSet<&str> = holdings.iter().map(|(_, holding)| name(allocation(holding))).collect();
             all.into_iter().filter(|name| !name.is_empty()).map(str::to_owned).collect()
         };
         Some(Self {
             schema_version: SCHEMA_VERSION,
             simulated: context.simulated,
             subject: view.filter.subject.clone()?,
-            tenants: names(|owner| owner.tenant_name()),
-            users: names(|owner| &owner.user),
+            tenants: names(|allocation| &allocation.tenant),
+            users: names(|allocation| &allocation.owner.user),
             currency: view.prices.currency.clone(),
             window: window(view, extent),
             runs: holdings.iter().map(|(_, holding)| holding.allocation).collect::<BTreeSet<_>>().len(),

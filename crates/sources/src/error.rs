@@ -32,6 +32,16 @@ impl SourceError {
         Self { line: Some(line), ..Self::input(place, cause) }
     }
 
+    pub(crate) fn in_json(place: &str, what: &str, error: &serde_json::Error) -> Self {
+        let message = error.to_string();
+        let cause = message.split(" at line ").next().unwrap_or_default();
+        Self::at_line(
+            place,
+            error.line() as u64,
+            format!("this is not a whole {what}: {cause} (column {})", error.column()),
+        )
+    }
+
     pub(crate) fn scratch(cause: impl Display) -> Self {
         let folder = std::env::temp_dir().display().to_string();
         Self::new(

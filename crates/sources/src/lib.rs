@@ -1,4 +1,4 @@
-//! Turns files and Prometheus into samples, card by card. Internal to gputhrift.
+//! Turns files, servers and schedulers into samples and a roster. Internal to gputhrift.
 //!
 //! Every reader pushes into one [`Collector`], in any order and from any thread. [`Collector::finish`]
 //! gives the [`Telemetry`], which hands out each card's series in time order.
@@ -7,12 +7,19 @@ mod collector;
 mod dcgm;
 mod error;
 mod files;
+mod http;
+pub mod kubernetes;
+mod machines;
+mod nvidia_smi;
+pub mod nvml;
 mod progress;
 pub mod prometheus;
+pub mod slurm;
 pub mod table;
 mod telemetry_table;
 
 pub use collector::{Collector, Origin, ReadOptions, Telemetry};
 pub use error::{Fault, SourceError};
 pub use files::{Input, read_inputs, read_paths, read_text};
+pub use http::Secrets;
 pub use progress::{Progress, Silent, Work};

@@ -65,6 +65,10 @@ pub struct Scope {
     #[arg(long, value_name = "NAME", help_heading = FILTERS)]
     model: Vec<String>,
 
+    /// Only this cluster
+    #[arg(long, value_name = "NAME", help_heading = FILTERS)]
+    cluster: Vec<String>,
+
     /// Only series with this label, or rows with this value in a column
     #[arg(long, value_name = "NAME=VALUE", value_parser = key_and_value, help_heading = FILTERS)]
     label: Vec<(String, String)>,
@@ -94,6 +98,7 @@ impl Scope {
             workloads: self.workload,
             nodes: self.node,
             models: self.model,
+            clusters: self.cluster,
             labels: self.label,
             subject: None,
         };

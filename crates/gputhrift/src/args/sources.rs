@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use gputhrift_model::settings::{DateOrder, DecimalMark, Scale, Settings};
-use gputhrift_pipeline::{Error, Inputs};
-use gputhrift_sources::prometheus::Secrets;
+use gputhrift_model::settings::{ClusterSettings, DateOrder, DecimalMark, Scale, Settings};
+use gputhrift_pipeline::Inputs;
+use gputhrift_sources::Secrets;
 
 use super::key_and_value;
 
@@ -15,6 +15,14 @@ const TABLES: &str = "Tables";
 
 #[derive(Args)]
 pub struct Sources {
+    /// Ask Slurm, through sacct and scontrol or as the settings say
+    #[arg(long, help_heading = "Schedulers")]
+    slurm: bool,
+
+    /// Ask Kubernetes, as kubectl would or as the settings say
+    #[arg(long, help_heading = "Schedulers")]
+    kubernetes: bool,
+
     /// The server's address, without /api/v1
     #[arg(long, value_name = "URL", help_heading = SERVER)]
     prometheus: Option<String>,
@@ -83,8 +91,8 @@ pub struct Sources {
 const SCALES: [(&str, Scale); 2] = [("percent", Scale::Percent), ("fraction", Scale::Fraction)];
 
 impl Sources {
-    /// The settings' server is read only when no files are named, so that a file can be looked at alone.
-    pub fn inputs(self, paths: Vec<PathBuf>, settings: &mut Settings) -> Result<Inputs, Error> {
+    /// The sources in the settings are read only when none is named here, so that one can be looked at alone.
+    pub fn inputs(self, paths: Vec<PathBuf>, settings: &mut Settings) -> Inputs {
         fn outrank<T>(setting: &mut Option<T>, option: Option<T>) {
             *setting = option.or(setting.take());
         }
@@ -105,17 +113,26 @@ impl Sources {
         outrank(&mut table.ratio_scale, self.ratio_scale);
         table.skip_bad_rows |= self.skip_bad_rows;
 
-        let url = self.prometheus.or(server.url.clone().filter(|_| paths.is_empty()));
-        if url.is_none() && paths.is_empty() {
-            let cause = "there is nothing to read; name files or folders, or a server with --prometheus URL. `gputhrift demo` needs neither";
-            return Err(Error::BadInput(cause.to_owned()));
+        let names_none = paths.is_empty() && self.prometheus.is_none() && !self.slurm && !self.kubernetes;
+        let (prometheus, slurm, kubernetes) =
+            (settings.prometheus.clone(), settings.slurm.clone(), settings.kubernetes.clone());
+        let mut clusters =
+            vec![ClusterSettings { name: String::new(), files: paths, prometheus, slurm, kubernetes }];
+        if names_none {
+            clusters.extend(settings.cluster.iter().cloned());
+        } else {
+            let named = &mut clusters[0];
+            (named.prometheus.url, named.slurm.enabled, named.kubernetes.enabled) =
+                (self.prometheus, self.slurm, self.kubernetes);
         }
+        clusters.retain(ClusterSettings::has_a_source);
         let secret = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
         let secrets = Secrets {
             bearer_token: secret("GPUTHRIFT_PROMETHEUS_TOKEN"),
             password: secret("GPUTHRIFT_PROMETHEUS_PASSWORD"),
+            slurm_token: secret("SLURM_JWT"),
         };
-        Ok(Inputs { paths, prometheus: url.map(|url| (url, secrets)), ..Inputs::default() })
+        Inputs { clusters, secrets, ..Inputs::default() }
     }
 }
 

@@ -1,11 +1,13 @@
-//! Who held each device of a card, and when, as far as labels tell.
+//! Who held each device of a card, and when, by labels and by the scheduler's bookings.
 
 use gputhrift_model::signal::Readings;
-use gputhrift_model::telemetry::{MigInstance, OwnerId, Series};
+use gputhrift_model::telemetry::{MigInstance, OwnerId, Sample, Series};
 use gputhrift_model::time::{Interval, IntervalSet, Millis, SECOND};
 
 use super::standing::{self, Segment, StandingRule};
 use super::states::Gauge;
+use crate::join::{Booking, CardPlan};
+use crate::rows::Attribution;
 
 /// Reports this close together belong to one scrape.
 const SAME_SCRAPE: Millis = SECOND;
@@ -23,10 +25,19 @@ pub struct Track<'a> {
 /// One holder's time on one device.
 pub struct Hold<'a> {
     pub owner: Option<OwnerId>,
+    pub run: Option<usize>,
+    pub attribution: Attribution,
+    pub instance: Option<&'a MigInstance>,
     pub times: IntervalSet,
-    track: &'a Track<'a>,
+    own: &'a [Segment],
     /// The device's series without an owner, which on a shared card is its total.
-    total: Option<&'a Track<'a>>,
+    total: &'a [Segment],
+}
+
+/// The holds that labels show, and beside them what the card did while an unplaced run may have held it.
+pub struct Found<'a> {
+    pub holds: Vec<Hold<'a>>,
+    pub beside: Vec<Hold<'a>>,
 }
 
 impl<'a> Track<'a> {
@@ -90,23 +101,57 @@ impl<'a> Track<'a> {
 }
 
 impl<'a> Hold<'a> {
-    pub fn instance(&self) -> Option<&'a MigInstance> {
-        self.track.series.instance.as_ref()
+    fn labelled(track: &'a Track, total: Option<&'a Track>, times: IntervalSet) -> Self {
+        let Series { owner, instance, .. } = track.series;
+        let attribution = if owner.is_some() { Attribution::Labels } else { Attribution::Unattributed };
+        Self {
+            owner: *owner,
+            run: None,
+            attribution,
+            instance: instance.as_ref(),
+            times,
+            own: &track.segments,
+            total: segments_of(total),
+        }
+    }
+
+    /// An unplaced run is judged by nothing, unless its own guest reports.
+    pub fn booked(booking: &'a Booking, tracks: &'a [Track], guest: Option<&'a Track>) -> Self {
+        let is_placed = booking.attribution != Attribution::Unplaced;
+        let track = |owner| {
+            tracks.iter().find(|track| {
+                is_placed && (track.series.owner, &track.series.instance) == (owner, &booking.instance)
+            })
+        };
+        Self {
+            owner: booking.label,
+            run: Some(booking.run),
+            attribution: booking.attribution,
+            instance: booking.instance.as_ref(),
+            times: booking.shares.iter().map(|&(time, _)| time).collect(),
+            own: segments_of(guest.or_else(|| booking.label.and_then(|label| track(Some(label))))),
+            total: segments_of(track(None)),
+        }
     }
 
     /// The readings that this holder is judged by, covering `part` without gaps.
     pub fn tiles(&self, part: Interval) -> Vec<Segment> {
-        standing::tiles(&self.track.segments, self.total.map_or(&[], |total| &total.segments), part)
+        standing::tiles(self.own, self.total, part)
     }
 }
 
-/// The holds on a card whose tracks are sorted by device.
+fn segments_of<'a>(track: Option<&'a Track>) -> &'a [Segment] {
+    track.map_or(&[], |track| &track.segments)
+}
+
+/// Finds the holds on a card whose tracks are sorted by device, in the time that the scheduler leaves to labels.
 pub fn find<'a, 'g>(
     tracks: &'a [Track<'a>],
+    plan: &CardPlan,
     names_owners: bool,
     longest_gap: Millis,
     gauge: &impl Fn(Option<&MigInstance>) -> Gauge<'g>,
-) -> Vec<Hold<'a>> {
+) -> Found<'a> {
     let devices: Vec<&[Track]> = tracks.chunk_by(|a, b| a.series.instance == b.series.instance).collect();
     let reporting: Vec<IntervalSet> = devices
         .iter()
@@ -115,7 +160,7 @@ pub fn find<'a, 'g>(
     let instances = tracks.iter().filter(|track| track.series.instance.is_some());
     let partitioned: IntervalSet = instances.flat_map(|track| track.reporting.iter()).collect();
 
-    let mut holds = Vec::new();
+    let (mut holds, mut beside) = (Vec::new(), Vec::new());
     for (position, device) in devices.iter().enumerate() {
         let mut rivals = repartitions(&reporting, position);
         if device.len() > 1 {
@@ -131,27 +176,64 @@ pub fn find<'a, 'g>(
         let total = device.iter().find(|track| track.series.owner.is_none());
         let first_hold = holds.len();
         for track in device.iter().filter(|track| track.series.owner.is_some()) {
-            let tenures = track.tenures(&rivals, longest_gap).into_iter();
-            holds.extend(tenures.map(|tenure| Hold {
-                owner: track.series.owner,
-                times: as_device(tenure),
-                track,
-                total,
-            }));
+            let until = track
+                .series
+                .owner
+                .and_then(|owner| plan.superseded.get(&owner))
+                .copied()
+                .unwrap_or(Millis::MAX);
+            let tenures = track
+                .tenures(&rivals, longest_gap)
+                .into_iter()
+                .filter_map(|tenure| tenure.intersect(Interval::new(Millis::MIN, until)));
+            holds.extend(tenures.map(|tenure| Hold::labelled(track, total, as_device(tenure))));
         }
         if let Some(track) = total {
-            let owned: IntervalSet = holds[first_hold..].iter().flat_map(|hold| hold.times.iter()).collect();
+            let placed = plan.bookings.iter().filter(|booking| {
+                booking.attribution != Attribution::Unplaced && booking.instance.as_ref() == instance
+            });
+            let booked = placed.flat_map(|booking| booking.shares.iter().map(|&(time, _)| time));
+            let owned: IntervalSet =
+                holds[first_hold..].iter().flat_map(|hold| hold.times.iter()).chain(booked).collect();
             let mut times: IntervalSet = track.tenures(&rivals, longest_gap).into_iter().collect();
             times = narrowed(&narrowed(&times, as_device), |part| owned.gaps_in(part));
+            beside.push(Hold::labelled(
+                track,
+                None,
+                narrowed(&times, |part| plan.in_doubt.within(part).collect()),
+            ));
+            times = narrowed(&times, |part| plan.in_doubt.gaps_in(part));
             if names_owners {
                 let busy = track.busy(&gauge(instance));
                 times = narrowed(&times, |part| busy.within(part).collect());
             }
-            holds.push(Hold { owner: None, times, track, total: None });
+            holds.push(Hold::labelled(track, None, times));
         }
     }
     holds.retain(|hold| !hold.times.is_empty());
-    holds
+    Found { holds, beside }
+}
+
+/// Gives each device a series without an owner that holds all its samples. A run that the scheduler places
+/// there is judged by it, whatever the labels say.
+pub fn with_totals(series: &[Series]) -> Vec<Series> {
+    let device = |all: &[Series]| {
+        let total = Series { instance: all[0].instance.clone(), owner: None, samples: merged(all) };
+        [total]
+            .into_iter()
+            .chain(all.iter().filter(|series| series.owner.is_some()).cloned())
+            .collect::<Vec<_>>()
+    };
+    series.chunk_by(|a, b| a.instance == b.instance).flat_map(device).collect()
+}
+
+pub fn merged(series: &[Series]) -> Vec<Sample> {
+    let mut samples: Vec<Sample> = series.iter().flat_map(|series| series.samples.iter().copied()).collect();
+    samples.sort_by_key(|sample| sample.at);
+    samples.dedup_by(|later, kept| {
+        (later.at == kept.at).then(|| kept.readings.merge(&later.readings)).is_some()
+    });
+    samples
 }
 
 fn narrowed(times: &IntervalSet, keep: impl Fn(Interval) -> IntervalSet) -> IntervalSet {

@@ -77,12 +77,12 @@ impl Meter {
     }
 
     /// An implied card exists only as far as it is held, so none of it is unallocated.
-    pub fn finish(mut self, holdings: &[Holding], is_implied: bool) -> Vec<CardHour> {
+    pub fn finish(mut self, holdings: &[Holding], is_implied: bool, size: Share) -> Vec<CardHour> {
         if is_implied {
             return self.hours;
         }
         for hour in &mut self.hours {
-            hour.unallocated = Share::WHOLE.over(hour.present.into());
+            hour.unallocated = size.over(hour.present.into());
         }
         for row in holdings.iter().flat_map(|holding| &holding.hours) {
             let position = self.hours.partition_point(|hour| hour.slot < row.slot);

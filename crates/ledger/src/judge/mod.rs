@@ -3,11 +3,12 @@
 mod holds;
 mod meter;
 mod recorder;
-mod shares;
+
 mod standing;
 mod states;
 
 use gputhrift_model::catalog::{Catalog, mig_share};
+use gputhrift_model::roster::Roster;
 use gputhrift_model::settings::Thresholds;
 use gputhrift_model::telemetry::{Card, MigInstance, Series};
 use gputhrift_model::time::{Interval, IntervalSet, Millis};
@@ -17,10 +18,12 @@ pub use standing::cadence;
 
 use self::holds::{Hold, Track};
 use self::recorder::Recorder;
-use self::standing::{Segment, StandingRule};
+use self::standing::StandingRule;
 use self::states::Gauge;
 use crate::calendar::Calendar;
-use crate::rows::{CardRecord, Holding};
+use crate::join::CardPlan;
+use crate::rows::{CardRecord, Holding, Listing};
+use crate::shares::{self, Claimant, Timeline};
 
 pub struct Judge<'a> {
     pub thresholds: &'a Thresholds,
@@ -32,12 +35,22 @@ pub struct Judge<'a> {
     pub names_owners: bool,
     /// For cards with a single sample.
     pub fleet_cadence: Option<Millis>,
+    pub roster: &'a Roster,
 }
 
 impl Judge<'_> {
-    /// Returns the card's record, and its time in the fleet within the bounds.
-    pub fn card(&self, card: &Card, series: &[Series]) -> (CardRecord, Option<Interval>) {
+    /// Returns the card's record, and its time in the fleet within the bounds. `guests` has the series of the
+    /// guest cards that the plan's bookings name, in their order.
+    pub fn card(
+        &self,
+        card: &Card,
+        series: &[Series],
+        plan: &CardPlan,
+        guests: &[Vec<Series>],
+    ) -> (CardRecord, Option<Interval>) {
         let model = self.catalog.find(&card.model).model();
+        let size =
+            self.catalog.vgpu(&card.model).map_or(Share::WHOLE, |(_, part, whole)| Share::of(part, whole));
         let limit_w = model.and_then(|model| model.power_limit_w);
         let own_cadence = cadence(series);
         let rule = StandingRule {
@@ -49,23 +62,57 @@ impl Judge<'_> {
         let gauge =
             |instance: Option<&MigInstance>| Gauge::new(self.thresholds, instance.is_some(), judged_limit_w);
 
-        let tracks: Vec<Track> = series.iter().map(|series| Track::new(series, rule)).collect();
-        let holds = holds::find(&tracks, self.names_owners, self.thresholds.sample_gap, &gauge);
-        let device_share = |hold: &Hold| {
-            hold.instance().and_then(|instance| mig_share(model, &instance.profile)).unwrap_or(Share::WHOLE)
-        };
-        let shares = shares::divide(&holds, &device_share);
-        let holdings: Vec<Holding> = holds
+        let is_scheduled = !plan.bookings.is_empty() || !plan.superseded.is_empty();
+        let with_totals = is_scheduled.then(|| holds::with_totals(series));
+        let tracks: Vec<Track> =
+            with_totals.as_deref().unwrap_or(series).iter().map(|series| Track::new(series, rule)).collect();
+        let guests: Vec<Series> = guests
             .iter()
-            .zip(shares)
-            .filter_map(|(hold, shares)| self.holding(hold, shares, &gauge(hold.instance())))
+            .map(|series| Series { samples: holds::merged(series), ..Series::default() })
             .collect();
+        let guests: Vec<Track> = guests.iter().map(|series| Track::new(series, rule)).collect();
+        let found = holds::find(&tracks, plan, self.names_owners, self.thresholds.sample_gap, &gauge);
+
+        let device_share = |hold: &Hold| {
+            hold.instance.and_then(|instance| mig_share(model, &instance.profile)).unwrap_or(size)
+        };
+        // All of a card's room is a vGPU's size, so a booking is a part of that.
+        let booked: Vec<Timeline> = plan
+            .bookings
+            .iter()
+            .map(|booking| {
+                booking
+                    .shares
+                    .iter()
+                    .map(|&(time, share)| (time, size.part(share.0.into(), Share::WHOLE.0.into())))
+                    .collect()
+            })
+            .collect();
+        let taken = shares::sum(plan.bookings.iter().map(|booking| &booking.shares));
+        let labelled = divided(&found.holds, &device_share, plan.replicas, &taken);
+        let mut guest_tracks = guests.iter();
+        let scheduled = plan
+            .bookings
+            .iter()
+            .map(|booking| Hold::booked(booking, &tracks, booking.guest.and_then(|_| guest_tracks.next())));
+        let record = |(hold, shares): (Hold, Timeline)| {
+            let gauge = gauge(hold.instance);
+            self.holding(hold, shares, &gauge)
+        };
+        let holdings: Vec<Holding> =
+            found.holds.into_iter().zip(labelled).chain(scheduled.zip(booked)).filter_map(record).collect();
+        let beside = divided(&found.beside, &device_share, 0, &[]);
 
         let reporting: IntervalSet = tracks.iter().flat_map(|track| track.reporting.iter()).collect();
-        let present = reporting.hull().and_then(|hull| hull.intersect(self.bounds));
+        let known = reporting
+            .hull()
+            .into_iter()
+            .chain(plan.present)
+            .chain(holdings.iter().map(|holding| holding.held));
+        let present = known.reduce(Interval::hull).and_then(|hull| hull.intersect(self.bounds));
         let mut meter = meter::Meter::new(self.calendar, present, &reporting);
         meter.read_power(series, rule, limit_w);
-        let measured = tracks.iter().flat_map(|track| {
+        let measured = tracks.iter().chain(&guests).flat_map(|track| {
             let times =
                 track.times_when(|readings| gauge(track.series.instance.as_ref()).activity(readings) >= 0);
             times.within(self.bounds).collect::<Vec<_>>()
@@ -76,23 +123,51 @@ impl Judge<'_> {
         let record = CardRecord {
             card: card.clone(),
             model: model.cloned(),
+            listing: plan.listing,
+            size,
             instances,
-            has_owner: series.iter().any(|series| series.owner.is_some()),
+            has_owner: !plan.bookings.is_empty() || series.iter().any(|series| series.owner.is_some()),
             cadence: own_cadence,
             measured: measured.collect(),
-            hours: meter.finish(&holdings, card.implied_by.is_some()),
+            hours: meter.finish(&holdings, plan.listing == Listing::Implied, size),
             holdings,
+            beside: found.beside.into_iter().zip(beside).filter_map(record).collect(),
         };
         (record, present)
     }
 
-    fn holding(&self, hold: &Hold, shares: Vec<(Interval, Share)>, gauge: &Gauge) -> Option<Holding> {
+    fn holding(&self, mut hold: Hold, shares: Timeline, gauge: &Gauge) -> Option<Holding> {
+        // A label gets no share while the scheduler has given the whole card to others.
+        hold.times = shares.iter().map(|&(time, _)| time).collect();
         hold.times.within(self.bounds).next()?;
-        let mut recorder = Recorder::new(hold, shares, self.calendar, self.bounds)?;
+        let mut recorder = Recorder::new(&hold, shares, self.calendar, self.bounds)?;
+        let mut suspended = hold.run.map_or(0, |run| self.roster.runs[run].record.suspended);
         for part in hold.times.iter() {
-            let tiles: Vec<Segment> = hold.tiles(part);
-            recorder.add(&tiles, &states::judge(&tiles, gauge), gauge);
+            let tiles = hold.tiles(part);
+            let mut verdicts = states::judge(&tiles, gauge);
+            if suspended > 0 {
+                suspended = states::spare_suspension(&mut verdicts, &tiles, suspended);
+            }
+            recorder.add(&tiles, &verdicts, gauge);
         }
         Some(recorder.finish())
     }
+}
+
+fn divided(
+    holds: &[Hold],
+    device_share: &impl Fn(&Hold) -> Share,
+    replicas: u32,
+    taken: &[(Interval, Share)],
+) -> Vec<Timeline> {
+    let devices = holds.chunk_by(|a, b| a.instance == b.instance).enumerate();
+    let claimants = devices.flat_map(|(device, holds)| holds.iter().map(move |hold| (device, hold))).map(
+        |(device, hold)| {
+            let share = device_share(hold);
+            // Work without an owner is no replica, and may use all of the device.
+            let most = if hold.owner.is_some() { share.part(1, replicas.max(1).into()) } else { share };
+            Claimant { times: &hold.times, device, share, most }
+        },
+    );
+    shares::divide(&claimants.collect::<Vec<_>>(), taken)
 }

@@ -30,7 +30,9 @@ impl<'a> Recorder<'a> {
         let holding = Holding {
             allocation: 0,
             owner: hold.owner,
-            instance: hold.instance().cloned(),
+            run: hold.run,
+            attribution: hold.attribution,
+            instance: hold.instance.cloned(),
             held: hold.times.hull()?,
             worked: None,
             shares: shares

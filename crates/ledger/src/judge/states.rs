@@ -117,6 +117,18 @@ impl Verdicts {
     }
 }
 
+/// A suspended job is still. Slurm gives only the total, so that much comes off the latest dormant time, which is
+/// what a cancellation would rest on. Returns what is left of it.
+pub fn spare_suspension(verdicts: &mut Verdicts, tiles: &[Segment], mut suspended: Millis) -> Millis {
+    for (state, tile) in verdicts.states.iter_mut().zip(tiles).rev() {
+        if suspended > 0 && *state == State::Dormant {
+            *state = State::Sparse;
+            suspended -= tile.time.length();
+        }
+    }
+    suspended
+}
+
 pub fn runs_of<T: PartialEq>(values: &[T]) -> impl Iterator<Item = Range<usize>> {
     let mut from = 0;
     values.chunk_by(T::eq).map(move |run| {

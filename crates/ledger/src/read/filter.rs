@@ -11,6 +11,7 @@ pub struct Filter {
     pub workloads: Vec<String>,
     pub nodes: Vec<String>,
     pub models: Vec<String>,
+    pub clusters: Vec<String>,
     pub labels: Vec<(String, String)>,
     /// One subject, spelled exactly.
     pub subject: Option<String>,
@@ -25,6 +26,7 @@ impl Filter {
             ("workload", &self.workloads),
             ("node", &self.nodes),
             ("model", &self.models),
+            ("cluster", &self.clusters),
         ];
         let named = kinds
             .into_iter()
@@ -55,7 +57,7 @@ impl Filter {
             _ => allocation.labels.get(key).is_some_and(|value| self.allows_label(key, value)),
         };
         self.subject.as_ref().is_none_or(|subject| *subject == allocation.subject)
-            && any_or_none(&self.tenants, |pattern| glob_matches(pattern, owner.tenant_name()))
+            && any_or_none(&self.tenants, |pattern| glob_matches(pattern, &allocation.tenant))
             && any_or_none(&self.users, |pattern| glob_matches(pattern, &owner.user))
             && any_or_none(&self.workloads, |pattern| {
                 glob_matches(pattern, &owner.workload) || glob_matches(pattern, &allocation.subject)
@@ -65,7 +67,8 @@ impl Filter {
     }
 
     fn keeps_hardware(&self, record: &CardRecord) -> bool {
-        any_or_none(&self.nodes, |pattern| glob_matches(pattern, &record.card.node))
+        any_or_none(&self.clusters, |pattern| glob_matches(pattern, &record.card.cluster))
+            && any_or_none(&self.nodes, |pattern| glob_matches(pattern, &record.card.node))
             && any_or_none(&self.models, |pattern| {
                 model_matches(pattern, &record.card, record.model.as_ref())
             })

@@ -1,8 +1,9 @@
-//! Tallies by tenant, user, workload, node, model and day.
+//! Tallies by who held the time, on what, and when.
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
+use gputhrift_model::roster::SchedulerRecord;
 use gputhrift_model::time::Millis;
 use gputhrift_model::units::GpuTime;
 
@@ -21,10 +22,31 @@ pub enum Dimension {
     Node,
     Model,
     Day,
+    Cluster,
+    CostCentre,
+    /// What a pod or an array task rolls up to.
+    Owner,
+    Partition,
+    /// Or a pod's priority class.
+    Qos,
+    Reservation,
 }
 
 impl Dimension {
-    pub const ALL: [Self; 6] = [Self::Tenant, Self::User, Self::Workload, Self::Node, Self::Model, Self::Day];
+    pub const ALL: [Self; 12] = [
+        Self::Tenant,
+        Self::User,
+        Self::Workload,
+        Self::Node,
+        Self::Model,
+        Self::Day,
+        Self::Cluster,
+        Self::CostCentre,
+        Self::Owner,
+        Self::Partition,
+        Self::Qos,
+        Self::Reservation,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -34,6 +56,12 @@ impl Dimension {
             Self::Node => "node",
             Self::Model => "model",
             Self::Day => "day",
+            Self::Cluster => "cluster",
+            Self::CostCentre => "cost-centre",
+            Self::Owner => "owner",
+            Self::Partition => "partition",
+            Self::Qos => "qos",
+            Self::Reservation => "reservation",
         }
     }
 }
@@ -75,6 +103,13 @@ impl View<'_> {
         self.tallies(&[]).into_values().next().unwrap_or_default()
     }
 
+    /// What a card did beside the ledger, as time alone.
+    pub fn beside(&self, record: &CardRecord) -> Tally {
+        let mut tally = Tally::default();
+        record.beside.iter().flat_map(|holding| &holding.hours).for_each(|row| tally.add_row(row, None));
+        tally
+    }
+
     fn key(
         &self,
         by: &[Dimension],
@@ -83,15 +118,32 @@ impl View<'_> {
         slot: Millis,
     ) -> Vec<String> {
         let or_unknown = |text: &str| if text.is_empty() { UNKNOWN } else { text }.to_owned();
+        let scheduled = |field: fn(&SchedulerRecord) -> &str| {
+            allocation.and_then(|allocation| allocation.scheduler.as_ref()).map_or("", field)
+        };
         let part = |dimension: &Dimension| match (dimension, allocation) {
             (Dimension::Node, _) => match (record.card.cluster.as_str(), or_unknown(&record.card.node)) {
                 ("", node) => node,
                 (cluster, node) => format!("{cluster}/{node}"),
             },
+            (Dimension::Cluster, _) => or_unknown(&record.card.cluster),
             (Dimension::Model, _) => record.model_name().to_owned(),
             (Dimension::Day, _) => self.calendar.day_of(slot).map(|day| day.to_string()).unwrap_or_default(),
             (_, None) => UNALLOCATED.to_owned(),
-            (Dimension::Tenant, Some(allocation)) => allocation.owner.tenant_name().to_owned(),
+            (Dimension::Tenant, Some(allocation)) => allocation.tenant.clone(),
+            (Dimension::CostCentre, Some(allocation)) => or_unknown(&allocation.cost_centre),
+            (Dimension::Owner, Some(allocation)) => Some(scheduled(|record| &record.controller))
+                .filter(|name| !name.is_empty())
+                .unwrap_or(&allocation.subject)
+                .to_owned(),
+            (Dimension::Partition, _) => or_unknown(scheduled(|record| &record.partition)),
+            (Dimension::Qos, _) => or_unknown(scheduled(|record| {
+                if record.qos.is_empty() { &record.priority_class } else { &record.qos }
+            })),
+            (Dimension::Reservation, _) => Some(scheduled(|record| &record.reservation))
+                .filter(|name| !name.is_empty())
+                .unwrap_or("(none)")
+                .to_owned(),
             (Dimension::User, Some(allocation)) => or_unknown(&allocation.owner.user),
             (Dimension::Workload, Some(allocation)) => allocation.subject.clone(),
         };

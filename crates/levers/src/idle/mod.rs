@@ -54,7 +54,7 @@ fn finding(waste: &Waste, view: &View, settings: &Settings, monthly: Monthly) ->
         lever: Lever::Idle,
         pattern: waste.pattern.name(),
         subject: waste.latest.subject.clone(),
-        tenant: owner.tenant_name().to_owned(),
+        tenant: waste.latest.tenant.clone(),
         user: Some(owner.user.clone()).filter(|user| !user.is_empty()),
         monthly_saving: estimate(&|amount| amount.cost().filter(|_| is_priced)),
         monthly_gpu_hours: estimate(&|amount| Some(amount.hours())),

@@ -75,13 +75,8 @@ pub fn find<'a>(view: &View<'a>, settings: &Settings, horizon: Horizon) -> Vec<W
                 if seen.is_empty() {
                     continue;
                 }
-                let key = (
-                    &allocation.cluster,
-                    &allocation.subject,
-                    allocation.owner.tenant_name(),
-                    run.pattern,
-                    kind,
-                );
+                let key =
+                    (&allocation.cluster, &allocation.subject, allocation.tenant.as_str(), run.pattern, kind);
                 let waste = found.entry(key).or_insert_with(|| Waste {
                     pattern: run.pattern,
                     kind,

@@ -1,14 +1,19 @@
 //! The settings file. Unknown keys and senseless values are refused with their line.
 
+mod billing;
+mod schedulers;
 mod sources;
 mod thresholds;
 pub mod values;
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use jiff::tz::TimeZone;
 use serde::Deserialize;
 
+pub use billing::{BillingSettings, ChargeBasis, ChargeRule, ReservationRule, Spread, TenantRule};
+pub use schedulers::{ClusterSettings, KubernetesSettings, SlurmSettings};
 pub use sources::{DateOrder, DecimalMark, LabelSettings, PrometheusSettings, Scale, TableSettings};
 pub use thresholds::{IdleSettings, Thresholds};
 
@@ -27,6 +32,13 @@ pub struct Settings {
     pub price: Vec<PriceRule>,
     pub gpu: Vec<GpuModel>,
     pub prometheus: PrometheusSettings,
+    pub slurm: SlurmSettings,
+    pub kubernetes: KubernetesSettings,
+    pub cluster: Vec<ClusterSettings>,
+    pub tenant: Vec<TenantRule>,
+    pub charge: Vec<ChargeRule>,
+    pub reservation: Vec<ReservationRule>,
+    pub billing: BillingSettings,
     pub table: TableSettings,
     pub labels: LabelSettings,
     pub thresholds: Thresholds,
@@ -42,6 +54,13 @@ impl Default for Settings {
             price: Vec::new(),
             gpu: Vec::new(),
             prometheus: PrometheusSettings::default(),
+            slurm: SlurmSettings::default(),
+            kubernetes: KubernetesSettings::default(),
+            cluster: Vec::new(),
+            tenant: Vec::new(),
+            charge: Vec::new(),
+            reservation: Vec::new(),
+            billing: BillingSettings::default(),
             table: TableSettings::default(),
             labels: LabelSettings::default(),
             thresholds: Thresholds::default(),
@@ -72,6 +91,26 @@ impl Settings {
     /// The labels whose values prices depend on.
     pub fn price_labels(&self) -> BTreeSet<String> {
         self.price.iter().flat_map(|rule| rule.labels.keys().cloned()).collect()
+    }
+
+    /// Every path in the settings.
+    pub fn paths_mut(&mut self) -> Vec<&mut PathBuf> {
+        let mut paths: Vec<&mut PathBuf> = self
+            .prometheus
+            .files_mut()
+            .chain(self.slurm.files_mut())
+            .chain(&mut self.kubernetes.kubeconfig)
+            .collect();
+        for ClusterSettings { files, prometheus, slurm, kubernetes, .. } in &mut self.cluster {
+            paths.extend(
+                files
+                    .iter_mut()
+                    .chain(prometheus.files_mut())
+                    .chain(slurm.files_mut())
+                    .chain(&mut kubernetes.kubeconfig),
+            );
+        }
+        paths
     }
 
     /// Checks what involves more than one key.
@@ -106,6 +145,16 @@ impl Settings {
                 ));
             }
         }
+        let mut names = BTreeSet::new();
+        if let Some(cluster) =
+            self.cluster.iter().find(|cluster| cluster.name.is_empty() || !names.insert(&cluster.name))
+        {
+            return Err(format!(
+                "each [[cluster]] needs a name of its own, and `{}` is not one",
+                cluster.name
+            ));
+        }
+        billing::check(&self.tenant, &self.reservation)?;
         self.thresholds.check()
     }
 }

@@ -26,6 +26,8 @@ pub struct PrometheusSettings {
     #[serde(deserialize_with = "values::timeout_seconds")]
     pub timeout_seconds: f64,
     pub allow_partial: bool,
+    /// Whether to read past pods and nodes from it too.
+    pub kube_state_metrics: bool,
 }
 
 impl Default for PrometheusSettings {
@@ -44,6 +46,7 @@ impl Default for PrometheusSettings {
             // Just past Prometheus's own two minutes, so that its message arrives first.
             timeout_seconds: 130.0,
             allow_partial: false,
+            kube_state_metrics: true,
         }
     }
 }

@@ -94,6 +94,10 @@ pub(crate) fn minutes<'de, D: Deserializer<'de>>(input: D) -> Result<Millis, D::
         .map(|minutes| (minutes * MINUTE as f64).round() as Millis)
 }
 
+pub(crate) fn gpus<'de, D: Deserializer<'de>>(input: D) -> Result<Option<f64>, D::Error> {
+    between(input, "a number of GPUs", 0.0, 1e6).map(Some)
+}
+
 pub(crate) fn concurrency<'de, D: Deserializer<'de>>(input: D) -> Result<usize, D::Error> {
     between(input, "the number of queries at once", 1.0, 64.0).map(|count| count as usize)
 }

@@ -141,7 +141,7 @@ fn a_folder_is_read_whole_and_its_other_files_are_named() {
     write("first", &Scenario::default().held(0, "t", &[(UTIL, "50*30")]).0);
     write("later/second", &Scenario::default().held(0, "t", &[(UTIL, "-*30 50*30")]).0);
     write("README", "Exports of April\n");
-    let inputs = Inputs { paths: vec![folder.path().into()], ..Inputs::default() };
+    let inputs = Inputs::files(vec![folder.path().into()]);
     let report = by_tenant(&Audit::run(&inputs, flat_price(""), &Silent).unwrap());
     assert_eq!((minutes(&report.fleet.totals)[0], codes(&report)), (60, vec![Code::SkippedFile]));
 }

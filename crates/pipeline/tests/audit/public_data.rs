@@ -15,7 +15,7 @@ pub fn data(path: &str) -> PathBuf {
 }
 
 fn read(path: PathBuf) -> Result<Audit, Error> {
-    Audit::run(&Inputs { paths: vec![path], ..Inputs::default() }, flat_price(""), &Silent)
+    Audit::run(&Inputs::files(vec![path]), flat_price(""), &Silent)
 }
 
 /// Alibaba's cluster-trace-v2026-GenAI.

@@ -4,14 +4,14 @@ use std::fmt::Write;
 
 use gputhrift_fleetsim::{Fleet, Spec};
 use gputhrift_ledger::Dimension;
-use gputhrift_model::settings::Settings;
+use gputhrift_model::settings::{ClusterSettings, PrometheusSettings, Settings};
 use gputhrift_model::time::{DAY, Interval, MINUTE, Millis};
 use gputhrift_model::units::Rate;
 use gputhrift_model::warning::Code;
 use gputhrift_pipeline::{Audit, Error, Inputs, Request};
 use gputhrift_report::Report;
 use gputhrift_report::document::Totals;
-use gputhrift_sources::{Input, Silent};
+use gputhrift_sources::{Input, Secrets, Silent};
 
 /// 2026-04-01T00:00:00Z.
 pub const START: Millis = 1_775_001_600_000;
@@ -80,6 +80,17 @@ pub fn inputs(files: &[(&str, &[u8])]) -> Inputs {
         streams: files.iter().map(|&(name, bytes)| Input::bytes(name, bytes)).collect(),
         ..Inputs::default()
     }
+}
+
+/// Reads a server as the request's settings say.
+pub fn from_server(url: String, secrets: Secrets, request: Request) -> Result<Audit, Error> {
+    let prometheus = PrometheusSettings { url: Some(url), ..request.settings.prometheus.clone() };
+    let inputs = Inputs {
+        clusters: vec![ClusterSettings { prometheus, ..ClusterSettings::default() }],
+        secrets,
+        ..Inputs::default()
+    };
+    Audit::run(&inputs, request, &Silent)
 }
 
 pub fn run(files: &[(&str, &[u8])], request: Request) -> Result<Audit, Error> {

@@ -5,9 +5,8 @@ use std::sync::{Arc, Mutex};
 use gputhrift_model::time::{MINUTE, SECOND};
 use gputhrift_model::warning::Code;
 use gputhrift_pipeline::period::Period;
-use gputhrift_pipeline::{Audit, Error, Inputs, Request};
-use gputhrift_sources::Silent;
-use gputhrift_sources::prometheus::Secrets;
+use gputhrift_pipeline::{Audit, Error, Request};
+use gputhrift_sources::Secrets;
 use tiny_http::{Header, Response, Server};
 
 use crate::scenario::*;
@@ -59,12 +58,8 @@ fn against(
             }
         });
         let period = Period::Between { from: Some(START), to: Some(START + 60 * MINUTE) };
-        let inputs = Inputs { prometheus: Some((url, secrets)), ..Inputs::default() };
-        let result = Audit::run(
-            &inputs,
-            Request { period, ..flat_price(&format!("[prometheus]\nconcurrency = 1\n{settings}")) },
-            &Silent,
-        );
+        let settings = format!("[prometheus]\nconcurrency = 1\nkube_state_metrics = false\n{settings}");
+        let result = from_server(url, secrets, Request { period, ..flat_price(&settings) });
         server.unblock();
         result
     });
@@ -142,7 +137,7 @@ fn a_hanging_server_and_an_impossible_limit_end_in_an_error() {
 
 #[test]
 fn every_request_carries_the_token_the_tenant_and_the_selector() {
-    let secrets = Secrets { bearer_token: Some("t0ken\n".into()), password: None };
+    let secrets = Secrets { bearer_token: Some("t0ken\n".into()), ..Secrets::default() };
     let (audit, requests) =
         against("headers.X-Scope-OrgID = 'gpu'\nselector = 'cluster=\"east\"'", secrets, |_| {
             Answer::With(200, whole(""))

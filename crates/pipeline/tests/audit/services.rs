@@ -9,9 +9,8 @@ use gputhrift_fleetsim::formats::{self, Clock};
 use gputhrift_model::time::{DAY, HOUR, MINUTE, Millis, SECOND};
 use gputhrift_model::warning::Code;
 use gputhrift_pipeline::period::Period;
-use gputhrift_pipeline::{Audit, Error, Inputs, Request};
-use gputhrift_sources::Silent;
-use gputhrift_sources::prometheus::Secrets;
+use gputhrift_pipeline::{Audit, Error, Request};
+use gputhrift_sources::Secrets;
 use tempfile::TempDir;
 
 use crate::scenario::*;
@@ -50,12 +49,8 @@ impl Server {
     }
 
     fn audit(&self, scheme: &str, password: Option<&str>, request: Request) -> Result<Audit, Error> {
-        let secrets = Secrets { password: password.map(str::to_owned), bearer_token: None };
-        let inputs = Inputs {
-            prometheus: Some((format!("{scheme}://127.0.0.1:{}", self.port), secrets)),
-            ..Inputs::default()
-        };
-        Audit::run(&inputs, request, &Silent)
+        let secrets = Secrets { password: password.map(str::to_owned), ..Secrets::default() };
+        from_server(format!("{scheme}://127.0.0.1:{}", self.port), secrets, request)
     }
 }
 

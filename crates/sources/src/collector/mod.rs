@@ -10,7 +10,10 @@ mod telemetry;
 use std::collections::BTreeSet;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use gputhrift_model::catalog::Catalog;
+use gputhrift_model::roster::Roster;
 use gputhrift_model::settings::{LabelSettings, Settings, TableSettings};
+use gputhrift_model::time::Millis;
 use gputhrift_model::warning::{Code, Warning};
 use jiff::tz::TimeZone;
 
@@ -23,11 +26,14 @@ use self::sink::Buffers;
 use self::spill::Spill;
 use crate::error::SourceError;
 use crate::telemetry_table::Scales;
+use crate::{kubernetes, slurm};
 
 #[derive(Clone, Debug)]
 pub struct ReadOptions {
     /// For times without an offset.
     pub zone: TimeZone,
+    pub catalog: Catalog,
+    pub shards_per_gpu: Option<u32>,
     pub table: TableSettings,
     pub labels: LabelSettings,
     /// The labels, or extra columns, to keep on each card.
@@ -42,6 +48,8 @@ impl ReadOptions {
     pub fn new(settings: &Settings) -> Self {
         Self {
             zone: settings.timezone.clone(),
+            catalog: Catalog::with(&settings.gpu),
+            shards_per_gpu: settings.slurm.shards_per_gpu.map(u32::from),
             table: settings.table.clone(),
             labels: settings.labels.clone(),
             card_labels: settings.price_labels(),
@@ -65,6 +73,11 @@ pub struct Origin {
 pub struct Collector {
     pub(crate) options: ReadOptions,
     pub(crate) scales: Mutex<Scales>,
+    /// What the schedulers of the current cluster have said so far.
+    pub(crate) slurm: Mutex<slurm::Listings>,
+    pub(crate) kubernetes: Mutex<kubernetes::Objects>,
+    roster: Mutex<Roster>,
+    cluster: Option<String>,
     registry: Mutex<Registry>,
     spill: Spill,
     /// Those that no [`Sink`] is using.
@@ -78,12 +91,53 @@ impl Collector {
         Self {
             options,
             scales: Mutex::default(),
+            slurm: Mutex::default(),
+            kubernetes: Mutex::default(),
+            roster: Mutex::default(),
+            cluster: None,
             registry: Mutex::default(),
             spill: Spill::default(),
             buffers: Mutex::default(),
             origins: Mutex::default(),
             warnings: Mutex::default(),
         }
+    }
+
+    /// Everything read from now on belongs to this cluster, whatever it says itself.
+    pub fn enter_cluster(&mut self, name: &str, shards_per_gpu: Option<u32>) {
+        self.close_cluster();
+        self.cluster = Some(name.to_owned());
+        self.options.shards_per_gpu = shards_per_gpu.or(self.options.shards_per_gpu);
+    }
+
+    /// A pod's share depends on its node and a job's on its shards, so listings are read as a whole.
+    fn close_cluster(&self) {
+        self.add_roster(std::mem::take(&mut *locked(&self.slurm)).into_roster(self));
+        self.add_roster(std::mem::take(&mut *locked(&self.kubernetes)).into_roster(self));
+    }
+
+    pub(crate) fn name_cluster(&self, cluster: &mut String) {
+        if let Some(name) = &self.cluster {
+            cluster.clone_from(name);
+        }
+    }
+
+    pub(crate) fn add_roster(&self, mut roster: Roster) {
+        let nodes = roster.nodes.iter_mut().map(|node| &mut node.cluster);
+        let reservations = roster.reservations.iter_mut().map(|reservation| &mut reservation.cluster);
+        nodes
+            .chain(reservations)
+            .chain(roster.runs.iter_mut().map(|run| &mut run.cluster))
+            .for_each(|cluster| self.name_cluster(cluster));
+        locked(&self.roster).extend(roster);
+    }
+
+    pub fn earliest_sample(&self) -> Option<Millis> {
+        locked(&self.buffers)
+            .iter()
+            .flat_map(|buffers| buffers.sampled.iter().flatten())
+            .map(|sampled| sampled.start)
+            .min()
     }
 
     pub(crate) fn sink(&self) -> Sink<'_> {
@@ -99,12 +153,18 @@ impl Collector {
     }
 
     pub fn finish(self) -> Result<Telemetry, SourceError> {
+        self.close_cluster();
+        let mut roster = std::mem::take(&mut *locked(&self.roster));
+        roster.settle();
         let mut warnings = std::mem::take(&mut *locked(&self.warnings));
         warnings.extend(locked(&self.scales).check()?);
         let registry = std::mem::take(&mut *locked(&self.registry));
         let buffers = std::mem::take(&mut *locked(&self.buffers));
         let origins = std::mem::take(&mut *locked(&self.origins));
-        Ok(Telemetry::new(registry.settle(), buffers, self.spill, &self.options, origins, warnings))
+        let mut telemetry =
+            Telemetry::new(registry.settle(), buffers, self.spill, &self.options, origins, warnings);
+        telemetry.roster = roster;
+        Ok(telemetry)
     }
 }
 

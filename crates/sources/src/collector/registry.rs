@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::hash::Hash;
 
 use foldhash::HashMap;
-use gputhrift_model::telemetry::{Card, Census, Labels, MigInstance, Owner, OwnerId, WorkloadKind};
+use gputhrift_model::telemetry::{
+    Card, Census, Labels, MigInstance, Owner, OwnerId, SeriesSummary, WorkloadKind,
+};
 
 /// Everything that a series or row says about whose reading it is.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -84,10 +86,8 @@ pub struct Settled {
     pub census: Census,
     /// By first card number.
     pub card_of: Vec<usize>,
-    /// By final card: its series, sorted.
-    pub series: Vec<Vec<(Option<MigInstance>, Option<OwnerId>)>>,
-    /// By first series number: its position among its card's.
-    pub position_of: Vec<usize>,
+    /// By first series number: its final card, and its position among that card's.
+    pub position_of: Vec<(usize, usize)>,
 }
 
 impl Registry {
@@ -129,9 +129,13 @@ impl Registry {
         for (card, key) in settled.iter().collect::<BTreeSet<_>>() {
             series[*card].push(key.clone());
         }
-        let position_of =
-            settled.iter().map(|(card, key)| series[*card].partition_point(|other| other < key)).collect();
-        Settled { census: Census { cards, owners, sampled: None }, card_of, series, position_of }
+        let position_of = settled
+            .iter()
+            .map(|(card, key)| (*card, series[*card].partition_point(|other| other < key)))
+            .collect();
+        let summary = |(instance, owner)| SeriesSummary { instance, owner, sampled: None };
+        let series = series.into_iter().map(|keys| keys.into_iter().map(summary).collect()).collect();
+        Settled { census: Census { cards, owners, series, sampled: None }, card_of, position_of }
     }
 }
 
@@ -170,6 +174,7 @@ fn merge_cards(kept: &mut Card, other: Card) {
     keep_least(&mut kept.index, other.index);
     keep_least(&mut kept.uuid, other.uuid);
     keep_least(&mut kept.model, other.model);
+    kept.device_file = kept.device_file.max(other.device_file);
     for (key, values) in other.labels {
         kept.labels.entry(key).or_default().extend(values);
     }

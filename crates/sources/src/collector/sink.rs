@@ -13,7 +13,8 @@ use crate::error::SourceError;
 pub struct Buffers {
     /// By the registry's card number.
     pub cards: Vec<CardBuffer>,
-    pub sampled: Option<Interval>,
+    /// By the registry's series number.
+    pub sampled: Vec<Option<Interval>>,
     pub dropped: [Dropped; Signal::COUNT],
     held_bytes: usize,
 }
@@ -73,7 +74,8 @@ impl<'a> Sink<'a> {
     }
 
     /// Takes a lock, so readers cache the result.
-    pub fn series(&mut self, identity: Identity) -> SeriesRef {
+    pub fn series(&mut self, mut identity: Identity) -> SeriesRef {
+        self.collector.name_cluster(&mut identity.card.cluster);
         locked(&self.collector.registry).intern(identity)
     }
 
@@ -124,7 +126,11 @@ impl<'a> Sink<'a> {
     fn write(&mut self, series: SeriesRef, record: &Record) -> Result<(), SourceError> {
         self.buffers.held_bytes += self.card(series).writer.push(record);
         let instant = Interval::new(record.at, record.at + 1);
-        self.buffers.sampled = Some(self.buffers.sampled.map_or(instant, |sampled| sampled.hull(instant)));
+        if series.series as usize >= self.buffers.sampled.len() {
+            self.buffers.sampled.resize(series.series as usize + 1, None);
+        }
+        let sampled = &mut self.buffers.sampled[series.series as usize];
+        *sampled = Some(sampled.map_or(instant, |sampled| sampled.hull(instant)));
         if self.buffers.held_bytes > self.collector.options.buffer_bytes { self.spill() } else { Ok(()) }
     }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Mutex;
 
+use gputhrift_model::roster::Roster;
 use gputhrift_model::settings::Scale;
 use gputhrift_model::signal::{FULL, Signal};
 use gputhrift_model::telemetry::{Census, Sample, Series};
@@ -17,6 +18,7 @@ use super::{Origin, ReadOptions, locked, records};
 use crate::error::SourceError;
 
 pub struct Telemetry {
+    pub roster: Roster,
     pub origins: Vec<Origin>,
     pub warnings: Vec<Warning>,
     settled: Settled,
@@ -38,12 +40,16 @@ impl Telemetry {
         mut origins: Vec<Origin>,
         mut warnings: Vec<Warning>,
     ) -> Self {
-        let mut chunks: Vec<Vec<Chunk>> = settled.series.iter().map(|_| Vec::new()).collect();
+        let mut chunks: Vec<Vec<Chunk>> = settled.census.cards.iter().map(|_| Vec::new()).collect();
         let mut evidence = vec![ScaleEvidence::default(); chunks.len()];
         let mut dropped = [Dropped::default(); Signal::COUNT];
         for buffers in all_buffers {
-            settled.census.sampled =
-                settled.census.sampled.into_iter().chain(buffers.sampled).reduce(Interval::hull);
+            for (sampled, &(card, position)) in buffers.sampled.into_iter().zip(&settled.position_of) {
+                for hull in [&mut settled.census.sampled, &mut settled.census.series[card][position].sampled]
+                {
+                    *hull = hull.iter().copied().chain(sampled).reduce(Interval::hull);
+                }
+            }
             dropped.iter_mut().zip(buffers.dropped).for_each(|(total, part)| total.merge(part));
             for (mut buffer, &card) in buffers.cards.into_iter().zip(&settled.card_of) {
                 chunks[card].append(&mut buffer.chunks);
@@ -68,7 +74,16 @@ impl Telemetry {
             None => settle_scales(&evidence, &mut warnings),
         };
         origins.sort();
-        Self { origins, warnings, settled, chunks, scales, spill, colliding: Mutex::default() }
+        Self {
+            roster: Roster::default(),
+            origins,
+            warnings,
+            settled,
+            chunks,
+            scales,
+            spill,
+            colliding: Mutex::default(),
+        }
     }
 
     pub fn census(&self) -> &Census {
@@ -86,9 +101,9 @@ impl Telemetry {
         (!cards.is_empty()).then(|| Warning::new(Code::Ambiguous, message))
     }
 
-    /// The series of one card of the census, sorted by device and owner.
+    /// The series of one card of the census, sorted by device and owner. A card past its end has none.
     pub fn series(&self, card: usize) -> Result<Vec<Series>, SourceError> {
-        let keys = &self.settled.series[card];
+        let Some(keys) = self.census().series.get(card) else { return Ok(Vec::new()) };
         let mut sorters: Vec<Sorter> = keys.iter().map(|_| Sorter::default()).collect();
         let mut scratch = Vec::new();
         for chunk in &self.chunks[card] {
@@ -101,7 +116,7 @@ impl Telemetry {
                 {
                     record.readings.set(Signal::Utilisation, (hundredth * 100).min(FULL));
                 }
-                let sorter = &mut sorters[self.settled.position_of[record.series as usize]];
+                let sorter = &mut sorters[self.settled.position_of[record.series as usize].1];
                 sorter.add(Sample { at: record.at, readings: record.readings });
             }
         }
@@ -111,9 +126,9 @@ impl Telemetry {
         }
         let series = keys.iter().zip(sorters);
         Ok(series
-            .map(|((instance, owner), sorter)| Series {
-                instance: instance.clone(),
-                owner: *owner,
+            .map(|(key, sorter)| Series {
+                instance: key.instance.clone(),
+                owner: key.owner,
                 samples: sorter.ordered,
             })
             .collect())

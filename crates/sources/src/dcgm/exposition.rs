@@ -7,16 +7,18 @@ use gputhrift_model::warning::Code;
 
 use super::labels::{NO_CARD, identify};
 use super::metrics::{Metric, PREFIX};
-use crate::collector::{Collector, Origin, ReadOptions, SeriesRef, Sink};
+use crate::collector::{Collector, Origin, ReadOptions, SeriesRef, Sink, locked};
 use crate::error::{Fault, SourceError, excerpt};
 use crate::files::blocks::{Block, Blocks, SKIP_HINT, Skipped, whole_lines};
 use crate::files::{Input, text};
+use crate::kubernetes::state_metrics::{self, Seen};
 use crate::progress::Progress;
 use crate::table::dates::from_epoch;
 
 pub fn is_exposition(head: &[u8]) -> bool {
     head.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii_start).any(|line| {
-        let is_series = line.starts_with(PREFIX.as_bytes()) && line.get(name_length(line)) == Some(&b'{');
+        let is_series = (line.starts_with(PREFIX.as_bytes()) || line.starts_with(b"kube_"))
+            && line.get(name_length(line)) == Some(&b'{');
         is_series || line.starts_with(b"# HELP ") || line.starts_with(b"# TYPE ")
     })
 }
@@ -27,10 +29,17 @@ pub fn read(input: &Input, collector: &Collector, progress: &dyn Progress) -> Re
         sink: collector.sink(),
         options: &collector.options,
         known: HashMap::default(),
+        state: HashMap::default(),
         counts: Counts::default(),
     };
     let mut total = Counts::default();
     for reader in blocks.in_parallel(start, |reader, block| reader.block(&input.name, block))? {
+        for (head, seen) in &reader.state {
+            let (name, labels) = head.split_at(name_length(head));
+            let labels = parse_labels(&text::decode(labels))
+                .map_err(|cause| SourceError::input(&input.name, cause))?;
+            locked(&collector.kubernetes).state_metrics.add(&text::decode(name), labels, *seen);
+        }
         total.dated += reader.counts.dated;
         total.undated += reader.counts.undated;
         total.skipped.merge(reader.counts.skipped);
@@ -74,6 +83,8 @@ struct Reader<'a> {
     options: &'a ReadOptions,
     /// By the text of the labels; `None` for those that name no card.
     known: HashMap<Box<[u8]>, Option<SeriesRef>>,
+    /// The series of kube-state-metrics, by their name and labels as written.
+    state: HashMap<Box<[u8]>, Seen>,
     counts: Counts,
 }
 
@@ -94,6 +105,9 @@ impl Reader<'_> {
             let line = block.bytes[start..end].trim_ascii();
             start = end + 1;
             if !line.starts_with(PREFIX.as_bytes()) {
+                if line.starts_with(b"kube_") {
+                    self.state_line(line).unwrap_or_else(|cause| self.counts.skipped.add(number, cause));
+                }
                 continue;
             }
             let is_unfinished = end == block.bytes.len();
@@ -119,6 +133,20 @@ impl Reader<'_> {
                 Err(cause) => {
                     return Err(SourceError::at_line(place, number, format!("{cause}; {SKIP_HINT}")));
                 }
+            }
+        }
+        Ok(())
+    }
+
+    fn state_line(&mut self, line: &[u8]) -> Result<(), String> {
+        let (name, rest) = line.split_at(name_length(line));
+        if state_metrics::is_read(&text::decode(name)) {
+            let (head, rest) =
+                line.split_at(name.len() + labels_length(rest).ok_or("the labels are not closed")?);
+            if let (value, Some(at), _) = point(rest)? {
+                let seen = Seen::at(at, value);
+                self.state.entry(head.into()).and_modify(|known| known.merge(seen)).or_insert(seen);
+                self.counts.dated += 1;
             }
         }
         Ok(())

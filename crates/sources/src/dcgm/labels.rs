@@ -72,6 +72,7 @@ pub fn identify(labels: &Labels, options: &ReadOptions) -> Option<Identity> {
         node: composed(node(&find, options)),
         index: index.to_owned(),
         uuid: uuid.to_owned(),
+        device_file: find.deepest(&["device"]).strip_prefix("nvidia").and_then(|number| number.parse().ok()),
         model: find.deepest(&["modelName"]).to_owned(),
         implied_by: None,
         labels: options
@@ -124,15 +125,24 @@ fn owner(find: &Lookup, depth: usize, options: &ReadOptions) -> Owner {
         || pod.is_empty() && depth == 0 && names_the_exporter(service, options);
     let (namespace, pod) = if is_exporter { ("", "") } else { (namespace, pod) };
     let job = find.deepest(&["hpc_job"]);
-    let (kind, workload, namespace) = match find.chosen(&options.labels.workload) {
+    // On a machine that `gputhrift collect` serves, each user is a tenant.
+    let user = find.deepest(&["gputhrift_user"]);
+    let (kind, workload, namespace) = match find
+        .chosen(&options.labels.workload)
+        .or(Some(find.deepest(&["gputhrift_workload"])).filter(|name| !name.is_empty()))
+    {
         Some(workload) => (WorkloadKind::Other, workload, namespace),
         None if !job.is_empty() => (WorkloadKind::SlurmJob, job, ""),
         None => (WorkloadKind::Pod, pod, namespace),
     };
     Owner {
-        tenant: composed(find.chosen(&options.labels.tenant).unwrap_or(namespace)),
+        tenant: composed(find.chosen(&options.labels.tenant).unwrap_or(if namespace.is_empty() {
+            user
+        } else {
+            namespace
+        })),
         workload: composed(workload),
-        user: composed(find.chosen(&options.labels.user).unwrap_or_default()),
+        user: composed(find.chosen(&options.labels.user).unwrap_or(user)),
         kind,
         namespace: composed(namespace),
         uid: if kind == WorkloadKind::Pod && !is_exporter { find.deepest(&["pod_uid"]) } else { "" }

@@ -11,9 +11,10 @@ use serde::de::{self, Deserializer, Visitor};
 
 use super::labels::{NO_CARD, identify};
 use super::metrics::Metric;
-use crate::collector::{Collector, Origin};
+use crate::collector::{Collector, Origin, locked};
 use crate::error::{Fault, SourceError};
 use crate::files::Input;
+use crate::kubernetes::state_metrics::{self, Seen};
 use crate::progress::Progress;
 
 #[derive(Default, Deserialize)]
@@ -101,7 +102,14 @@ impl Reply {
         self.warnings.first().cloned().or(flagged)
     }
 
-    /// Pushes the DCGM samples that lie `within`.
+    /// Gives the series the name that a function took from them.
+    pub fn named(mut self, name: &str) -> Self {
+        let all = self.data.iter_mut().flat_map(|data| data.result.iter_mut().flatten());
+        all.for_each(|series| _ = series.metric.insert("__name__".to_owned(), name.to_owned()));
+        self
+    }
+
+    /// Pushes the DCGM and kube-state-metrics samples that lie `within`.
     pub fn push(self, place: &str, within: Interval, collector: &Collector) -> Result<Taken, SourceError> {
         let exported = self.metric.map(|metric| {
             let points = self.timestamps.iter().zip(self.values);
@@ -113,14 +121,25 @@ impl Reply {
         for series in self.data.and_then(|data| data.result).into_iter().flatten().chain(exported) {
             let name = series.metric.get("__name__");
             taken.unnamed += u64::from(name.is_none());
-            let Some(metric) = name.and_then(|name| Metric::named(name.as_bytes())) else { continue };
+
             let points = series
                 .values
                 .iter()
                 .chain(&series.value)
                 .map(|&(seconds, value)| ((seconds * 1e3).round() as Millis, value.0));
             let mut points = points.filter(|&(at, _)| within.contains(at)).peekable();
-            let Some(&(first, _)) = points.peek() else { continue };
+            let Some(&(first, value)) = points.peek() else { continue };
+            if let Some(name) = name.filter(|name| state_metrics::is_read(name)) {
+                let mut seen = Seen::at(first, value);
+                points
+                    .inspect(|_| taken.samples += 1)
+                    .for_each(|(at, value)| seen.merge(Seen::at(at, value)));
+                let mut labels = series.metric.clone();
+                labels.remove("__name__");
+                locked(&collector.kubernetes).state_metrics.add(name, labels, seen);
+                continue;
+            }
+            let Some(metric) = name.and_then(|name| Metric::named(name.as_bytes())) else { continue };
             let target = match identify(&series.metric, &collector.options) {
                 Some(identity) => sink.series(identity),
                 None if metric == Metric::Other => continue,
@@ -149,14 +168,11 @@ pub fn read(input: &Input, collector: &Collector, progress: &dyn Progress) -> Re
         serde_json::Deserializer::from_reader(BufReader::new(input.text(progress)?)).into_iter::<Reply>()
     {
         let reply = reply.map_err(|error| {
-            let message = error.to_string();
-            let cause = message.split(" at line ").next().unwrap_or_default();
             // Well-formed JSON of another shape is some other program's file.
-            let is_foreign = error.is_data() && samples == 0 && !cause.ends_with("expected a number");
+            let is_foreign =
+                error.is_data() && samples == 0 && !error.to_string().contains("expected a number");
             let fault = if is_foreign { Fault::Unrecognised } else { Fault::BadInput };
-            let cause =
-                format!("this is not a whole Prometheus API reply: {cause} (column {})", error.column());
-            SourceError { fault, ..SourceError::at_line(place, error.line() as u64, cause) }
+            SourceError { fault, ..SourceError::in_json(place, "Prometheus API reply", &error) }
         })?;
         if reply.status == "error" {
             return Err(SourceError::input(place, format!("the saved reply is an error: {}", reply.error)));

@@ -128,11 +128,18 @@ impl<'a> Blocks<'a> {
 pub struct Skipped {
     pub count: u64,
     pub first: Option<(u64, String)>,
+    /// They are numbered as the records of a document, which may be all on one line.
+    are_records: bool,
 }
 
 impl Skipped {
     pub fn add(&mut self, line: u64, cause: String) {
-        self.merge(Self { count: 1, first: Some((line, cause)) });
+        self.merge(Self { count: 1, first: Some((line, cause)), are_records: false });
+    }
+
+    pub fn add_record(&mut self, number: usize, cause: String) {
+        self.add(number as u64, cause);
+        self.are_records = true;
     }
 
     pub fn merge(&mut self, other: Self) {
@@ -142,9 +149,10 @@ impl Skipped {
 
     pub fn message(&self, place: &str) -> Option<String> {
         let (line, cause) = self.first.as_ref()?;
+        let unit = if self.are_records { "record" } else { "line" };
         Some(match self.count {
-            1 => format!("Left out line {line} of {place}: {cause}."),
-            count => format!("Left out {count} lines of {place}. The first is line {line}: {cause}."),
+            1 => format!("Left out {unit} {line} of {place}: {cause}."),
+            count => format!("Left out {count} {unit}s of {place}. The first is {unit} {line}: {cause}."),
         })
     }
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use tempfile::NamedTempFile;
 
+use super::blocks::{Block, Blocks, whole_lines};
 use super::text;
 use crate::error::{Fault, SourceError};
 use crate::progress::{Progress, Silent};
@@ -98,6 +99,23 @@ impl Input {
     /// Without a byte-order mark, never UTF-16, and with lines that end in LF or CRLF.
     pub(crate) fn text<'a>(&self, progress: &'a dyn Progress) -> Result<Stream<'a>, SourceError> {
         self.decompressed(progress).and_then(text::normalised).map_err(|error| self.unreadable(error))
+    }
+
+    /// For formats that are small beside telemetry, and read a line at a time.
+    pub(crate) fn lines<'a>(
+        &'a self,
+        progress: &'a dyn Progress,
+    ) -> Result<impl Iterator<Item = Result<String, SourceError>> + 'a, SourceError> {
+        let mut blocks = Blocks::new(self, self.text(progress)?, 1, 1 << 20, &whole_lines);
+        let mut block = Block::default();
+        let decoded = |line: &[u8]| Ok(text::composed(text::decode(line).trim_end_matches(['\r', '\n'])));
+        let batches = std::iter::from_fn(move || match blocks.next(&mut block) {
+            Ok(more) => {
+                more.then(|| block.bytes.split_inclusive(|&byte| byte == b'\n').map(decoded).collect())
+            }
+            Err(error) => Some(vec![Err(error)]),
+        });
+        Ok(batches.flatten())
     }
 
     /// The content in a file of its own, for formats that are read by seeking.

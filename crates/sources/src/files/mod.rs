@@ -16,7 +16,7 @@ pub use text::read_text;
 use crate::collector::Collector;
 use crate::error::{Fault, SourceError};
 use crate::progress::{Progress, Work};
-use crate::{dcgm, telemetry_table};
+use crate::{dcgm, kubernetes, machines, nvidia_smi, slurm, telemetry_table};
 
 /// Reads files, and folders with all below them. `-` is standard input.
 pub fn read_paths(
@@ -52,7 +52,7 @@ pub fn read_paths(
         Some(first) if passed_over.len() == inputs.len() => Err(first.clone()),
         Some(first) => {
             let message = format!(
-                "Passed over {} without GPU telemetry: {}. Name one on the command line to see why, such as {}.",
+                "Passed over {} without GPU telemetry or a listing: {}. Name one on the command line to see why, such as {}.",
                 words::count(passed_over.len(), "file"),
                 words::some_of(passed_over.iter().map(|error| &error.place)),
                 first.place
@@ -73,15 +73,37 @@ pub fn read_inputs(
 }
 
 fn read(input: &Input, collector: &Collector, progress: &dyn Progress) -> Result<(), SourceError> {
-    match input.content()? {
-        Content::Text(head) if head.trim_ascii_start().starts_with(b"{") => {
-            dcgm::read_replies(input, collector, progress)
+    let content = input.content()?;
+    let read = match &content {
+        Content::Text(head) if head.trim_ascii_start().starts_with(b"{") => match first_key(head) {
+            b"apiVersion" | b"kind" | b"items" | b"metadata" => kubernetes::read_json,
+            b"meta" | b"errors" | b"jobs" | b"nodes" | b"sinfo" | b"reservations" | b"last_update" => {
+                slurm::read_json
+            }
+            _ => dcgm::read_replies,
+        },
+        Content::Text(head) if dcgm::is_exposition(head) => dcgm::read_exposition,
+        Content::Text(head) if kubernetes::is_yaml(head) => kubernetes::read_yaml,
+        Content::Text(head) if slurm::is_text(head) => slurm::read_text,
+        Content::Text(head) if let Some(read) = nvidia_smi::reader_for(head) => read,
+        // Both kinds of table are told by their columns.
+        _ => {
+            return telemetry_table::read(input, &content, collector, progress).or_else(|error| match error
+                .fault
+            {
+                Fault::Unrecognised => machines::read_table(input, &content, collector)
+                    .map_err(|other| if other.fault == Fault::Unrecognised { error } else { other }),
+                _ => Err(error),
+            });
         }
-        Content::Text(head) if dcgm::is_exposition(&head) => {
-            dcgm::read_exposition(input, collector, progress)
-        }
-        content => telemetry_table::read(input, &content, collector, progress),
-    }
+    };
+    read(input, collector, progress)
+}
+
+pub(crate) type Reader = fn(&Input, &Collector, &dyn Progress) -> Result<(), SourceError>;
+
+fn first_key(json: &[u8]) -> &[u8] {
+    json.split(|&byte| byte == b'"').nth(1).unwrap_or_default()
 }
 
 /// Hidden files, office programs' lock files and links to folders are left out.

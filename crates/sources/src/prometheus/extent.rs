@@ -3,9 +3,9 @@
 use gputhrift_model::time::{DAY, Interval, Millis, SECOND};
 use serde::Deserialize;
 
-use super::client::Client;
 use super::selector::{Selector, Shard};
 use crate::error::SourceError;
+use crate::http::Client;
 
 /// VictoriaMetrics ignores the times of a search much longer than this.
 const STRIDE: Millis = 30 * DAY;
@@ -16,18 +16,26 @@ struct Answer<T> {
     data: Option<T>,
 }
 
+/// Some servers ignore the selector here, hence the `prefix` of the names it would match.
+pub fn has_samples(
+    client: &Client,
+    selector: &Selector,
+    times: Interval,
+    prefix: &str,
+) -> Result<bool, SourceError> {
+    let parameters = [
+        ("match[]", selector.of(Shard::default())),
+        ("start", (times.start / SECOND).to_string()),
+        ("end", (times.end / SECOND + 1).to_string()),
+    ];
+    let answer = client.get::<Answer<Vec<String>>>("label/__name__/values", &parameters, |_| Ok(()));
+    let names = answer.map_err(|refusal| client.failure(refusal))?.data.unwrap_or_default();
+    Ok(names.iter().any(|name| name.starts_with(prefix)))
+}
+
 /// An interval that holds all samples of the three years before `end`, and at most a day more on each side.
 pub fn find(client: &Client, selector: &Selector, end: Millis) -> Result<Option<Interval>, SourceError> {
-    let has_samples = |times: Interval| {
-        let parameters = [
-            ("match[]", selector.of(Shard::default())),
-            ("start", (times.start / SECOND).to_string()),
-            ("end", (times.end / SECOND + 1).to_string()),
-        ];
-        let answer = client.get::<Answer<Vec<String>>>("label/__name__/values", &parameters, |_| Ok(()));
-        let names = answer.map_err(|refusal| client.failure(refusal))?.data.unwrap_or_default();
-        Ok(names.iter().any(|name| name.starts_with("DCGM_")))
-    };
+    let has_samples = |times| has_samples(client, selector, times, "DCGM_");
     let mut filled = Vec::new();
     for stride in
         (0..STRIDES).map(|back| Interval::new((end - (back + 1) * STRIDE).max(0), end - back * STRIDE))

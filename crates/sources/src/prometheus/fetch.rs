@@ -5,11 +5,11 @@ use std::sync::Mutex;
 use gputhrift_model::settings::PrometheusSettings;
 use gputhrift_model::time::{DAY, Interval, MINUTE, Millis, SECOND};
 
-use super::client::{Client, Refusal};
 use super::selector::{Selector, Shard};
 use crate::collector::{Collector, locked};
 use crate::dcgm::Reply;
 use crate::error::SourceError;
+use crate::http::{Client, Refusal};
 use crate::progress::{Progress, Work};
 
 /// About 10 MB of JSON: large enough that labels are a small part, and far below any default limit.
@@ -148,7 +148,9 @@ impl Fetcher<'_> {
             };
             let mut plan = locked(&self.plan);
             match refusal {
-                Refusal::Final(_) | Refusal::Passing(..) => return Err(self.client.failure(refusal)),
+                Refusal::Final(_) | Refusal::Passing(..) | Refusal::NotFound(_) => {
+                    return Err(self.client.failure(refusal));
+                }
                 Refusal::TooSlow(_) if piece.timeouts >= MOST_TIMEOUTS => {
                     return Err(self.client.failure(refusal));
                 }
@@ -169,26 +171,12 @@ impl Fetcher<'_> {
     fn query(&self, piece: Piece) -> Result<Reply, Refusal> {
         // Servers differ on whether a range holds its left edge, so ask for a second more and cut it off.
         let range = piece.times.length() / SECOND + 1;
-        let parameters = [
-            ("query", format!("{}[{range}s]", self.selector.of(piece.shard))),
-            ("time", (piece.times.end / SECOND).to_string()),
-            // Thanos, then VictoriaMetrics. Each server ignores the other's.
-            ("partial_response", self.allow_partial.to_string()),
-            ("max_source_resolution", "0s".to_owned()),
-            ("deny_partial_response", u8::from(!self.allow_partial).to_string()),
-            ("nocache", "1".to_owned()),
-        ];
-        self.client.get("query", &parameters, |reply: &Reply| match reply.incompleteness() {
-            _ if reply.status == "error" => Err(Refusal::Final(format!("the query failed: {}", reply.error))),
-            _ if !reply.has_result() => {
-                Err(Refusal::Final("the reply is not the Prometheus API's; check the URL".to_owned()))
-            }
-            Some(reason) if !self.allow_partial => Err(Refusal::Passing(
-                format!("the reply is incomplete: {reason}; --allow-partial accepts that, with a warning"),
-                None,
-            )),
-            _ => Ok(()),
-        })
+        query(
+            self.client,
+            &format!("{}[{range}s]", self.selector.of(piece.shard)),
+            piece.times.end / SECOND,
+            self.allow_partial,
+        )
     }
 
     fn take(&self, reply: Reply, times: Interval) -> Result<u64, SourceError> {
@@ -201,4 +189,27 @@ impl Fetcher<'_> {
         fetched.partial = fetched.partial.take().or(partial);
         Ok(taken.samples)
     }
+}
+
+pub fn query(client: &Client, promql: &str, at_second: i64, allow_partial: bool) -> Result<Reply, Refusal> {
+    let parameters = [
+        ("query", promql.to_owned()),
+        ("time", at_second.to_string()),
+        // Thanos, then VictoriaMetrics. Each server ignores the other's.
+        ("partial_response", allow_partial.to_string()),
+        ("max_source_resolution", "0s".to_owned()),
+        ("deny_partial_response", u8::from(!allow_partial).to_string()),
+        ("nocache", "1".to_owned()),
+    ];
+    client.get("query", &parameters, |reply: &Reply| match reply.incompleteness() {
+        _ if reply.status == "error" => Err(Refusal::Final(format!("the query failed: {}", reply.error))),
+        _ if !reply.has_result() => {
+            Err(Refusal::Final("the reply is not the Prometheus API's; check the URL".to_owned()))
+        }
+        Some(reason) if !allow_partial => Err(Refusal::Passing(
+            format!("the reply is incomplete: {reason}; --allow-partial accepts that, with a warning"),
+            None,
+        )),
+        _ => Ok(()),
+    })
 }

@@ -3,9 +3,9 @@
 //! Samples come from instant queries on range selectors. `query_range` would resample them, and repeat a
 //! series for five minutes after its end.
 
-mod client;
 mod extent;
 mod fetch;
+mod history;
 mod selector;
 
 use gputhrift_model::settings::PrometheusSettings;
@@ -13,13 +13,19 @@ use gputhrift_model::time::{HOUR, Interval, Millis};
 use gputhrift_model::warning::Code;
 use gputhrift_model::words;
 
-pub use client::Secrets;
-
-use self::client::Client;
 use self::selector::Selector;
 use crate::collector::{Collector, Origin};
+use crate::dcgm::metric_names;
 use crate::error::SourceError;
+use crate::http::{Api, Client, Secrets};
 use crate::progress::Progress;
+
+const API: Api = Api {
+    name: "Prometheus",
+    root: "/api/v1/",
+    setting: "prometheus",
+    not_found: "the URL should be the part before /api/v1, which for Mimir ends in /prometheus",
+};
 
 /// The times to fetch. Without a start, the server is searched for its oldest samples.
 #[derive(Clone, Copy, Debug)]
@@ -29,6 +35,8 @@ pub struct Wanted {
     /// Fetched on either side, so that verdicts at the window's edges are as they would be in a longer one.
     pub margin: Millis,
     pub now: Millis,
+    /// With a scheduler to give the hours, a server without samples is a warning and no error.
+    pub has_other_sources: bool,
 }
 
 pub fn read(
@@ -39,9 +47,10 @@ pub fn read(
     collector: &Collector,
     progress: &dyn Progress,
 ) -> Result<(), SourceError> {
-    let client = Client::new(url, settings, secrets)?;
-    let selector = Selector::new(settings.selector.as_deref())
-        .map_err(|cause| SourceError::input(&client.name, cause))?;
+    let client = Client::new(API, url, settings, secrets)?;
+    let selector =
+        Selector::new(&metric_names().collect::<Vec<_>>().join("|"), "", settings.selector.as_deref())
+            .map_err(|cause| SourceError::input(&client.name, cause))?;
     let end = (wanted.to + wanted.margin).min(wanted.now);
     let times = match wanted.from {
         Some(from) => Some(Interval::new(from - wanted.margin, end)),
@@ -50,6 +59,18 @@ pub fn read(
     let fetched = times
         .map(|times| fetch::run(&client, &selector, settings, times, collector, progress))
         .transpose()?;
+    let history = times
+        .filter(|_| settings.kube_state_metrics)
+        .map(|times| history::read(&client, settings, times, collector, progress));
+    let history = history.transpose()?.unwrap_or(0);
+    if history > 0 {
+        collector.add_origin(Origin {
+            name: client.name.clone(),
+            format: "kube-state-metrics",
+            samples: history,
+            notes: Vec::new(),
+        });
+    }
     let zone = &collector.options.zone;
     let Some((fetched, earliest)) =
         fetched.and_then(|fetched| fetched.earliest.map(|earliest| (fetched, earliest)))
@@ -63,11 +84,15 @@ pub fn read(
              and that DCGM_FI_DEV_GPU_UTIL is scraped",
             extent::retention(&client)
         );
+        if wanted.has_other_sources || history > 0 {
+            collector.warn(Code::Retention, format!("{}: {cause}.", client.name));
+            return Ok(());
+        }
         return Err(SourceError::input(&client.name, cause));
     };
     if let Some(from) = wanted.from.filter(|&from| earliest - from > HOUR / 4) {
         let message = format!(
-            "The window starts {} before the oldest GPU sample on {}, of {}. {}That time is in no figure here.",
+            "The window starts {} before the oldest GPU sample on {}, of {}. {}Nothing was measured in that time.",
             words::duration(earliest - from),
             client.name,
             words::moment(earliest, zone),

@@ -1,7 +1,5 @@
 //! The series selector that every query uses.
 
-use crate::dcgm::metric_names;
-
 /// One of the parts that the cards are divided into, when a server will not return all of their series at once.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Shard {
@@ -22,9 +20,9 @@ impl Shard {
 pub struct Selector(String);
 
 impl Selector {
-    /// `extra` is the site's own matchers, such as `cluster="east"`.
-    pub fn new(extra: Option<&str>) -> Result<Self, String> {
-        let mut matchers = format!("__name__=~\"{}\"", metric_names().collect::<Vec<_>>().join("|"));
+    /// `names` is a pattern, `own` more matchers after a comma, and `extra` the site's, such as `cluster="east"`.
+    pub fn new(names: &str, own: &str, extra: Option<&str>) -> Result<Self, String> {
+        let mut matchers = format!("__name__=~\"{names}\"{own}");
         let extra = extra.unwrap_or_default().trim();
         let mut rest =
             extra.strip_prefix('{').and_then(|inner| inner.strip_suffix('}')).unwrap_or(extra).trim();
@@ -78,10 +76,10 @@ mod tests {
 
     #[test]
     fn only_label_matchers_reach_the_query() {
-        let selector = Selector::new(Some(r#"{cluster="e\"}", zone !~ 'a|b'}"#)).unwrap();
+        let selector = Selector::new("up", "", Some(r#"{cluster="e\"}", zone !~ 'a|b'}"#)).unwrap();
         assert!(selector.of(Shard::default()).ends_with(r#",cluster="e\"}",zone !~ 'a|b'}"#));
         for text in [r#"a="1"} or up{b="2""#, "cluster=east", r#"="x""#, r#"a="1"#] {
-            assert!(Selector::new(Some(text)).is_err(), "{text}");
+            assert!(Selector::new("up", "", Some(text)).is_err(), "{text}");
         }
     }
 }

@@ -52,6 +52,19 @@ impl<'a> Row<'a> {
         if is_null { String::new() } else { name }
     }
 
+    /// A name that may be an index, which a spreadsheet or pandas writes as `0.0` or `0,00`.
+    pub fn index(&self, column: usize) -> String {
+        let text = self.text(column);
+        match text.split_once(['.', ',']) {
+            Some((whole, zeros))
+                if whole.parse::<u16>().is_ok() && zeros.bytes().all(|byte| byte == b'0') =>
+            {
+                whole.to_owned()
+            }
+            _ => text,
+        }
+    }
+
     /// Whether the row goes on as far as this column, even if with an empty cell.
     #[inline]
     pub fn reaches(&self, column: usize) -> bool {

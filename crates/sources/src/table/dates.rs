@@ -49,6 +49,29 @@ enum ZoneMark {
     Abbreviation(String),
 }
 
+/// Reads the local times of a log, which only moves forward, even through the hour that comes twice.
+pub struct LogClock<'a> {
+    zone: &'a TimeZone,
+    latest: Millis,
+}
+
+impl<'a> LogClock<'a> {
+    pub fn new(zone: &'a TimeZone) -> Self {
+        Self { zone, latest: 0 }
+    }
+
+    pub fn read(&mut self, text: &str) -> Result<Millis, String> {
+        let when = Spelled::parse(text)
+            .filter(|spelled| !spelled.needs_order())
+            .and_then(|spelled| spelled.resolve(None, self.zone).ok());
+        self.latest = match when.ok_or_else(|| format!("`{text}` is not a time"))? {
+            When::Twice(earlier, later) if earlier < self.latest => later,
+            When::At(at) | When::Twice(at, _) => at,
+        };
+        Ok(self.latest)
+    }
+}
+
 /// Seconds, milliseconds, microseconds or nanoseconds since 1970, told apart by size.
 #[inline]
 pub fn from_epoch(number: f64) -> Option<Millis> {

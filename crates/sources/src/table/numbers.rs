@@ -88,24 +88,11 @@ pub fn plain(cell: &[u8]) -> Option<(f64, bool)> {
 /// How programs and people write that there is no value.
 pub fn is_blank(text: &str) -> bool {
     let word = text.trim_matches(['[', ']', '<', '>', '#']).to_lowercase();
+    // `nvidia-smi` puts its many excuses in square brackets.
     text.is_empty()
-        || [
-            "n/a",
-            "na",
-            "n.a.",
-            "null",
-            "none",
-            "nil",
-            "\\n",
-            "-",
-            "--",
-            "–",
-            "—",
-            "not supported",
-            "unknown error",
-            "insufficient permissions",
-        ]
-        .contains(&word.as_str())
+        || text.starts_with('[') && !text.contains(|character: char| character.is_ascii_digit())
+        || ["n/a", "na", "n.a.", "null", "none", "nil", "\\n", "-", "--", "–", "—", "not supported"]
+            .contains(&word.as_str())
 }
 
 /// A number and the text after it, which may be a unit.

@@ -1,4 +1,4 @@
-//! One server: how to reach it, what its failures mean, and which of them are worth another try.
+//! One HTTP server: how to reach it, what its failures mean, and which of them are worth another try.
 
 use std::error::Error;
 use std::io::Read;
@@ -10,7 +10,6 @@ use reqwest::header::{HeaderMap, HeaderName, HeaderValue, LOCATION, RETRY_AFTER}
 use reqwest::{Certificate, Identity, StatusCode, Url, blocking, redirect};
 use serde::de::DeserializeOwned;
 
-use crate::dcgm::Reply;
 use crate::error::{Fault, SourceError, excerpt};
 use crate::files::read_text;
 
@@ -24,6 +23,17 @@ const LARGEST_REPLY: u64 = 256 << 20;
 pub struct Secrets {
     pub bearer_token: Option<String>,
     pub password: Option<String>,
+    pub slurm_token: Option<String>,
+}
+
+/// Which API a server speaks, for its paths and for messages.
+#[derive(Clone, Copy)]
+pub struct Api {
+    pub name: &'static str,
+    pub root: &'static str,
+    /// Its table in the settings.
+    pub setting: &'static str,
+    pub not_found: &'static str,
 }
 
 /// Why a query gave no answer.
@@ -37,6 +47,7 @@ pub enum Refusal {
     TooSlow(String),
     /// The same query may work later; with the pause that the server asks for.
     Passing(String, Option<Duration>),
+    NotFound(StatusCode),
     Final(String),
 }
 
@@ -49,18 +60,24 @@ enum Auth {
 pub struct Client {
     /// The address without credentials or parameters, for messages.
     pub name: String,
+    api: Api,
     base: Url,
     auth: Auth,
     http: blocking::Client,
 }
 
 impl Client {
-    pub fn new(url: &str, settings: &PrometheusSettings, secrets: &Secrets) -> Result<Self, SourceError> {
+    pub fn new(
+        api: Api,
+        url: &str,
+        settings: &PrometheusSettings,
+        secrets: &Secrets,
+    ) -> Result<Self, SourceError> {
         let with_scheme = if url.contains("://") { url.to_owned() } else { format!("http://{url}") };
         let base = Url::parse(&with_scheme).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
         // The text may hold a password, so it is not repeated.
         let base = base.ok_or_else(|| {
-            SourceError::input("the Prometheus URL", "it should look like http://prometheus:9090")
+            SourceError::input(&format!("the {} URL", api.name), "it should look like http://host:port")
         })?;
         let name = format!("{}{}", base.origin().ascii_serialization(), base.path().trim_end_matches('/'));
         let secret = |file: &Option<_>, fallback: &Option<String>| match file.as_deref() {
@@ -84,7 +101,7 @@ impl Client {
             (None, None) => Auth::None,
         };
         let http = transport(&name, base.scheme() == "https", settings)?;
-        Ok(Self { name, base, auth, http })
+        Ok(Self { name, api, base, auth, http })
     }
 
     /// Asks until it has an answer that `check` accepts, or a refusal that asking again will not change.
@@ -116,7 +133,7 @@ impl Client {
     ) -> Result<T, Refusal> {
         let mut url = self.base.clone();
         let root = self.base.path().split("/api/v1").next().unwrap_or_default().trim_end_matches('/');
-        url.set_path(&format!("{root}/api/v1/{path}"));
+        url.set_path(&format!("{root}{}{path}", self.api.root));
         let request = self.http.get(url).query(parameters);
         let request = match &self.auth {
             Auth::None => request,
@@ -138,7 +155,8 @@ impl Client {
                 Refusal::Passing(format!("the reply was cut off or garbled: {error}"), None)
             }
             _ => Refusal::Final(format!(
-                "the reply is not the Prometheus API's; check the URL. It starts: {}",
+                "the reply is not the {} API's; check the URL. It starts: {}",
+                self.api.name,
                 excerpt(String::from_utf8_lossy(&body[..body.len().min(400)]).trim(), 80)
             )),
         })
@@ -149,11 +167,21 @@ impl Client {
             Refusal::TooManySamples(cause) | Refusal::TooManySeries(cause) => {
                 format!("even the smallest query is over the server's limit: {cause}")
             }
-            Refusal::TooSlow(cause) => format!("{cause}; prometheus.timeout_seconds sets how long to wait"),
+            Refusal::TooSlow(cause) => {
+                format!("{cause}; {}.timeout_seconds sets how long to wait", self.api.setting)
+            }
+            Refusal::NotFound(status) => format!("the server answered {status}; {}", self.api.not_found),
             Refusal::Passing(cause, _) | Refusal::Final(cause) => cause,
         };
         SourceError::new(Fault::Failure, &self.name, cause)
     }
+}
+
+pub fn install_tls() {
+    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds with a C compiler alone")]
+    let provider = rustls::crypto::ring::default_provider();
+    // It fails only when a provider is installed already.
+    _ = provider.install_default();
 }
 
 fn transport(
@@ -161,10 +189,7 @@ fn transport(
     is_https: bool,
     settings: &PrometheusSettings,
 ) -> Result<blocking::Client, SourceError> {
-    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds with a C compiler alone")]
-    let provider = rustls::crypto::ring::default_provider();
-    // It fails only when a provider is installed already.
-    _ = provider.install_default();
+    install_tls();
     let mut headers = HeaderMap::new();
     for (key, value) in &settings.headers {
         let header = HeaderName::from_bytes(key.as_bytes()).ok().zip(HeaderValue::from_str(value).ok());
@@ -216,7 +241,7 @@ fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn
     std::iter::successors(Some(error), |&error| error.source())
 }
 
-fn root_cause(error: &(dyn Error + 'static)) -> String {
+pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     causes(error).last().unwrap_or(error).to_string()
 }
 
@@ -239,8 +264,10 @@ fn transport_refusal(error: &(dyn Error + 'static)) -> Refusal {
 }
 
 fn status_refusal(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Refusal {
-    let said = serde_json::from_slice::<Reply>(body)
-        .map_or_else(|_| String::from_utf8_lossy(body).trim().to_owned(), |reply| reply.error);
+    let json: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
+    let reason =
+        [&json["error"], &json["errors"][0]["error"]].into_iter().find_map(serde_json::Value::as_str);
+    let said = reason.map_or_else(|| String::from_utf8_lossy(body).trim().to_owned(), str::to_owned);
     // VictoriaMetrics repeats the query before its reason, so the end of a long message is what matters.
     let tail: String = said.chars().rev().take(300).collect::<Vec<_>>().into_iter().rev().collect();
     let cause = format!("the server answered {status}{}{tail}", if tail.is_empty() { "" } else { ": " });
@@ -255,9 +282,7 @@ fn status_refusal(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Refus
         401 | 403 => {
             Refusal::Final(format!("{cause}; check the token, the user and password, and the tenant header"))
         }
-        404 => Refusal::Final(format!(
-            "the server answered {status}; the URL should be the part before /api/v1, which for Mimir ends in /prometheus"
-        )),
+        404 => Refusal::NotFound(status),
         429 => Refusal::Passing(
             cause,
             header(RETRY_AFTER).and_then(|seconds| seconds.parse().ok()).map(Duration::from_secs),

@@ -1,16 +1,20 @@
 //! What the ledger could not see, each with the way to mend it.
 
+mod sources;
+
 use std::collections::BTreeSet;
 
-use gputhrift_ledger::{CardRecord, Ledger, State, Tally, View};
+use gputhrift_ledger::{Attribution, CardRecord, Listing, State, Tally, View};
 use gputhrift_model::catalog::{Catalog, Match, mig_slices};
 use gputhrift_model::prices::glob_matches;
 use gputhrift_model::settings::Settings;
-use gputhrift_model::telemetry::Census;
+
 use gputhrift_model::time::{self, Interval, Millis};
 use gputhrift_model::units::GpuTime;
 use gputhrift_model::warning::{Code, Warning};
 use gputhrift_model::words::{closest, count, duration, moment, percent, quantity, some_of};
+
+pub use sources::{cut_at_the_edges, of_roster, of_tenant_rules};
 
 struct Caveats<'a> {
     view: &'a View<'a>,
@@ -23,32 +27,23 @@ struct Caveats<'a> {
 pub fn of(view: &View, settings: &Settings, catalog: &Catalog, known: &[Warning]) -> Vec<Warning> {
     let mut caveats = Caveats { view, settings, total: view.total(), found: Vec::new() };
     let Some(window) = view.ledger.window else {
-        let message = "A single scrape is too short to judge. Read 30 minutes or more of samples with their times, as --prometheus does.";
+        let is_listed = view.ledger.cards.iter().any(|record| record.listing == Listing::Scheduler);
+        let message = if is_listed {
+            "A listing of one moment is too short to judge. Give a window with --from and --to, or add telemetry or accounting."
+        } else {
+            "A single scrape is too short to judge. Read 30 minutes or more of samples with their times, as --prometheus does."
+        };
         return vec![Warning::new(Code::TooShort, message)];
     };
     caveats.window(window, known.iter().any(|warning| warning.code == Code::Retention));
     caveats.gaps();
     caveats.ownership();
+    caveats.scheduling();
     caveats.signals();
     caveats.models(catalog);
     caveats.prices();
     caveats.filter();
     caveats.found
-}
-
-/// A server is not asked what came long before or after the window, so an outage at its edge looks like an absence.
-pub fn cut_at_the_edges(ledger: &Ledger, census: &Census) -> Option<Warning> {
-    let usual = ledger.measured.hull()?.length();
-    let present =
-        |record: &CardRecord| record.hours.iter().map(|hour| Millis::from(hour.present)).sum::<Millis>();
-    let partly_there = ledger.cards.iter().filter(|record| present(record) + time::HOUR < usual).count();
-    let cards = partly_there + census.cards.len().saturating_sub(ledger.cards.len());
-    let message = format!(
-        "{} sent no samples at the start or the end of the window, and that time is in no figure. If it \
-         was an outage and not a card joining or leaving, the hours and cost are too low.",
-        count(cards, "card")
-    );
-    (cards > 0).then(|| Warning::new(Code::Coverage, message))
 }
 
 impl<'a> Caveats<'a> {
@@ -75,8 +70,17 @@ impl<'a> Caveats<'a> {
         let starts_late = !start_is_explained && measured.start - window.start > limits.sample_gap;
         if starts_late || window.end - measured.end > limits.sample_gap {
             let (from, to) = (moment(measured.start, zone), moment(measured.end, zone));
+            let is_scheduled = ledger.allocations.iter().any(|allocation| allocation.scheduler.is_some());
+            let rest = if is_scheduled {
+                "Useful hours and savings rest on that part alone."
+            } else {
+                "Cards are counted only from their first sample to their last."
+            };
             let share = percent(measured.length() as f64 / window.length() as f64);
-            self.add(Code::Coverage, format!("The samples cover {share} of the window, from {from} to {to}. Cards are counted only from their first sample to their last."));
+            self.add(
+                Code::Coverage,
+                format!("The samples cover {share} of the window, from {from} to {to}. {rest}"),
+            );
         }
     }
 
@@ -103,7 +107,9 @@ impl<'a> Caveats<'a> {
                 example.unwrap_or_default()
             ));
         }
-        let whole_cards = self.cards_where(|record| self.view.filter.keeps_whole(record));
+        let whole_cards = self.cards_where(|record| {
+            record.listing == Listing::Telemetry && self.view.filter.keeps_whole(record)
+        });
         let silent_and_free = whole_cards.iter().flat_map(|record| &record.hours).map(|hour| {
             time::hours(Millis::from(hour.present - hour.reporting)).min(hour.unallocated.hours())
         });
@@ -122,9 +128,51 @@ impl<'a> Caveats<'a> {
                 count(implied, "card")
             ));
         }
-        if !self.view.ledger.cards.iter().any(|record| record.has_owner) {
+        if !self.total.allocated().is_empty() && !self.view.ledger.cards.iter().any(|record| record.has_owner)
+        {
             self.add(Code::NoOwners, "Nothing names who held the GPUs, so all hours are (unattributed) and free cards count as idle. \
                 Run dcgm-exporter with DCGM_EXPORTER_KUBERNETES=true or --hpc-job-mapping-dir, or add tenant and workload columns.".to_owned());
+        }
+    }
+
+    fn scheduling(&mut self) {
+        const LISTING: &str = "Add `scontrol show node` or `kubectl get nodes -o json`.";
+        let nodes = |records: Vec<&'a CardRecord>| -> BTreeSet<&'a str> {
+            records.into_iter().map(|record| record.card.node.as_str()).collect()
+        };
+        let listed = nodes(self.cards_where(|record| record.listing == Listing::Scheduler));
+        let implied =
+            nodes(self.cards_where(|record| {
+                record.listing == Listing::Implied && record.card.implied_by.is_none()
+            }));
+        if implied.difference(&listed).next().is_some() {
+            self.add(Code::NoInventory, format!("Nothing lists all the cards of {}, so there capacity equals the allocated hours. {LISTING}", some_of(implied.difference(&listed))));
+        }
+        if implied.intersection(&listed).next().is_some() {
+            self.add(Code::Ambiguous, format!("On {}, runs held more GPUs than are listed. The excess is billed, and added to capacity.", some_of(implied.intersection(&listed))));
+        }
+        let is_inferred = |record: &CardRecord| {
+            let silent_edges = [record.hours.first(), record.hours.last()]
+                .into_iter()
+                .flatten()
+                .any(|hour| hour.reporting == 0);
+            record.listing == Listing::Telemetry
+                && silent_edges
+                && record.holdings.iter().any(|holding| holding.run.is_some())
+        };
+        let inferred = nodes(self.cards_where(is_inferred));
+        if !inferred.is_empty() {
+            self.add(Code::NoInventory, format!("Beyond their telemetry, the cards of {} are counted from their node's first job to its last. {LISTING}", some_of(inferred)));
+        }
+        let unplaced =
+            self.view.holdings().filter(|(_, holding)| holding.attribution == Attribution::Unplaced);
+        let hours: f64 = unplaced.flat_map(|(_, holding)| &holding.hours).map(|row| row.held().hours()).sum();
+        let doubted = nodes(self.cards_where(|record| self.view.beside(record).allocated().hours() > 0.05));
+        if hours > 0.0 && !doubted.is_empty() {
+            self.add(Code::Ambiguous, format!(
+            "On {}, it cannot be told which card each job held, so those jobs are billed and unmeasured. `gputhrift doctor` says how to label them.",
+            some_of(doubted)
+        ));
         }
     }
 
@@ -243,7 +291,7 @@ impl<'a> Caveats<'a> {
     fn filter(&mut self) {
         let (filter, allocations) = (self.view.filter, &self.view.ledger.allocations);
         let tenants: BTreeSet<&str> =
-            allocations.iter().map(|allocation| allocation.owner.tenant_name()).collect();
+            allocations.iter().map(|allocation| allocation.tenant.as_str()).collect();
         let strangers: Vec<&String> = filter
             .tenants
             .iter()

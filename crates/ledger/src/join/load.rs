@@ -1,0 +1,51 @@
+//! How much of one card is booked at each time.
+
+use std::collections::BTreeMap;
+
+use gputhrift_model::time::{Interval, Millis};
+use gputhrift_model::units::Share;
+
+use crate::shares::{Timeline, push};
+
+/// The free share from each instant on.
+pub struct Load(BTreeMap<Millis, Share>);
+
+impl Load {
+    /// A card has no room outside its time in the fleet.
+    pub fn new(present: Option<Interval>) -> Self {
+        Self(match present {
+            Some(time) => [(Millis::MIN, Share(0)), (time.start, Share::WHOLE), (time.end, Share(0))].into(),
+            None => [(Millis::MIN, Share::WHOLE)].into(),
+        })
+    }
+
+    fn free_at(&self, at: Millis) -> Share {
+        self.0.range(..=at).next_back().map(|(_, &free)| free).unwrap_or_default()
+    }
+
+    pub fn has_room(&self, need: &Timeline) -> bool {
+        need.iter().all(|&(time, share)| {
+            self.free_at(time.start) >= share
+                && self.0.range(time.start..time.end).all(|(_, &free)| free >= share)
+        })
+    }
+
+    /// Returns what was taken, and what there was no room for.
+    pub fn take(&mut self, need: Timeline) -> (Timeline, Timeline) {
+        let (mut taken, mut rest) = (Timeline::new(), Timeline::new());
+        for (time, share) in need {
+            for edge in [time.start, time.end] {
+                self.0.insert(edge, self.free_at(edge));
+            }
+            let mut steps = self.0.range_mut(time.start..time.end).peekable();
+            while let Some((&start, free)) = steps.next() {
+                let step = Interval::new(start, steps.peek().map_or(time.end, |&(&next, _)| next));
+                let given = share.min(*free);
+                free.0 -= given.0;
+                push(&mut taken, step, given);
+                push(&mut rest, step, Share(share.0 - given.0));
+            }
+        }
+        (taken, rest)
+    }
+}

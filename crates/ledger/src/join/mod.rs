@@ -1,0 +1,256 @@
+//! Joins the scheduler's runs to cards, before any sample is judged.
+//!
+//! A claim is placed when the scheduler names its devices, when telemetry labels do, or when no other devices
+//! are left for it. Otherwise it is billed on its nodes' free capacity, and never judged by what those cards did.
+
+mod load;
+mod nodes;
+mod placement;
+
+use std::collections::BTreeMap;
+
+use gputhrift_model::catalog::{Catalog, mig_share};
+use gputhrift_model::roster::{Claim, Part, Roster};
+use gputhrift_model::telemetry::{Card, Census, MigInstance, OwnerId};
+use gputhrift_model::time::{Interval, IntervalSet, Millis};
+use gputhrift_model::units::Share;
+
+use self::load::Load;
+use self::nodes::Nodes;
+use self::placement::{Demand, Device};
+use crate::rows::{Attribution, Listing};
+use crate::shares::{self, Claimant, Timeline};
+
+/// What the scheduler adds to one card's telemetry.
+#[derive(Clone, Debug, Default)]
+pub struct CardPlan {
+    pub listing: Listing,
+    /// Its time in the fleet, beyond that of its samples.
+    pub present: Option<Interval>,
+    pub replicas: u32,
+    pub bookings: Vec<Booking>,
+    /// When a run that could not be placed may have held it.
+    pub in_doubt: IntervalSet,
+    /// Labels that name a known run, each with the time from which the scheduler's word stands instead.
+    pub superseded: BTreeMap<OwnerId, Millis>,
+    /// It is a listed virtual machine's view of its host's card, and no card of its own.
+    pub is_guest: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Booking {
+    /// An index into the roster's runs.
+    pub run: usize,
+    pub instance: Option<MigInstance>,
+    /// The label under which telemetry shows the run on this device.
+    pub label: Option<OwnerId>,
+    pub attribution: Attribution,
+    pub shares: Timeline,
+    /// The card through which a virtual machine reports on its own part.
+    pub guest: Option<usize>,
+}
+
+/// The census's cards in their order, then those known only to the scheduler.
+pub struct Joined {
+    pub cards: Vec<(Card, CardPlan)>,
+}
+
+/// `bounds` gives the ends of whatever the roster leaves open.
+pub fn join(census: &Census, roster: &Roster, catalog: &Catalog, bounds: Interval) -> Joined {
+    let labels = placement::LabelIndex::new(census, roster);
+    let mut nodes = Nodes::new(census, roster, &labels, bounds);
+    let mut demands = placement::place(census, roster, &nodes, &labels, catalog, bounds);
+    labels.supersede(census, roster, &mut nodes);
+    let needs = needs(&demands, &nodes, catalog);
+
+    let mut books = Books {
+        loads: nodes.cards.iter().map(|(_, plan)| Load::new(plan.present)).collect(),
+        nodes,
+        census,
+        catalog,
+    };
+    let mut unplaced: Vec<(usize, Timeline)> = Vec::new();
+    for (number, (demand, needs)) in demands.iter_mut().zip(needs).enumerate() {
+        let mut needs = needs.into_iter();
+        for (device, need) in demand.placed.iter().zip(needs.by_ref()) {
+            unplaced.push((number, books.book(demand.run, device, need)));
+        }
+        unplaced.extend(needs.map(|need| (number, need)));
+    }
+    unplaced.retain(|(_, need)| !need.is_empty());
+    // A job on one node has no choice of node, so those go first.
+    unplaced.sort_by_key(|&(number, _)| (demands[number].nodes.len() > 1, demands[number].time.start));
+    let mut doubts: Vec<Vec<Interval>> = vec![Vec::new(); census.cards.len()];
+    for (turn, (number, need)) in unplaced.into_iter().enumerate() {
+        let demand = &demands[number];
+        let cards = demand
+            .nodes
+            .iter()
+            .flat_map(|&node| &books.nodes.groups[node].cards)
+            .filter(|&&card| card < census.cards.len());
+        cards.for_each(|&card| doubts[card].extend(need.iter().map(|&(time, _)| time)));
+        books.spread(demand, need, turn);
+    }
+    let mut cards = books.nodes.cards;
+    cards.iter_mut().zip(doubts).for_each(|((_, plan), doubts)| plan.in_doubt = doubts.into_iter().collect());
+    link_guests(&mut cards, census, roster);
+    Joined { cards }
+}
+
+/// A virtual machine is a run without a start. Where it reports a single GPU under its own name, that is its part.
+fn link_guests(cards: &mut [(Card, CardPlan)], census: &Census, roster: &Roster) {
+    let machines: BTreeMap<&str, usize> = roster
+        .runs
+        .iter()
+        .enumerate()
+        .filter(|(_, run)| run.start.is_none())
+        .map(|(number, run)| (run.owner.workload.as_str(), number))
+        .collect();
+    let mut guests: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
+    for (number, card) in census.cards.iter().enumerate() {
+        if let Some(&run) = machines.get(card.node.as_str()).filter(|_| cards[number].1.present.is_none()) {
+            cards[number].1.is_guest = true;
+            guests.entry(run).or_default().push(number);
+        }
+    }
+    for booking in cards.iter_mut().flat_map(|(_, plan)| &mut plan.bookings) {
+        booking.guest = guests.get_mut(&booking.run).and_then(Vec::pop);
+    }
+}
+
+/// For each demand, the share over time of each of its devices: the placed ones first.
+fn needs(demands: &[Demand], nodes: &Nodes, catalog: &Catalog) -> Vec<Vec<Timeline>> {
+    let mut needs = Vec::new();
+    // Replicas of unknown size are equal parts of their device or, unplaced, of one device on their node.
+    let mut replicas: BTreeMap<_, Vec<(usize, usize, Share)>> = BTreeMap::new();
+    for (number, demand) in demands.iter().enumerate() {
+        let Claim { count, part, mig_profile, model, .. } = demand.claim;
+        let own_card = demand
+            .placed
+            .first()
+            .map(|device| device.card)
+            .or_else(|| nodes.groups[demand.nodes[0]].cards.first().copied());
+        let model = own_card
+            .and_then(|card| catalog.find(&nodes.cards[card].0.model).model())
+            .or_else(|| catalog.find(model).model());
+        let device = mig_share(model, mig_profile).unwrap_or(Share::WHOLE);
+        // Several parts may lie on one device.
+        let devices = if *part == Part::All || demand.placed.is_empty() {
+            *count as usize
+        } else {
+            demand.placed.len()
+        };
+        let each = match *part {
+            Part::Fraction(parts, of) => {
+                device.part(u64::from(parts) * u64::from(*count), u64::from(of) * devices as u64)
+            }
+            Part::All | Part::Replica => device,
+        };
+        needs.push(vec![vec![(demand.time, each)]; devices]);
+        for position in (0..devices).filter(|_| *part == Part::Replica) {
+            let place = demand
+                .placed
+                .get(position)
+                .map(|device| (device.card, &device.instance))
+                .ok_or((demand.nodes[0], mig_profile));
+            replicas.entry(place).or_default().push((number, position, device));
+        }
+    }
+    for sharers in replicas.values() {
+        let times: Vec<IntervalSet> =
+            sharers.iter().map(|&(number, ..)| IntervalSet::from_iter([demands[number].time])).collect();
+        let claimants: Vec<Claimant> = times
+            .iter()
+            .zip(sharers)
+            .map(|(times, &(.., share))| Claimant { times, device: 0, share, most: share })
+            .collect();
+        for (&(number, position, _), timeline) in sharers.iter().zip(shares::divide(&claimants, &[])) {
+            needs[number][position] = timeline;
+        }
+    }
+    needs
+}
+
+struct Books<'a> {
+    nodes: Nodes,
+    /// By card.
+    loads: Vec<Load>,
+    census: &'a Census,
+    catalog: &'a Catalog,
+}
+
+impl Books<'_> {
+    /// Books as much of `need` as the card has room for, and returns the rest.
+    fn book(&mut self, run: usize, device: &Device, need: Timeline) -> Timeline {
+        let (shares, rest) = self.loads[device.card].take(need);
+        let bookings = &mut self.nodes.cards[device.card].1.bookings;
+        let is_same = |booking: &&mut Booking| {
+            (booking.run, &booking.instance, booking.attribution)
+                == (run, &device.instance, device.attribution)
+        };
+        match bookings.last_mut().filter(is_same) {
+            _ if shares.is_empty() => {}
+            Some(booking) => booking.shares = shares::sum([&booking.shares, &shares]),
+            None => bookings.push(Booking {
+                run,
+                instance: device.instance.clone(),
+                label: device.label,
+                attribution: device.attribution,
+                shares,
+                guest: None,
+            }),
+        }
+        rest
+    }
+
+    /// Books an unplaced device on whichever cards of its nodes have room, and on a new one if none has.
+    fn spread(&mut self, demand: &Demand, mut need: Timeline, turn: usize) {
+        let unplaced =
+            |card| Device { card, instance: None, label: None, attribution: Attribution::Unplaced };
+        let (before, after) = demand.nodes.split_at(turn % demand.nodes.len());
+        let cards_of = |nodes: &Nodes, node: usize| -> Vec<usize> {
+            nodes.groups[node]
+                .cards
+                .iter()
+                .copied()
+                .filter(|&card| nodes.may_be(card, &demand.claim.model, node, self.catalog))
+                .collect()
+        };
+        // Labels that the scheduler does not know hold cards too, so those cards are the last resort.
+        let is_labelled = |nodes: &Nodes, card: usize| {
+            let mut series = self.census.series.get(card).into_iter().flatten();
+            series.any(|series| {
+                series.owner.is_some_and(|owner| !nodes.cards[card].1.superseded.contains_key(&owner))
+                    && series.overlaps(demand.time)
+            })
+        };
+        let has_room = |&card: &usize| {
+            self.nodes.cards[card].1.listing != Listing::Implied
+                && self.loads[card].has_room(&need)
+                && !is_labelled(&self.nodes, card)
+        };
+        let in_turn = || after.iter().chain(before);
+        let roomy = in_turn().find_map(|&node| cards_of(&self.nodes, node).into_iter().find(has_room));
+        let is_implied = |card: usize| self.nodes.cards[card].1.listing == Listing::Implied;
+        let order = roomy.map(|card| vec![card]).unwrap_or_else(|| {
+            let known = in_turn()
+                .flat_map(|&node| cards_of(&self.nodes, node).into_iter().filter(|&card| !is_implied(card)));
+            let mut cards: Vec<usize> = known
+                .chain(cards_of(&self.nodes, after[0]).into_iter().filter(|&card| is_implied(card)))
+                .collect();
+            cards.sort_by_cached_key(|&card| {
+                (is_implied(card), is_labelled(&self.nodes, card), !self.loads[card].has_room(&need))
+            });
+            cards
+        });
+        for card in order {
+            need = self.book(demand.run, &unplaced(card), need);
+            if need.is_empty() {
+                return;
+            }
+        }
+        let card = self.nodes.imply_card(after[0], &demand.claim.model);
+        self.loads.push(Load::new(None));
+        self.book(demand.run, &unplaced(card), need);
+    }
+}

@@ -1,0 +1,90 @@
+//! Settings that say how to reach schedulers, and which sources make up each cluster.
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+use super::{PrometheusSettings, values};
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SlurmSettings {
+    /// Whether to ask it when the command line names no source.
+    pub enabled: bool,
+    /// Where `sacct` and `scontrol` are, if not on the path.
+    pub bin_dir: Option<PathBuf>,
+    pub conf: Option<PathBuf>,
+    /// slurmrestd, in place of the commands.
+    pub url: Option<String>,
+    pub user: Option<String>,
+    pub token_file: Option<PathBuf>,
+    pub ca_file: Option<PathBuf>,
+    /// Such as `v0.0.41`; found by trying when unset.
+    pub api_version: Option<String>,
+    /// For when no node listing gives it, or the shards are not spread evenly.
+    pub shards_per_gpu: Option<std::num::NonZeroU32>,
+    #[serde(deserialize_with = "values::timeout_seconds")]
+    pub timeout_seconds: f64,
+}
+
+impl Default for SlurmSettings {
+    fn default() -> Self {
+        Self {
+            enabled: false,
+            bin_dir: None,
+            conf: None,
+            url: None,
+            user: None,
+            token_file: None,
+            ca_file: None,
+            api_version: None,
+            shards_per_gpu: None,
+            timeout_seconds: 120.0,
+        }
+    }
+}
+
+impl SlurmSettings {
+    pub fn files_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        [&mut self.bin_dir, &mut self.conf, &mut self.token_file, &mut self.ca_file].into_iter().flatten()
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct KubernetesSettings {
+    /// Whether to ask it when the command line names no source.
+    pub enabled: bool,
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+    pub page_size: std::num::NonZeroU32,
+    #[serde(deserialize_with = "values::timeout_seconds")]
+    pub timeout_seconds: f64,
+}
+
+impl Default for KubernetesSettings {
+    fn default() -> Self {
+        const PAGE_SIZE: std::num::NonZeroU32 = std::num::NonZeroU32::new(500).expect("it is not zero");
+        Self { enabled: false, kubeconfig: None, context: None, page_size: PAGE_SIZE, timeout_seconds: 60.0 }
+    }
+}
+
+/// One of several clusters in a report. All that is read through it gets its name.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ClusterSettings {
+    pub name: String,
+    pub files: Vec<PathBuf>,
+    pub prometheus: PrometheusSettings,
+    pub slurm: SlurmSettings,
+    pub kubernetes: KubernetesSettings,
+}
+
+impl ClusterSettings {
+    pub fn has_a_source(&self) -> bool {
+        !self.files.is_empty()
+            || self.prometheus.url.is_some()
+            || self.slurm.enabled
+            || self.kubernetes.enabled
+    }
+}
