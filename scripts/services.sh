@@ -1,57 +1,82 @@
 #!/usr/bin/env bash
 # Installs, starts and stops the real servers that the service tests use. They listen on loopback only.
 #
-#   services.sh install                                    fetch what is missing (Debian or Ubuntu)
+#   services.sh install                                    fetch what is missing (Debian or Ubuntu, and micromamba)
 #   services.sh start prometheus DIR PORT FILE [FLAG]...   serve an OpenMetrics file
 #   services.sh start victoria-metrics DIR PORT FILE [FLAG]...
+#   services.sh start slurm DIR PORT×6                     with accounting; needs root. Clients use DIR/slurm.conf
+#   services.sh start kubernetes DIR PORT×3                a control plane, without kubelets. Clients use DIR/kubeconfig
 #   services.sh certificates DIR                           a CA, with a server and a client certificate
+#   services.sh run PROGRAM [ARGUMENT]...                  one of the installed programs, such as kubectl
+#   services.sh validate-focus FILE
 #   services.sh stop DIR                                   end what was started in DIR
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
 unpacked=${CARGO_TARGET_DIR:-$root/target}/services
-PATH=$PATH:$unpacked/usr/bin
+PATH=$PATH:/usr/sbin:$unpacked/usr/bin:$unpacked/conda/bin
 
 fail() {
   echo "services.sh: $*" >&2
   exit 1
 }
 
-# Packages are unpacked, not installed: installing would start servers that listen on every address.
-install() {
-  local missing=() pair
-  for pair in promtool:prometheus victoria-metrics:victoria-metrics curl:curl openssl:openssl; do
-    command -v "${pair%:*}" >/dev/null || missing+=("${pair#*:}")
-  done
-  ((${#missing[@]})) || return 0
-  local as_root=()
-  ((EUID == 0)) || as_root=(sudo)
-  "${as_root[@]}" apt-get update -qq
-  mkdir -p "$unpacked"
-  local package
-  for package in "${missing[@]}"; do
-    case $package in
-      curl | openssl) "${as_root[@]}" apt-get install -y -qq --no-install-recommends "$package" ;;
-      *) (cd "$unpacked" && apt-get download -qq "$package" && dpkg-deb -x "$package"_*.deb . && rm "$package"_*.deb) ;;
-    esac
-  done
+has() {
+  command -v "$1" >/dev/null
 }
 
-# Runs a server in the background, and waits until its log says that it is ready.
-launch() {
-  local dir=$1 ready=$2 pid
-  shift 2
-  command -v "$1" >/dev/null || fail "$1 is missing; run scripts/services.sh install"
-  "$@" >"$dir/log" 2>&1 </dev/null &
-  pid=$!
-  echo "$pid" >>"$dir/pids"
+as_root() {
+  if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+install() {
+  local unpack=() proper=() pair package
+  for pair in promtool:prometheus victoria-metrics:victoria-metrics; do
+    has "${pair%:*}" || unpack+=("${pair#*:}")
+  done
+  for pair in curl:curl openssl:openssl slurmctld:slurm-wlm slurmdbd:slurmdbd slurmrestd:slurmrestd munged:munge \
+    mariadbd:mariadb-server; do
+    has "${pair%:*}" || proper+=("${pair#*:}")
+  done
+  dpkg -s slurm-wlm-jwt-plugin >/dev/null 2>&1 || proper+=(slurm-wlm-jwt-plugin)
+  python3 -c 'import ensurepip' 2>/dev/null || proper+=(python3-venv)
+  mkdir -p "$unpacked"
+  ((${#unpack[@]} + ${#proper[@]} == 0)) || as_root apt-get update -qq
+  # These are unpacked, not installed: installing would start servers that listen on every address.
+  for package in "${unpack[@]}"; do
+    (cd "$unpacked" && apt-get download -qq "$package" && dpkg-deb -x "$package"_*.deb . && rm "$package"_*.deb)
+  done
+  ((${#proper[@]} == 0)) || as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${proper[@]}"
+  if ! has kube-apiserver; then
+    has micromamba || fail "Kubernetes comes from conda-forge; install micromamba first"
+    micromamba create -q -y -p "$unpacked/conda" -c conda-forge kubernetes-server kubernetes-client etcd
+  fi
+  if [[ ! -x $unpacked/focus/bin/focus-validator ]]; then
+    python3 -m venv "$unpacked/focus"
+    # Its pandera needs a name that multimethod 2 dropped.
+    "$unpacked/focus/bin/pip" install -q focus-validator==1.0.0 'multimethod<2'
+  fi
+}
+
+# Runs a server in the background, with its log and its process id in $dir.
+spawn() {
+  has "$1" || fail "$1 is missing; run scripts/services.sh install"
+  "$@" >>"$dir/$1.log" 2>&1 </dev/null &
+  echo "$!" >>"$dir/pids"
+}
+
+wait_until() {
   for _ in $(seq 600); do
-    grep -q "$ready" "$dir/log" && return
-    kill -0 "$pid" 2>/dev/null || break
+    "$@" >/dev/null 2>&1 && return
     sleep 0.1
   done
-  fail "$1 did not start: $(tail -n 5 "$dir/log")"
+  fail "gave up waiting for: $*"$'\n'"$(tail -n 5 "$dir"/*.log)"
 }
+
+# shellcheck source=scripts/services/slurm.sh
+source "$root/scripts/services/slurm.sh"
+# shellcheck source=scripts/services/kubernetes.sh
+source "$root/scripts/services/kubernetes.sh"
 
 start_prometheus() {
   local dir=$1 port=$2 file=$3
@@ -59,16 +84,18 @@ start_prometheus() {
   # promtool reads the whole file once for each block, so ask for few blocks.
   promtool tsdb create-blocks-from openmetrics --quiet --max-block-duration=500h "$file" "$dir/data"
   echo 'global: {}' >"$dir/prometheus.yml"
-  launch "$dir" 'ready to receive web requests' prometheus --config.file="$dir/prometheus.yml" \
+  spawn prometheus --config.file="$dir/prometheus.yml" \
     --storage.tsdb.path="$dir/data" --storage.tsdb.retention.time=50y --web.listen-address="127.0.0.1:$port" "$@"
+  wait_until grep -q 'ready to receive web requests' "$dir/prometheus.log"
 }
 
 start_victoria_metrics() {
   local dir=$1 port=$2 file=$3 url
   shift 3
   url=http://127.0.0.1:$port
-  launch "$dir" 'starting http server' victoria-metrics -storageDataPath="$dir/data" -retentionPeriod=50y \
+  spawn victoria-metrics -storageDataPath="$dir/data" -retentionPeriod=50y \
     -httpListenAddr="127.0.0.1:$port" "$@"
+  wait_until grep -q 'starting http server' "$dir/victoria-metrics.log"
   local ask=(curl --silent --show-error --fail --noproxy '*' --retry 10 --retry-connrefused --retry-delay 1)
   "${ask[@]}" --data-binary "@$file" "$url/api/v1/import/prometheus"
   # Imports are parsed in the background, and become searchable about a second after a flush.
@@ -106,7 +133,12 @@ case "${1:-} ${2:-}" in
   'install ') install ;;
   'start prometheus') start_prometheus "${@:3}" ;;
   'start victoria-metrics') start_victoria_metrics "${@:3}" ;;
+  'start slurm') start_slurm "${@:3}" ;;
+  'start kubernetes') start_kubernetes "${@:3}" ;;
+  'run '?*) exec "${@:2}" ;;
+  # The validator looks for its list of currencies under the current folder.
+  'validate-focus '?*) cd "$unpacked"/focus/lib/python*/site-packages && "$unpacked/focus/bin/focus-validator" --data-file "$2" --validate-version 1.0 ;;
   'certificates '?*) certificates "$2" ;;
   'stop '?*) stop "$2" ;;
-  *) fail "usage: install | start SERVER DIR PORT FILE [FLAG]... | certificates DIR | stop DIR" ;;
+  *) fail "see the top of this script for its commands" ;;
 esac

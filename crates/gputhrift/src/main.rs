@@ -4,17 +4,20 @@ mod args;
 mod output;
 mod progress;
 
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Parser;
 use gputhrift_model::settings::Settings;
+use gputhrift_model::time::Millis;
 use gputhrift_model::words::printable;
+use gputhrift_pipeline::collect::{self, Collection};
 use gputhrift_pipeline::demo::{Demo, MONTH_FILE};
-use gputhrift_pipeline::files::load_settings;
-use gputhrift_pipeline::{Audit, Error, Inputs, Request};
-use gputhrift_report::{Explanation, Report};
+use gputhrift_pipeline::files::{DEFAULT_SETTINGS, load_settings, write_whole};
+use gputhrift_pipeline::{Audit, Error, Inputs, Request, doctor, init};
+use gputhrift_report::{Diagnosis, Explanation, Report};
 
-use crate::args::{Cli, Command, Document, Layout};
+use crate::args::{Cli, Command, Document, Form, Layout, Sources};
 use crate::output::Output;
 use crate::progress::Bar;
 
@@ -29,7 +32,12 @@ fn main() -> ExitCode {
 }
 
 fn run(cli: Cli) -> Result<(), Error> {
-    let output = Output::new(cli.format, cli.output);
+    if cli.format == Some(Form::Focus)
+        && !matches!(cli.command, Command::Report { .. } | Command::Demo { explain: None, .. })
+    {
+        return Err(Error::BadInput("only a report can be written as FOCUS".to_owned()));
+    }
+    let output = Output::new(cli.format, cli.output.clone());
     let settings = || load_settings(cli.config.as_deref());
     let now = jiff::Timestamp::now().as_millisecond();
     match cli.command {
@@ -45,6 +53,26 @@ fn run(cli: Cli) -> Result<(), Error> {
             let inputs = sources.inputs(files, &mut settings);
             output.explanation(&audit(&inputs, scope.request(settings, now)?)?.explain(&subject)?)
         }
+        Command::Doctor { files, sources, scope } => {
+            output.spare(&files)?;
+            let mut settings = settings()?;
+            let inputs = sources.inputs(files, &mut settings);
+            let diagnosis = doctor::examine(&inputs, scope.request(settings, now)?, &Bar::default())?;
+            output.diagnosis(&diagnosis)
+        }
+        Command::Init { slurm_hooks: Some(folder), .. } => {
+            let path = init::write_slurm_hook(&folder)?;
+            output::note(&format!("Wrote {}. Its first lines say how to install it.", path.display()));
+            Ok(())
+        }
+        Command::Init { files, sources, .. } => {
+            write_settings(&cli.output.or(cli.config).unwrap_or(DEFAULT_SETTINGS.into()), files, sources, now)
+        }
+        Command::Collect { file, interval, length, listen, library } => {
+            let collection = Collection { file: file.or(cli.output), listen, library, interval, length };
+            collect::run(&collection, &|line| output::note(&printable(line)))
+        }
+        Command::Schema { document: Document::Doctor } => output.write(&Diagnosis::schema()),
         Command::Demo { write, explain, scope, layout } => {
             // A site's own gputhrift.toml says nothing about the simulated fleet, unless it is asked for.
             let settings = if cli.config.is_some() { settings()? } else { Settings::default() };
@@ -67,6 +95,19 @@ fn run(cli: Cli) -> Result<(), Error> {
 
 fn audit(inputs: &Inputs, request: Request) -> Result<Audit, Error> {
     Audit::run(inputs, request, &Bar::default())
+}
+
+fn write_settings(path: &Path, files: Vec<PathBuf>, sources: Sources, now: Millis) -> Result<(), Error> {
+    if path.is_file() {
+        return Err(Error::BadInput(format!("{} exists; name another file with --output", path.display())));
+    }
+    let mut settings = Settings { timezone: jiff::tz::TimeZone::system(), ..Settings::default() };
+    let inputs = sources.inputs(files, &mut settings);
+    let (text, found) = init::settings(inputs, Request::new(settings, now), &Bar::default());
+    write_whole(path, |file| file.write_all(text.as_bytes()))?;
+    found.iter().for_each(|line| output::note(&printable(line)));
+    output::note(&format!("Wrote {}. Fill in its prices, then run `gputhrift doctor`.", path.display()));
+    Ok(())
 }
 
 fn show_demo(audit: &Audit, subject: Option<&str>, layout: &Layout, output: &Output) -> Result<(), Error> {

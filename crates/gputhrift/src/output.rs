@@ -8,7 +8,7 @@ use gputhrift_model::warning::Warning;
 use gputhrift_model::words::printable;
 use gputhrift_pipeline::files::write_whole;
 use gputhrift_pipeline::{Audit, Error};
-use gputhrift_report::{CsvTable, Explanation, Format};
+use gputhrift_report::{CsvTable, Diagnosis, Explanation, Format};
 
 use crate::args::{Form, Layout, Rows};
 
@@ -52,6 +52,15 @@ impl Output {
         self.write(&explanation.render(self.format(Rows::Breakdown)))
     }
 
+    pub fn diagnosis(&self, diagnosis: &Diagnosis) -> Result<(), Error> {
+        self.write(&diagnosis.render(self.format(Rows::Breakdown)))?;
+        if diagnosis.has_failed() {
+            Err(Error::Failure("a source cannot be read".to_owned()))
+        } else {
+            Ok(())
+        }
+    }
+
     /// Only text has styles. The other forms hold users' names as they are, so nothing is stripped from them.
     pub fn write(&self, result: &str) -> Result<(), Error> {
         let written = match (&self.file, self.form) {
@@ -81,6 +90,8 @@ impl Output {
             (Form::Text, _) => Format::Text { width: columns.unwrap_or(USUAL_WIDTH).clamp(60, 120) },
             (Form::Json, _) => Format::Json,
             (Form::Markdown, _) => Format::Markdown,
+            (Form::Focus, _) => Format::Csv(CsvTable::Focus),
+            (Form::Csv, Rows::Chargeback) => Format::Csv(CsvTable::Chargeback),
             (Form::Csv, Rows::Breakdown) => Format::Csv(CsvTable::Breakdown),
             (Form::Csv, Rows::Findings) => Format::Csv(CsvTable::Findings),
         }

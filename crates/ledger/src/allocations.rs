@@ -100,6 +100,7 @@ impl Ledger {
                 worked,
                 holdings: Vec::new(),
                 scheduler: run.map(|run| run.record.clone()),
+                has_ended: run.is_some_and(|run| run.end.is_some()),
             });
         }
         let position = self.allocations.len() - 1;

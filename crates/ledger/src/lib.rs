@@ -15,7 +15,7 @@ mod tenants;
 pub use calendar::Calendar;
 pub use join::{CardPlan, Joined, join};
 pub use judge::{Judge, cadence};
-pub use read::{Amount, Charge, Dimension, Filter, Tally, UNALLOCATED, View};
+pub use read::{Amount, Charge, Dimension, Filter, Item, Line, LineKey, Tally, UNALLOCATED, View};
 pub use rows::{
     Allocation, Attribution, CardHour, CardRecord, FiveMinutes, Holding, HoldingId, HourRow, Ledger, Listing,
     Means, Span, State, Summary,

@@ -40,6 +40,8 @@ pub struct Allocation {
     pub worked: Option<Interval>,
     pub holdings: Vec<HoldingId>,
     pub scheduler: Option<SchedulerRecord>,
+    /// The scheduler knows it to be over.
+    pub has_ended: bool,
 }
 
 /// How a holder is known to have held a device, surest first.

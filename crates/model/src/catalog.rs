@@ -133,7 +133,7 @@ pub fn vgpu_profile(name: &str) -> Option<(String, Option<u32>, u32)> {
     let name = ["GRID", "NVIDIA"]
         .iter()
         .fold(name.as_str(), |name, prefix| name.trim_start_matches(prefix).trim_start_matches([' ', '-']));
-    let parts: Vec<&str> = name.split('-').collect();
+    let parts: Vec<&str> = name.rsplit(' ').next()?.split('-').collect();
     let gb = parts.last()?.trim_end_matches("ME").strip_suffix(['A', 'B', 'C', 'Q'])?.parse().ok()?;
     match parts[..] {
         [board, _] => Some((board.to_owned(), None, gb)),

@@ -26,6 +26,12 @@ pub struct Card {
 }
 
 impl Card {
+    /// With its cluster, if that has a name.
+    pub fn node_name(&self) -> String {
+        let node = if self.node.is_empty() { "(unknown)" } else { &self.node };
+        if self.cluster.is_empty() { node.to_owned() } else { format!("{}/{node}", self.cluster) }
+    }
+
     /// A short name for messages, such as `n1/gpu0`.
     pub fn name(&self) -> String {
         let device = match (&self.implied_by, self.index.as_str()) {

@@ -112,7 +112,7 @@ impl Audit {
 
     pub fn report(&self, by: &[Dimension]) -> Report {
         let view = self.view();
-        Report::new(&view, by, self.context(&view))
+        Report::new(&view, by, &self.request.settings, self.context(&view))
     }
 
     /// `name` is a subject, or a workload's name where only one subject has it.

@@ -35,6 +35,11 @@ impl Inputs {
         self.clusters.iter().any(|cluster| cluster.prometheus.url.is_some())
     }
 
+    pub(crate) fn is_live(&self) -> bool {
+        self.has_server()
+            || self.clusters.iter().any(|cluster| cluster.slurm.enabled || cluster.kubernetes.enabled)
+    }
+
     /// Also returns whether a server has later samples than were fetched. With a live source, `--last` is fixed
     /// to end now.
     pub(crate) fn read(
@@ -49,9 +54,7 @@ impl Inputs {
         }
         let now = request.now;
         let (from, to) = request.period.ends(now);
-        if self.has_server()
-            || self.clusters.iter().any(|cluster| cluster.slurm.enabled || cluster.kubernetes.enabled)
-        {
+        if self.is_live() {
             request.period = Period::Between { from, to };
             refuse_the_future(from, request)?;
         }

@@ -100,7 +100,7 @@ pub fn judge(
     let (cards, presences): (Vec<_>, Vec<_>) = judged.collect::<Result<_, Error>>()?;
 
     let present = presences.into_iter().flatten().reduce(Interval::hull);
-    if present.is_none() && span.length() > 0 {
+    if present.is_none() && span.length() > 0 && span.intersect(bounds).is_none() {
         let cause = if span.start >= request.now {
             "which is in the future; check --timezone"
         } else {

@@ -2,9 +2,12 @@
 
 mod audit;
 mod caveats;
+pub mod collect;
 pub mod demo;
+pub mod doctor;
 mod error;
 pub mod files;
+pub mod init;
 mod inputs;
 mod judging;
 pub mod period;

@@ -1,6 +1,6 @@
 //! The times that a report is asked for.
 
-use gputhrift_model::time::{self, DAY, END_OF_TIME, HOUR, MINUTE, Millis};
+use gputhrift_model::time::{self, DAY, END_OF_TIME, HOUR, MINUTE, Millis, SECOND};
 use gputhrift_sources::table::dates::{Spelled, When, from_epoch};
 use jiff::{civil::Date, tz::TimeZone};
 
@@ -41,21 +41,7 @@ impl Period {
     }
 
     pub fn last(text: &str) -> Result<Self, String> {
-        let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-        let unit = match unit {
-            "m" | "min" => Some(MINUTE),
-            "h" => Some(HOUR),
-            "d" => Some(DAY),
-            "w" => Some(7 * DAY),
-            _ => None,
-        };
-        let length = unit
-            .zip(number.trim().parse::<f64>().ok())
-            .map(|(unit, number)| (number * unit as f64) as Millis);
-        let sensible = length.filter(|length| (MINUTE..=3_660 * DAY).contains(length));
-        sensible.map(Self::Last).ok_or_else(|| {
-            format!("--last `{text}` should look like 90m, 12h, 7d or 2w, and be under ten years")
-        })
+        length(text).map(Self::Last).map_err(|form| format!("--last `{text}`: {form}"))
     }
 
     pub(crate) fn ends(self, latest: Millis) -> (Option<Millis>, Option<Millis>) {
@@ -64,6 +50,17 @@ impl Period {
             Self::Last(length) => (Some(latest - length), Some(latest)),
         }
     }
+}
+
+pub fn length(text: &str) -> Result<Millis, &'static str> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let units = [("s", SECOND), ("m", MINUTE), ("min", MINUTE), ("h", HOUR), ("d", DAY), ("w", 7 * DAY)];
+    let unit = units.into_iter().find(|(name, _)| *name == unit).map(|(_, unit)| unit);
+    let length =
+        unit.zip(number.trim().parse::<f64>().ok()).map(|(unit, number)| (number * unit as f64) as Millis);
+    length
+        .filter(|length| (SECOND / 10..=3_660 * DAY).contains(length))
+        .ok_or("a length should look like 30s, 90m, 12h, 7d or 2w, and be under ten years")
 }
 
 fn instant(text: &str, zone: &TimeZone) -> Result<Millis, String> {

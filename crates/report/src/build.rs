@@ -7,13 +7,15 @@ use gputhrift_ledger::{Dimension, State, Tally, View};
 use gputhrift_levers::Assessment;
 use gputhrift_model::finding::{Estimate, Finding, SavingKind};
 use gputhrift_model::prices::Basis;
+use gputhrift_model::settings::Settings;
 use gputhrift_model::time::{self, Interval, Millis};
 use gputhrift_model::warning::Warning;
 use jiff::tz::TimeZone;
 
+use crate::chargeback::{Chargeback, known_sum};
 use crate::document::{
-    Breakdown, BreakdownRow, CostByState, Fleet, GpuHours, PriceUsed, Report, SCHEMA_VERSION, Savings,
-    Source, Stock, Tenant, Totals, Window,
+    Breakdown, BreakdownRow, CostByState, Fleet, GpuHours, NodeActivity, PriceUsed, Report, SCHEMA_VERSION,
+    Savings, Source, Stock, Tenant, Totals, UnavailableNode, Window,
 };
 
 /// What a document says beside the ledger's own figures.
@@ -25,7 +27,7 @@ pub struct Context {
 }
 
 impl Report {
-    pub fn new(view: &View, by: &[Dimension], context: Context) -> Self {
+    pub fn new(view: &View, by: &[Dimension], settings: &Settings, context: Context) -> Self {
         let Context { assessment: Assessment { findings, levers }, sources, warnings, simulated } = context;
         let by_tenant = dearest_first(view.tallies(&[Dimension::Tenant]));
         let mut total = Tally::default();
@@ -40,6 +42,7 @@ impl Report {
             key: names.iter().copied().zip(key).collect(),
             totals: totals(&tally),
         };
+        let chargeback = Chargeback::new(view, settings);
         let holders = by_tenant.into_iter().filter(|(_, tally)| !tally.allocated().is_empty());
         Self {
             schema_version: SCHEMA_VERSION,
@@ -49,9 +52,16 @@ impl Report {
             filters: view.filter.conditions(),
             fleet: fleet(view, &total),
             tenants: holders
-                .map(|(key, tally)| Tenant { name: key.concat(), totals: totals(&tally) })
+                .map(|(key, tally)| Tenant {
+                    charge: known_sum(chargeback.of_tenant(&key[0]).map(|line| line.charge)),
+                    name: key.concat(),
+                    totals: totals(&tally),
+                })
                 .collect(),
             breakdown: Breakdown { rows: groups.into_iter().map(row).collect(), by: names },
+            chargeback,
+            unplaced: unplaced(view),
+            unavailable: unavailable(view),
             savings: savings(&findings),
             findings,
             levers,
@@ -134,6 +144,36 @@ fn fleet(view: &View, total: &Tally) -> Fleet {
         energy_kwh: view.energy_kwh(),
         totals,
     }
+}
+
+fn unplaced(view: &View) -> Vec<NodeActivity> {
+    let mut nodes: BTreeMap<String, Tally> = BTreeMap::new();
+    view.cards().for_each(|(_, record)| {
+        nodes.entry(record.card.node_name()).or_default().merge(&view.beside(record))
+    });
+    let mut nodes: Vec<_> = nodes.into_iter().filter(|(_, tally)| tally.allocated().hours() > 0.05).collect();
+    nodes.sort_by_key(|(_, tally)| Reverse(tally.idle().time));
+    nodes
+        .into_iter()
+        .map(|(node, tally)| NodeActivity { node, gpu_hours: totals(&tally).gpu_hours })
+        .collect()
+}
+
+fn unavailable(view: &View) -> Vec<UnavailableNode> {
+    let kept: BTreeSet<(&str, &str)> =
+        view.cards().map(|(_, record)| (record.card.cluster.as_str(), record.card.node.as_str())).collect();
+    let nodes = view
+        .ledger
+        .unavailable
+        .iter()
+        .filter(|node| kept.contains(&(node.cluster.as_str(), node.name.as_str())));
+    nodes
+        .map(|node| UnavailableNode {
+            node: node.name.clone(),
+            reason: node.unavailable.clone(),
+            gpus: node.cards.len(),
+        })
+        .collect()
 }
 
 fn savings(findings: &[Finding]) -> Savings {

@@ -137,7 +137,7 @@ pub fn timeline(explanation: &Explanation) -> String {
     table(titles, lines)
 }
 
-fn table(
+pub fn table(
     titles: impl IntoIterator<Item = impl AsRef<[u8]>>,
     lines: impl Iterator<Item = Vec<String>>,
 ) -> String {
@@ -152,12 +152,12 @@ fn table(
     String::from_utf8_lossy(&write().expect("rows of one length are written to memory")).into_owned()
 }
 
-fn number(value: Option<f64>, decimals: usize) -> String {
+pub fn number(value: Option<f64>, decimals: usize) -> String {
     value.map(|value| format!("{value:.decimals$}")).unwrap_or_default()
 }
 
 /// An apostrophe keeps a spreadsheet from running a name as a formula.
-fn text(cell: &str) -> String {
+pub fn text(cell: &str) -> String {
     let is_formula = cell.starts_with(['\t', '\r']) || cell.trim_start().starts_with(['=', '+', '-', '@']);
     if is_formula { format!("'{cell}") } else { cell.to_owned() }
 }

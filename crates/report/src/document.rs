@@ -7,6 +7,8 @@ use gputhrift_model::warning::Warning;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::chargeback::Chargeback;
+
 pub const SCHEMA_VERSION: u32 = 1;
 
 /// What `gputhrift report --format json` prints. Money and hours are null when they are unknown.
@@ -25,6 +27,11 @@ pub struct Report {
     /// Those that held a GPU, dearest first.
     pub tenants: Vec<Tenant>,
     pub breakdown: Breakdown,
+    pub chargeback: Chargeback,
+    /// What cards did while runs that could not be placed may have held them; in no other figure. Most idle first.
+    pub unplaced: Vec<NodeActivity>,
+    /// Nodes that took no new work when they were listed.
+    pub unavailable: Vec<UnavailableNode>,
     /// The sums over all findings.
     pub savings: Savings,
     /// Largest expected saving first.
@@ -66,8 +73,24 @@ pub struct Fleet {
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Tenant {
     pub name: String,
+    /// What it pays. Without a rate card or a spread of unallocated cost, that is its cost.
+    pub charge: Option<f64>,
     #[serde(flatten)]
     pub totals: Totals,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct NodeActivity {
+    pub node: String,
+    /// Judged as if one holder had all its cards.
+    pub gpu_hours: GpuHours,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct UnavailableNode {
+    pub node: String,
+    pub reason: String,
+    pub gpus: usize,
 }
 
 /// Every hour of the fleet in exactly one row. Unallocated time has the owner `(unallocated)`.

@@ -81,12 +81,12 @@ impl Figures {
     }
 
     fn money(&self, amount: f64, decimals: usize) -> String {
-        let number = grouped(amount, decimals);
+        let (sign, number) = (if amount < 0.0 { "-" } else { "" }, grouped(amount.abs(), decimals));
         match self.currency.as_str() {
-            "USD" => format!("${number}"),
-            "EUR" => format!("€{number}"),
-            "GBP" => format!("£{number}"),
-            code => format!("{number} {code}"),
+            "USD" => format!("{sign}${number}"),
+            "EUR" => format!("{sign}€{number}"),
+            "GBP" => format!("{sign}£{number}"),
+            code => format!("{sign}{number} {code}"),
         }
     }
 }

@@ -3,18 +3,23 @@
 //! JSON is the document itself. Text and Markdown are two renderings of one page laid out from it.
 
 mod build;
+pub mod chargeback;
 mod csv_tables;
+mod diagnosis;
 pub mod document;
 mod explanation;
 mod explanation_page;
 mod figures;
+mod focus;
 mod page;
 mod report_page;
 mod rounding;
+mod scheduler_sections;
 
 use serde::Serialize;
 
 pub use build::Context;
+pub use diagnosis::{Check, Diagnosis, Health};
 pub use document::{Report, Source};
 pub use explanation::Explanation;
 
@@ -34,6 +39,9 @@ pub enum Format {
 pub enum CsvTable {
     Breakdown,
     Findings,
+    Chargeback,
+    /// The chargeback as FOCUS 1.2.
+    Focus,
 }
 
 impl Report {
@@ -43,6 +51,8 @@ impl Report {
             Format::Text { width } => report_page::lay_out(self, top).text(width),
             Format::Markdown => report_page::lay_out(self, top).markdown(),
             Format::Json => json(self),
+            Format::Csv(CsvTable::Chargeback) => self.chargeback.csv(&self.currency),
+            Format::Csv(CsvTable::Focus) => focus::export(&self.chargeback, &self.currency),
             Format::Csv(CsvTable::Breakdown) => csv_tables::breakdown(self),
             Format::Csv(CsvTable::Findings) => csv_tables::findings(&self.findings, &self.currency),
         }
@@ -60,6 +70,21 @@ impl Explanation {
             Format::Markdown => explanation_page::lay_out(self).markdown(),
             Format::Json => json(self),
             Format::Csv(_) => csv_tables::timeline(self),
+        }
+    }
+
+    pub fn schema() -> String {
+        schema::<Self>()
+    }
+}
+
+impl Diagnosis {
+    pub fn render(&self, format: Format) -> String {
+        match format {
+            Format::Text { width } => self.page().text(width),
+            Format::Markdown => self.page().markdown(),
+            Format::Json => json(self),
+            Format::Csv(_) => self.csv(),
         }
     }
 

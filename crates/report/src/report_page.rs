@@ -6,9 +6,10 @@ use gputhrift_model::time::{HOUR, Millis};
 use gputhrift_model::words::{count, duration, grouped, percent, quantity, some_of};
 
 use crate::document::{Report, Totals, Window};
-use crate::figures::{Figures, STAR_NOTE, minute, starred};
+use crate::figures::{Figures, STAR_NOTE, UNKNOWN, minute, starred};
 use crate::page::{Block, Page, Table, capitalised};
 use crate::rounding::{Rounded, apportion, hour_parts, round_rows};
+use crate::scheduler_sections;
 
 const STATES: [(&str, &str); 6] = [
     ("Working", "held and active"),
@@ -34,7 +35,9 @@ pub fn lay_out(report: &Report, top: usize) -> Page {
         page.heading("Where the hours went");
         page.add(Block::Table(states(&report.fleet.totals, &figures)));
         breakdown(&mut page, report, &figures, top);
+        scheduler_sections::charges(&mut page, report, &figures);
         what_to_do(&mut page, report, &figures, top);
+        scheduler_sections::beside_the_ledger(&mut page, report, top);
     } else if report.fleet.gpus > 0 {
         page.add(Block::Lead("This is too short to judge.".to_owned()));
         page.paragraph("It shows which GPUs there are, and nothing about their hours or cost.");
@@ -95,6 +98,13 @@ fn headline(page: &mut Page, report: &Report, figures: &Figures) {
         }
         None => format!("There were {} GPU-hours.", figures.hours(hours.capacity)),
     }];
+    if let Some(coverage) = report.fleet.coverage.filter(|&coverage| coverage < 0.98) {
+        let occupancy = report.fleet.occupancy.map(percent).unwrap_or_default();
+        sentences.push(format!(
+            "{occupancy} were allocated, and telemetry covers {} of those.",
+            percent(coverage)
+        ));
+    }
     if let Some(useful) = hours.useful {
         let measured = hours.capacity - hours.unmeasured;
         let of_what = if hours.unmeasured > 0.0 { " of those measured" } else { "" };
@@ -106,6 +116,7 @@ fn headline(page: &mut Page, report: &Report, figures: &Figures) {
     }
     sentences.extend(report.fleet.energy_kwh.map(|kwh| format!("The cards drew {} kWh.", quantity(kwh))));
     sentences.extend(saving_sentence(report, figures));
+    sentences.extend(scheduler_sections::unavailable(report));
     page.paragraph(sentences.join(" "));
 }
 
@@ -178,12 +189,16 @@ fn breakdown(page: &mut Page, report: &Report, figures: &Figures, top: usize) {
     let (whole, rounded) = round_rows(total, &totals, figures.hour_scale(), figures.money_scale());
     let line = |names: Vec<String>, row: &Rounded, per_useful: String, is_indicative: bool| -> Vec<String> {
         let is_held = row.hours[..5].iter().any(|&units| units > 0);
-        let held = |text: String| if is_held { text } else { String::new() };
+        let judged = |units: i64| match row.useful {
+            _ if !is_held => String::new(),
+            Some(_) => figures.hour_units(units),
+            None => UNKNOWN.to_owned(),
+        };
         let cells = [
             figures.hour_units(row.capacity),
-            held(row.useful.map_or("unknown".to_owned(), |units| figures.hour_units(units))),
-            held(figures.hour_units(row.hours[2])),
-            held(figures.hour_units(row.hours[3])),
+            judged(row.useful.unwrap_or(0)),
+            judged(row.hours[2]),
+            judged(row.hours[3]),
             starred(figures.cost_units(row.cost), is_indicative),
             starred(per_useful, is_indicative),
         ];
@@ -378,7 +393,7 @@ fn basis(page: &mut Page, report: &Report, figures: &Figures) {
     };
     page.aside(format!(
         "Read {} from {}{notes}.",
-        count(samples as usize, "sample"),
-        some_of(report.sources.iter().map(|source| &source.name))
+        count(samples as usize, "record"),
+        some_of(report.sources.iter().map(|source| &source.name).collect::<std::collections::BTreeSet<_>>())
     ));
 }

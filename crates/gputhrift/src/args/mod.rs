@@ -3,11 +3,14 @@
 mod scope;
 mod sources;
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use gputhrift_ledger::Dimension;
+use gputhrift_model::time::Millis;
+use gputhrift_pipeline::period;
 
 pub use scope::Scope;
 pub use sources::Sources;
@@ -44,7 +47,7 @@ pub enum Command {
   gputhrift report usage.csv --gpu-price 2.50 --by tenant,model
   gputhrift report exports/ --month 2026-04 --timezone Europe/Berlin -o april.md")]
     Report {
-        /// dcgm-exporter text, saved API replies or telemetry tables; folders of them; - for standard input
+        /// Telemetry, nvidia-smi logs, or saved Slurm and kubectl output; folders of them; - for standard input
         #[arg(value_name = "FILE|DIR")]
         files: Vec<PathBuf>,
         #[command(flatten)]
@@ -65,6 +68,43 @@ pub enum Command {
         scope: Scope,
         #[command(flatten)]
         sources: Sources,
+    },
+    /// Test each source, and say what is missing and how to mend it
+    Doctor {
+        /// The same inputs as for the report
+        #[arg(value_name = "FILE|DIR")]
+        files: Vec<PathBuf>,
+        #[command(flatten)]
+        scope: Scope,
+        #[command(flatten)]
+        sources: Sources,
+    },
+    /// Write commented settings from the Slurm, Kubernetes and GPUs found here, and any source named
+    Init {
+        #[arg(value_name = "FILE|DIR")]
+        files: Vec<PathBuf>,
+        /// Instead, write into this folder the Slurm prolog and epilog that make dcgm-exporter label jobs
+        #[arg(long, value_name = "DIR")]
+        slurm_hooks: Option<PathBuf>,
+        #[command(flatten)]
+        sources: Sources,
+    },
+    /// Record this machine's GPUs and who uses them, with no Prometheus or scheduler
+    Collect {
+        /// The file to append to [default: gputhrift-HOST.csv, unless --listen is given]
+        file: Option<PathBuf>,
+        /// The time between samples
+        #[arg(long, default_value = "30s", value_name = "LENGTH", value_parser = period::length)]
+        interval: Millis,
+        /// Stop after this long [default: never]
+        #[arg(long = "for", value_name = "LENGTH", value_parser = period::length)]
+        length: Option<Millis>,
+        /// Serve the samples to Prometheus at /metrics, such as on 127.0.0.1:9401
+        #[arg(long, value_name = "ADDRESS")]
+        listen: Option<SocketAddr>,
+        /// NVIDIA's library, if it is not in the usual place
+        #[arg(long, value_name = "FILE")]
+        library: Option<PathBuf>,
     },
     /// Report on a simulated month of 240 GPUs
     Demo {
@@ -93,18 +133,22 @@ pub enum Form {
     #[value(alias = "md")]
     Markdown,
     Csv,
+    /// The chargeback as FOCUS 1.2
+    Focus,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Document {
     Report,
     Explain,
+    Doctor,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Rows {
     Breakdown,
     Findings,
+    Chargeback,
 }
 
 #[derive(Args)]

@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use gputhrift_model::catalog::{Catalog, mig_share};
 use gputhrift_model::roster::{Claim, Part, Roster};
 use gputhrift_model::telemetry::{Card, Census, MigInstance, OwnerId};
-use gputhrift_model::time::{Interval, IntervalSet, Millis};
+use gputhrift_model::time::{Interval, IntervalSet, MINUTE, Millis};
 use gputhrift_model::units::Share;
 
 use self::load::Load;
@@ -20,6 +20,9 @@ use self::nodes::Nodes;
 use self::placement::{Demand, Device};
 use crate::rows::{Attribution, Listing};
 use crate::shares::{self, Claimant, Timeline};
+
+/// How far telemetry may run ahead of or behind the scheduler's clock.
+pub const LABEL_LAG: Millis = 2 * MINUTE;
 
 /// What the scheduler adds to one card's telemetry.
 #[derive(Clone, Debug, Default)]

@@ -7,11 +7,9 @@ use gputhrift_model::roster::{Claim, DeviceHint, Part, Roster, Run};
 use gputhrift_model::telemetry::{Card, Census, MigInstance, OwnerId, SeriesSummary, WorkloadKind};
 use gputhrift_model::time::{Interval, IntervalSet, MINUTE, Millis};
 
+use super::LABEL_LAG;
 use super::nodes::Nodes;
 use crate::rows::Attribution;
-
-/// How far labels may run ahead of or behind the scheduler's clock.
-const LABEL_LAG: Millis = 2 * MINUTE;
 
 pub struct Demand<'a> {
     pub run: usize,

@@ -6,7 +6,7 @@ use gputhrift_model::time::{Interval, IntervalSet, Millis, SECOND};
 
 use super::standing::{self, Segment, StandingRule};
 use super::states::Gauge;
-use crate::join::{Booking, CardPlan};
+use crate::join::{Booking, CardPlan, LABEL_LAG};
 use crate::rows::Attribution;
 
 /// Reports this close together belong to one scrape.
@@ -193,8 +193,9 @@ pub fn find<'a, 'g>(
                 booking.attribution != Attribution::Unplaced && booking.instance.as_ref() == instance
             });
             let booked = placed.flat_map(|booking| booking.shares.iter().map(|&(time, _)| time));
+            let booked: IntervalSet = booked.collect();
             let owned: IntervalSet =
-                holds[first_hold..].iter().flat_map(|hold| hold.times.iter()).chain(booked).collect();
+                holds[first_hold..].iter().flat_map(|hold| hold.times.iter()).chain(booked.iter()).collect();
             let mut times: IntervalSet = track.tenures(&rivals, longest_gap).into_iter().collect();
             times = narrowed(&narrowed(&times, as_device), |part| owned.gaps_in(part));
             beside.push(Hold::labelled(
@@ -205,7 +206,10 @@ pub fn find<'a, 'g>(
             times = narrowed(&times, |part| plan.in_doubt.gaps_in(part));
             if names_owners {
                 let busy = track.busy(&gauge(instance));
-                times = narrowed(&times, |part| busy.within(part).collect());
+                // A run's last sample stands a little past its end, and that is no other holder's work.
+                let follows_a_run = |at: Millis| booked.contains(at - 1) || plan.in_doubt.contains(at - 1);
+                let is_its_own = |part: &Interval| part.length() > LABEL_LAG || !follows_a_run(part.start);
+                times = narrowed(&times, |part| busy.within(part).filter(is_its_own).collect());
             }
             holds.push(Hold::labelled(track, None, times));
         }

@@ -122,10 +122,7 @@ impl View<'_> {
             allocation.and_then(|allocation| allocation.scheduler.as_ref()).map_or("", field)
         };
         let part = |dimension: &Dimension| match (dimension, allocation) {
-            (Dimension::Node, _) => match (record.card.cluster.as_str(), or_unknown(&record.card.node)) {
-                ("", node) => node,
-                (cluster, node) => format!("{cluster}/{node}"),
-            },
+            (Dimension::Node, _) => record.card.node_name(),
             (Dimension::Cluster, _) => or_unknown(&record.card.cluster),
             (Dimension::Model, _) => record.model_name().to_owned(),
             (Dimension::Day, _) => self.calendar.day_of(slot).map(|day| day.to_string()).unwrap_or_default(),

@@ -1,5 +1,6 @@
 //! Reading the ledger: with prices, through a filter, summed any way.
 
+mod billing;
 mod filter;
 mod groups;
 mod tally;
@@ -10,6 +11,7 @@ use gputhrift_model::time::{Interval, Millis};
 use gputhrift_model::units::Rate;
 use jiff::tz::TimeZone;
 
+pub use billing::{Item, Line, LineKey};
 pub use filter::Filter;
 pub use groups::{Dimension, UNALLOCATED};
 pub use tally::{Amount, Tally};

@@ -102,7 +102,7 @@ pub fn find<'a>(view: &View<'a>, settings: &Settings, horizon: Horizon) -> Vec<W
                         if run.resumed || may_resume_unseen { Amount::default() } else { won };
                 }
                 waste.may_resume_unseen |= may_resume_unseen;
-                let lasts = reaches_horizon(run.time) && !horizon.more_follows;
+                let lasts = reaches_horizon(run.time) && !horizon.more_follows && !allocation.has_ended;
                 if lasts
                     && !run.resumed
                     && (run.pattern == Pattern::PartlyUsed || ends_in_waste(view, allocation))

@@ -93,6 +93,10 @@ impl Settings {
         self.price.iter().flat_map(|rule| rule.labels.keys().cloned()).collect()
     }
 
+    pub fn has_rate_card(&self) -> bool {
+        !self.charge.is_empty() || !self.reservation.is_empty()
+    }
+
     /// Every path in the settings.
     pub fn paths_mut(&mut self) -> Vec<&mut PathBuf> {
         let mut paths: Vec<&mut PathBuf> = self

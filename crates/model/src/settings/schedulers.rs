@@ -81,6 +81,25 @@ pub struct ClusterSettings {
 }
 
 impl ClusterSettings {
+    /// Each of its sources as a cluster of its own, with a name for messages.
+    pub fn sources(&self) -> Vec<(String, Self)> {
+        let mut none = Self { files: Vec::new(), ..self.clone() };
+        (none.prometheus.url, none.slurm.enabled, none.kubernetes.enabled) = (None, false, false);
+        let each = [
+            ("Files", Self { files: self.files.clone(), ..none.clone() }),
+            ("Prometheus", Self { prometheus: self.prometheus.clone(), ..none.clone() }),
+            ("Slurm", Self { slurm: self.slurm.clone(), ..none.clone() }),
+            ("Kubernetes", Self { kubernetes: self.kubernetes.clone(), ..none }),
+        ];
+        let named = |kind: &str| {
+            if self.name.is_empty() { kind.to_owned() } else { format!("{kind} of {}", self.name) }
+        };
+        each.into_iter()
+            .filter(|(_, source)| source.has_a_source())
+            .map(|(kind, source)| (named(kind), source))
+            .collect()
+    }
+
     pub fn has_a_source(&self) -> bool {
         !self.files.is_empty()
             || self.prometheus.url.is_some()

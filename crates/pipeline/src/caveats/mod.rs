@@ -4,10 +4,10 @@ mod sources;
 
 use std::collections::BTreeSet;
 
-use gputhrift_ledger::{Attribution, CardRecord, Listing, State, Tally, View};
+use gputhrift_ledger::{Attribution, CardRecord, Item, Listing, State, Tally, View};
 use gputhrift_model::catalog::{Catalog, Match, mig_slices};
 use gputhrift_model::prices::glob_matches;
-use gputhrift_model::settings::Settings;
+use gputhrift_model::settings::{ChargeBasis, Settings};
 
 use gputhrift_model::time::{self, Interval, Millis};
 use gputhrift_model::units::GpuTime;
@@ -28,7 +28,9 @@ pub fn of(view: &View, settings: &Settings, catalog: &Catalog, known: &[Warning]
     let mut caveats = Caveats { view, settings, total: view.total(), found: Vec::new() };
     let Some(window) = view.ledger.window else {
         let is_listed = view.ledger.cards.iter().any(|record| record.listing == Listing::Scheduler);
-        let message = if is_listed {
+        let message = if view.ledger.cards.is_empty() {
+            "The input shows no GPU held for any time. For what runs now, give a window with --from and --to."
+        } else if is_listed {
             "A listing of one moment is too short to judge. Give a window with --from and --to, or add telemetry or accounting."
         } else {
             "A single scrape is too short to judge. Read 30 minutes or more of samples with their times, as --prometheus does."
@@ -42,6 +44,7 @@ pub fn of(view: &View, settings: &Settings, catalog: &Catalog, known: &[Warning]
     caveats.signals();
     caveats.models(catalog);
     caveats.prices();
+    caveats.rate_card();
     caveats.filter();
     caveats.found
 }
@@ -72,7 +75,7 @@ impl<'a> Caveats<'a> {
             let (from, to) = (moment(measured.start, zone), moment(measured.end, zone));
             let is_scheduled = ledger.allocations.iter().any(|allocation| allocation.scheduler.is_some());
             let rest = if is_scheduled {
-                "Useful hours and savings rest on that part alone."
+                "Useful hours rest on that part alone, while the fleet's cost per useful hour bears the whole window's unallocated hours; --from and --to can narrow it."
             } else {
                 "Cards are counted only from their first sample to their last."
             };
@@ -285,6 +288,38 @@ impl<'a> Caveats<'a> {
                 let cards = some_of(mixed.iter().map(|record| record.card.name()));
                 self.add(Code::Ambiguous, format!("The label `{key}` differs among the series of {cards}. A price for any of its values applies to all of the card's time."));
             }
+        }
+    }
+
+    fn rate_card(&mut self) {
+        if !self.settings.has_rate_card()
+            || !self.view.filter.conditions().is_empty()
+            || self.view.filter.subject.is_some()
+        {
+            return;
+        }
+        let statement = self.view.statement(self.settings);
+        let is_used = |item: Item| statement.keys().any(|key| key.item == item);
+        for number in (0..self.settings.charge.len()).filter(|&rule| !is_used(Item::Usage(Some(rule)))) {
+            self.add(Code::Unmatched, format!("[[charge]] number {} applies to no GPU-hour.", number + 1));
+        }
+        for number in (0..self.settings.reservation.len()).filter(|&rule| !is_used(Item::Reservation(rule))) {
+            self.add(
+                Code::Unmatched,
+                format!(
+                    "[[reservation]] number {} has no time in the window, or Slurm no longer lists it.",
+                    number + 1
+                ),
+            );
+        }
+        let is_by_use =
+            |item: Item| item.terms(self.settings).is_some_and(|(_, basis)| basis == ChargeBasis::UsefulHour);
+        if statement.keys().any(|key| is_by_use(key.item)) && !self.total.state(State::Unmeasured).is_empty()
+        {
+            self.add(
+                Code::Unmeasured,
+                "A rate per useful hour charges nothing for hours that were not measured.".to_owned(),
+            );
         }
     }
 

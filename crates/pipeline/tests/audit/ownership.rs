@@ -4,21 +4,8 @@ use gputhrift_ledger::{Dimension, Filter};
 use gputhrift_model::telemetry::UNATTRIBUTED;
 use gputhrift_model::warning::Code;
 use gputhrift_pipeline::Request;
-use gputhrift_report::Report;
 
 use crate::scenario::*;
-
-/// Each tenant's GPU-minutes by name, and then the unallocated ones.
-fn held(report: &Report) -> (Vec<(&str, i64)>, i64) {
-    let in_minutes = |hours: f64| (hours * 60.0).round() as i64;
-    let mut tenants: Vec<_> = report
-        .tenants
-        .iter()
-        .map(|tenant| (tenant.name.as_str(), in_minutes(tenant.totals.gpu_hours.allocated)))
-        .collect();
-    tenants.sort_unstable();
-    (tenants, in_minutes(report.fleet.totals.gpu_hours.unallocated))
-}
 
 #[test]
 fn a_hold_ends_when_the_device_reports_without_it() {

@@ -171,3 +171,61 @@ fn two_windows_add_up_to_the_whole() {
         );
     }
 }
+
+/// Jobs that overlap, overfill their nodes, and carry labels that may be stale or on the wrong card.
+fn unruly_cluster(dice: &mut Rng) -> (Vec<String>, Scenario, f64) {
+    let (mut jobs, mut telemetry, mut gpu_minutes) = (Vec::new(), Scenario::default(), 0.0);
+    for gpu in 0..3 {
+        telemetry = telemetry.gpu(
+            gpu,
+            "",
+            &[(UTIL, &format!("-*{} 0*{} 70*{}", dice.u8(..), dice.u8(2..), dice.u8(2..)))],
+        );
+    }
+    for id in 0..dice.usize(2..12) {
+        let (start, length, count) = (dice.usize(..400), dice.usize(1..200), dice.u32(1..4));
+        let (tres, each) =
+            *dice.choice(&[("gpu", 1.0), ("gpu", 1.0), ("shard", 0.25), ("gpu:2g.20gb", 2.0 / 7.0)]).unwrap();
+        let nodes = if count > 1 && tres == "gpu" && dice.bool() { "n[1-2]" } else { "n1" };
+        jobs.push(format!("{id} t{} {start} {} {nodes} gres/{tres}={count}", id % 3, start + length));
+        gpu_minutes += f64::from(count) * each * length as f64;
+        for _ in 0..dice.u8(..3) {
+            telemetry = telemetry.gpu(
+                dice.u32(..3),
+                &format!("hpc_job={}", id + dice.usize(..2) * 100),
+                &[(UTIL, &format!("-*{start} 40*{}", length + dice.usize(..30)))],
+            );
+        }
+    }
+    (jobs, telemetry, gpu_minutes)
+}
+
+#[test]
+fn every_job_is_billed_exactly_and_no_card_is_held_twice() {
+    for seed in SEEDS {
+        let mut dice = Rng::with_seed(seed);
+        let (mut jobs, telemetry, gpu_minutes) = unruly_cluster(&mut dice);
+        let nodes = if dice.bool() { crate::slurm::node("n1", "gpu:4") } else { String::new() };
+        let ledger = |jobs: &[String]| {
+            let sacct = crate::slurm::sacct(&jobs.iter().map(String::as_str).collect::<Vec<_>>());
+            telemetry.beside(&[&sacct, &nodes], flat_price("slurm.shards_per_gpu = 4")).ledger
+        };
+        let wanted = ledger(&jobs);
+        let scheduled =
+            wanted.cards.iter().flat_map(|card| &card.holdings).filter(|holding| holding.run.is_some());
+        assert_near(
+            scheduled.flat_map(|holding| &holding.hours).map(|row| row.held().hours() * 60.0).sum::<f64>(),
+            gpu_minutes,
+        );
+        for card in &wanted.cards {
+            let shares: Vec<_> = card.holdings.iter().flat_map(|holding| &holding.shares).collect();
+            let load = |at: Millis| {
+                shares.iter().filter(|(time, _)| time.contains(at)).map(|(_, share)| share.0).sum::<u32>()
+            };
+            assert!(shares.iter().all(|(time, _)| load(time.start) <= Share::WHOLE.0), "seed {seed}");
+        }
+        jobs.extend_from_within(..2);
+        dice.shuffle(&mut jobs);
+        assert!(ledger(&jobs) == wanted, "seed {seed}");
+    }
+}

@@ -8,6 +8,7 @@ use gputhrift_model::settings::{ClusterSettings, PrometheusSettings, Settings};
 use gputhrift_model::time::{DAY, Interval, MINUTE, Millis};
 use gputhrift_model::units::Rate;
 use gputhrift_model::warning::Code;
+use gputhrift_pipeline::period::Period;
 use gputhrift_pipeline::{Audit, Error, Inputs, Request};
 use gputhrift_report::Report;
 use gputhrift_report::document::Totals;
@@ -57,6 +58,12 @@ impl Scenario {
         self.gpu(index, &format!("namespace={tenant} pod=job"), metrics)
     }
 
+    /// With other files beside the telemetry, of which there may be none.
+    pub fn beside(&self, files: &[&str], request: Request) -> Audit {
+        let texts = files.iter().copied().chain([self.0.as_str()]).filter(|text| !text.is_empty());
+        run(&texts.map(|text| ("input", text.as_bytes())).collect::<Vec<_>>(), request).unwrap()
+    }
+
     pub fn audit(&self, request: Request) -> Audit {
         run(&[("dcgm.om", self.0.as_bytes())], request).unwrap()
     }
@@ -69,6 +76,18 @@ impl Scenario {
 
 pub fn request(settings: &str) -> Request {
     Request::new(Settings::parse(settings).unwrap(), START + 1_000 * DAY)
+}
+
+pub fn during(from: Millis, to: Millis, settings: &str) -> Request {
+    Request { period: Period::Between { from: Some(from), to: Some(to) }, ..request(settings) }
+}
+
+/// The first hours from [`START`], at 1 per GPU-hour.
+pub fn first_hours(hours: i64, settings: &str) -> Request {
+    Request {
+        period: Period::Between { from: Some(START), to: Some(START + hours * 60 * MINUTE) },
+        ..flat_price(settings)
+    }
 }
 
 pub fn flat_price(settings: &str) -> Request {
@@ -146,4 +165,16 @@ pub fn assert_says(message: &str, phrases: &[&str]) {
 /// One node of each kind.
 pub fn small_fleet(seed: u64, length: Millis, step: Millis) -> Fleet {
     Fleet::new(Spec { seed, times: Interval::new(START, START + length), step, nodes_per_pool: 1 })
+}
+
+/// Each tenant's GPU-minutes by name, and then the unallocated ones.
+pub fn held(report: &Report) -> (Vec<(&str, i64)>, i64) {
+    let in_minutes = |hours: f64| (hours * 60.0).round() as i64;
+    let mut tenants: Vec<_> = report
+        .tenants
+        .iter()
+        .map(|tenant| (tenant.name.as_str(), in_minutes(tenant.totals.gpu_hours.allocated)))
+        .collect();
+    tenants.sort_unstable();
+    (tenants, in_minutes(report.fleet.totals.gpu_hours.unallocated))
 }

@@ -155,7 +155,7 @@ fn the_window_cuts_hours_but_not_verdicts() {
     let later = Request { period: Period::Between { from: Some(START + 5 * HOUR), to: None }, ..request("") };
     assert_says(
         &refusal(run(&[("f", scenario.0.as_bytes())], later)),
-        &["2026-04-01 01:59", "none lies in the window"],
+        &["2026-04-01 02:00", "none lies in the window"],
     );
 }
 

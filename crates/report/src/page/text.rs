@@ -19,7 +19,7 @@ impl Page {
         let mut out = Canvas { text: String::new(), width };
         let mut follows_title = true;
         for block in &self.0 {
-            if !follows_title {
+            if !follows_title || matches!(block, Block::Heading(_)) {
                 out.text.push('\n');
             }
             follows_title = matches!(block, Block::Title(_) | Block::Heading(_) | Block::Lead(_));

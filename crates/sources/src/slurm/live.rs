@@ -1,5 +1,6 @@
 //! Asks a running Slurm, through its commands or slurmrestd.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{Read, Seek};
@@ -100,8 +101,22 @@ fn from_commands(
     Ok(())
 }
 
+/// The settings that `scontrol show config` prints.
+pub fn configuration(settings: &SlurmSettings) -> Result<BTreeMap<String, String>, SourceError> {
+    let failed = |cause| SourceError::new(Fault::Failure, "scontrol show config", cause);
+    let output = Input::spooled("scontrol show config", |file| {
+        run(settings, "scontrol", &["show", "config"], file).map_err(failed)
+    })?;
+    let lines: Vec<String> = output.lines(&Silent)?.collect::<Result<_, _>>()?;
+    Ok(lines
+        .iter()
+        .filter_map(|line| line.split_once(" = "))
+        .map(|(key, value)| (key.trim().to_owned(), value.trim().to_owned()))
+        .collect())
+}
+
 /// Output goes to files, so that neither a full pipe nor a child of the program can hold this up.
-pub fn run(settings: &SlurmSettings, program: &str, arguments: &[&str], output: &File) -> Result<(), String> {
+fn run(settings: &SlurmSettings, program: &str, arguments: &[&str], output: &File) -> Result<(), String> {
     let mut errors = tempfile::tempfile().map_err(|error| error.to_string())?;
     let to_file = |file: &File| file.try_clone().map(Stdio::from).map_err(|error| error.to_string());
     let mut command =

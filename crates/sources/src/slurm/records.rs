@@ -24,6 +24,7 @@ struct Reader<'a> {
     /// Jobs whose times differ by exactly an hour from their elapsed time.
     off_by_an_hour: usize,
     has_local_times: bool,
+    steps: u64,
 }
 
 pub fn read(
@@ -58,6 +59,7 @@ pub fn read(
         pending: VecDeque::new(),
         off_by_an_hour: 0,
         has_local_times: false,
+        steps: 0,
     };
     for (number, line) in lines.skip(header.line as usize) {
         let line = line?;
@@ -79,6 +81,9 @@ pub fn read(
             reader.off_by_an_hour
         );
         collector.warn(Code::Ambiguous, message);
+    }
+    if reader.steps > 0 && reader.steps == reader.listings.records {
+        collector.warn(Code::BadRow, format!("{place} lists only job steps, which repeat their job's GPUs and are not billed. `sacct -X` lists the jobs."));
     }
     if reader.has_local_times {
         reader.listings.notes.push(format!("Slurm's times were taken as {zone_name}"));
@@ -131,6 +136,7 @@ impl Reader<'_> {
         if id.contains('.') {
             // A step repeats its job's GPUs.
             self.listings.records += 1;
+            self.steps += 1;
             return Ok(());
         }
         if let Some(cut) = [Field::Id, Field::Account, Field::User, Field::Nodes, Field::Tres]

@@ -1,5 +1,7 @@
 //! The program as a user runs it: exit codes, streams, files, and docs that match it.
 
+mod collect;
+
 use std::path::Path;
 use std::process::{Command, Stdio};
 
@@ -84,7 +86,7 @@ fn the_readme_shows_the_demos_real_output_and_its_files_give_the_same() {
 
 #[test]
 fn the_published_schemas_are_current() {
-    for document in ["report", "explain"] {
+    for document in ["report", "explain", "doctor"] {
         let printed = Folder::with(&[]).run(&format!("schema {document}")).stdout;
         let path = format!("docs/schemas/{document}.json");
         assert!(printed == project_file(&path), "run: cargo run -- schema {document} -o {path}");
@@ -178,4 +180,62 @@ fn standard_input_is_read_and_a_closed_pipe_is_no_error() {
     let status =
         folder.command("report -").stdin(input).stdout(writer).stderr(Stdio::null()).status().unwrap();
     assert_eq!(status.code(), Some(0));
+}
+
+#[test]
+fn init_writes_settings_that_report_and_doctor_then_use() {
+    let folder = Folder::with(&[("usage.csv", &USAGE.replace(",t,", ",\"t\"\"\n[x]\","))]);
+    // With these, it finds no scheduler of this machine's.
+    let init = || {
+        folder
+            .command("init usage.csv")
+            .env("PATH", "")
+            .env("KUBECONFIG", "absent")
+            .output()
+            .unwrap()
+            .status
+            .code()
+    };
+    assert_eq!((init(), init()), (Some(0), Some(2)));
+    assert!(folder.read("gputhrift.toml").contains("# Files: 1 GPU"));
+    assert_eq!(
+        (&folder.json("report")["fleet"]["gpus"], &folder.json("doctor")["judged"]),
+        (&1.into(), &1.0.into())
+    );
+    assert_eq!(folder.run("doctor absent.csv").code, 1);
+}
+
+#[test]
+fn the_slurm_hook_maps_device_files_to_indices_and_cleans_up() {
+    let smi = "#!/bin/sh\nprintf '<minor_number>%s</minor_number>\\n' 1 0\n";
+    let folder = Folder::with(&[("nvidia-smi", smi)]);
+    std::fs::set_permissions(
+        folder.0.path().join("nvidia-smi"),
+        std::os::unix::fs::PermissionsExt::from_mode(0o755),
+    )
+    .unwrap();
+    assert_eq!(folder.run("init --slurm-hooks .").code, 0);
+    let hook = |context: &str, job: &str| {
+        let variables = [
+            ("SLURM_SCRIPT_CONTEXT", context),
+            ("SLURM_JOB_ID", job),
+            ("SLURM_JOB_GPUS", "0"),
+            ("DCGM_JOB_MAP", "map"),
+            ("PATH", "."),
+        ];
+        assert!(
+            Command::new("/bin/sh")
+                .arg("dcgm-job-map.sh")
+                .current_dir(folder.0.path())
+                .envs(variables)
+                .status()
+                .unwrap()
+                .success()
+        );
+        folder.read("map/1")
+    };
+    assert_eq!(
+        [hook("prolog_slurmd", "7"), hook("prolog_slurmd", "77"), hook("epilog_slurmd", "7")],
+        ["7\n", "7\n77\n", "77\n"]
+    );
 }

@@ -1,74 +1,20 @@
-//! Against real servers on loopback: `scripts/services.sh install`, then
-//! `cargo test --workspace -- --ignored services::`.
-
-use std::net::TcpListener;
-use std::path::Path;
-use std::process::Command;
+//! Real Prometheus and VictoriaMetrics.
 
 use gputhrift_fleetsim::formats::{self, Clock};
 use gputhrift_model::time::{DAY, HOUR, MINUTE, Millis, SECOND};
 use gputhrift_model::warning::Code;
-use gputhrift_pipeline::period::Period;
-use gputhrift_pipeline::{Audit, Error, Request};
-use gputhrift_sources::Secrets;
+
+use gputhrift_pipeline::{Audit, Request};
 use tempfile::TempDir;
 
+use super::{Server, services};
 use crate::scenario::*;
-
-fn services(arguments: &[&str]) {
-    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../scripts/services.sh");
-    let done = Command::new(script).args(arguments).output().unwrap();
-    assert!(done.status.success(), "{arguments:?}: {}", String::from_utf8_lossy(&done.stderr));
-}
-
-struct Server {
-    folder: TempDir,
-    port: u16,
-}
-
-impl Server {
-    fn start(program: &str, openmetrics: &str, flags: &[&str]) -> Self {
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-        let server = Self { folder: TempDir::new().unwrap(), port };
-        let file = server.folder.path().join("dcgm.om");
-        std::fs::write(&file, openmetrics).unwrap();
-        services(
-            &[
-                &[
-                    "start",
-                    program,
-                    server.folder.path().to_str().unwrap(),
-                    &port.to_string(),
-                    file.to_str().unwrap(),
-                ],
-                flags,
-            ]
-            .concat(),
-        );
-        server
-    }
-
-    fn audit(&self, scheme: &str, password: Option<&str>, request: Request) -> Result<Audit, Error> {
-        let secrets = Secrets { password: password.map(str::to_owned), ..Secrets::default() };
-        from_server(format!("{scheme}://127.0.0.1:{}", self.port), secrets, request)
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        services(&["stop", self.folder.path().to_str().unwrap()]);
-    }
-}
 
 /// Every fifth device of the small fleet, MIG instances among them.
 fn telemetry(length: Millis, step: Millis) -> String {
     let mut fleet = small_fleet(5, length, step);
     fleet.devices = fleet.devices.into_iter().step_by(5).collect();
     formats::exposition(&fleet, Clock::Seconds)
-}
-
-fn during(from: Millis, to: Millis, settings: &str) -> Request {
-    Request { period: Period::Between { from: Some(from), to: Some(to) }, ..request(settings) }
 }
 
 fn from_file(openmetrics: &str, request: Request) -> Audit {

@@ -1,0 +1,65 @@
+//! What `doctor` says is missing, and how to mend it.
+
+use gputhrift_model::settings::{ClusterSettings, Settings};
+use gputhrift_pipeline::{Inputs, doctor};
+use gputhrift_report::{Diagnosis, Health};
+use gputhrift_sources::Silent;
+
+use crate::scenario::*;
+use crate::slurm::sacct;
+
+fn fix<'a>(diagnosis: &'a Diagnosis, name: &str) -> &'a str {
+    diagnosis
+        .checks
+        .iter()
+        .find(|check| check.name.starts_with(name))
+        .unwrap()
+        .fix
+        .as_deref()
+        .unwrap_or_default()
+}
+
+#[test]
+fn each_lack_comes_with_its_share_and_its_fix() {
+    let metrics = [(UTIL, "50*60"), (POWER, "300*60")];
+    let telemetry = Scenario::default()
+        .gpu(0, "hpc_job=1", &metrics)
+        .gpu(1, "", &metrics)
+        .gpu(2, "", &metrics)
+        .gpu(0, "Hostname=n2 UUID=other", &metrics);
+    let jobs = sacct(&["1 a 0 60 n1 gres/gpu=1", "2 b 0 60 n1 gres/gpu=1"]);
+    let diagnosis = doctor::examine(
+        &inputs(&[("dcgm", telemetry.0.as_bytes()), ("sacct", jobs.as_bytes())]),
+        request(""),
+        &Silent,
+    )
+    .unwrap();
+    assert_near(diagnosis.attributed, 2.0 / 3.0);
+    assert_near(diagnosis.judged, 2.0 / 3.0);
+    assert_says(fix(&diagnosis, "Memory traffic"), &["DCGM_FI_PROF_DRAM_ACTIVE, gauge"]);
+    assert_says(fix(&diagnosis, "The card of each job"), &["--slurm-hooks", "--hpc-job-mapping-dir"]);
+    assert!(
+        fix(&diagnosis, "Power").is_empty()
+            && !diagnosis.has_failed()
+            && diagnosis.levers[0].needs[0].contains("memory traffic")
+    );
+}
+
+#[test]
+fn one_failing_source_does_not_hide_the_others() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("sacct.txt"), sacct(&["1 a 0 60 n1 gres/gpu=1"])).unwrap();
+    let absent = folder.path().join("absent");
+    let Settings { slurm, kubernetes, .. } = Settings::parse(&format!("slurm = {{ enabled = true, bin_dir = {absent:?} }}\nkubernetes = {{ enabled = true, kubeconfig = {absent:?} }}")).unwrap();
+    let cluster = ClusterSettings {
+        files: vec![folder.path().join("sacct.txt")],
+        slurm,
+        kubernetes,
+        ..ClusterSettings::default()
+    };
+    let diagnosis =
+        doctor::examine(&Inputs { clusters: vec![cluster], ..Inputs::default() }, request(""), &Silent)
+            .unwrap();
+    let found: Vec<_> = diagnosis.checks.iter().map(|check| (check.name.as_str(), check.status)).collect();
+    assert_eq!(found, [("Files", Health::Ok), ("Slurm", Health::Failed), ("Kubernetes", Health::Failed)]);
+}

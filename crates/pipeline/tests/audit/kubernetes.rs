@@ -1,0 +1,260 @@
+//! Saved Kubernetes listings and kube-state-metrics, alone and joined to telemetry.
+
+use std::fmt::Write;
+
+use gputhrift_ledger::Dimension;
+use gputhrift_model::time::MINUTE;
+use gputhrift_model::warning::Code;
+use gputhrift_pipeline::Audit;
+use serde_json::{Value, json};
+
+use crate::scenario::*;
+
+pub fn node(labels: Value, capacity: Value) -> Value {
+    json!({ "kind": "Node", "metadata": { "name": "n1", "labels": labels }, "status": { "capacity": capacity } })
+}
+
+fn container(limits: Value) -> Value {
+    json!({ "resources": { "limits": limits } })
+}
+
+/// The pod `job` of a tenant, running on `n1` since before the window.
+pub fn pod(tenant: &str, limits: Value) -> Value {
+    let spec = json!({ "nodeName": "n1", "containers": [container(limits)] });
+    json!({ "kind": "Pod", "metadata": { "name": "job", "namespace": tenant }, "spec": spec, "status": { "phase": "Running", "startTime": "2026-03-01T00:00:00Z" } })
+}
+
+pub fn with(mut object: Value, pointer: &str, value: Value) -> Value {
+    *pointer.split(' ').fold(&mut object, |inner, key| &mut inner[key]) = value;
+    object
+}
+
+pub fn list(items: &[Value]) -> String {
+    json!({ "apiVersion": "v1", "kind": "List", "items": items }).to_string()
+}
+
+fn seven_hours(items: &[Value]) -> Audit {
+    Scenario::default().beside(&[&list(items)], first_hours(7, ""))
+}
+
+/// The cards, and what the one tenant holds of them in 420ths.
+fn cards_and_share(items: &[Value]) -> (usize, i64) {
+    let report = by_tenant(&seven_hours(items));
+    (report.fleet.gpus, held(&report).0[0].1)
+}
+
+#[test]
+fn init_containers_and_sidecars_count_as_the_scheduler_counts_them() {
+    let gpus = |count: u32| container(json!({ "nvidia.com/gpu": count }));
+    let sidecar = with(gpus(1), "restartPolicy", "Always".into());
+    let effective = |init: Value| {
+        cards_and_share(&[with(pod("t", json!({ "nvidia.com/gpu": "2" })), "spec initContainers", init)]).1
+            / 420
+    };
+    assert_eq!(
+        [
+            json!([gpus(1)]),
+            json!([gpus(4)]),
+            json!([sidecar]),
+            json!([sidecar, gpus(4)]),
+            json!([gpus(4), sidecar])
+        ]
+        .map(effective),
+        [2, 4, 3, 5, 4]
+    );
+}
+
+#[test]
+fn each_way_of_sharing_costs_its_part_of_the_physical_card() {
+    let labels = |product: &str, count: u32, replicas: u32| json!({ "nvidia.com/gpu.product": product, "nvidia.com/gpu.count": count.to_string(), "nvidia.com/gpu.replicas": replicas.to_string(), "nvidia.com/gpu.memory": "40000" });
+    let a100 = "NVIDIA-A100-SXM4-40GB";
+    let cases = [
+        (labels(a100, 2, 1), "nvidia.com/gpu", 2, (2, 420)),
+        (labels(&format!("{a100}-SHARED"), 2, 4), "nvidia.com/gpu", 8, (2, 105)),
+        (labels(a100, 2, 10), "nvidia.com/gpu.shared", 20, (2, 42)),
+        (labels(&format!("{a100}-MIG-3g.20gb"), 4, 1), "nvidia.com/gpu", 4, (2, 180)),
+        (labels(&format!("{a100}-MIG-1g.5gb-SHARED"), 14, 2), "nvidia.com/gpu", 28, (2, 30)),
+        (labels(a100, 2, 0), "nvidia.com/mig-2g.10gb", 3, (2, 120)),
+        (
+            with(labels(a100, 1, 0), "nvidia.com/mig-1g.5gb.replicas", "3".into()),
+            "nvidia.com/mig-1g.5gb.shared",
+            21,
+            (1, 20),
+        ),
+        (labels("NVIDIA-A30", 1, 0), "nvidia.com/mig-1g.6gb.me", 1, (1, 105)),
+    ];
+    for (labels, resource, capacity, wanted) in cases {
+        assert_eq!(
+            cards_and_share(&[
+                node(labels.clone(), json!({ resource: capacity })),
+                pod("t", json!({ resource: 1 }))
+            ]),
+            wanted,
+            "{labels} {resource}"
+        );
+    }
+
+    let hami = node(labels(a100, 1, 1), json!({ "nvidia.com/gpu": 10 }));
+    let asks = |memory: &str, cores: u32| {
+        pod("t", json!({ "nvidia.com/gpu": 1, "nvidia.com/gpumem": memory, "nvidia.com/gpucores": cores }))
+    };
+    let annotated =
+        |key: &str, value: &str| with(pod("t", json!({})), "metadata annotations", json!({ key: value }));
+    let granted = with(
+        asks("1", 1),
+        "metadata annotations",
+        json!({ "hami.io/vgpu-devices-allocated": "GPU-0,NVIDIA,30000,20:;" }),
+    );
+    for (pod, share) in [
+        (asks("10k", 10), 105),
+        (asks("10k", 50), 210),
+        (granted, 315),
+        (annotated("gpu-fraction", "0.2"), 84),
+        (annotated("gpu-memory", "20000"), 210),
+    ] {
+        assert_eq!(cards_and_share(&[hami.clone(), pod.clone()]), (1, share), "{pod}");
+    }
+}
+
+#[test]
+fn a_placeholder_pod_is_not_billed_and_shows_its_groups_card() {
+    let in_group = |pod: Value| with(pod, "metadata labels", json!({ "runai-gpu-group": "g" }));
+    let placeholder = with(
+        in_group(pod("kai-resource-reservation", json!({ "nvidia.com/gpu": 1 }))),
+        "metadata annotations",
+        json!({ "run.ai/reserve_for_gpu_index": "GPU-1" }),
+    );
+    let half = with(in_group(pod("t", json!({}))), "metadata annotations", json!({ "gpu-fraction": "0.5" }));
+    let telemetry = Scenario::default().gpu(0, "", &[(UTIL, "0*60")]).held(
+        1,
+        "kai-resource-reservation",
+        &[(UTIL, "80*60")],
+    );
+    let report = by_tenant(&telemetry.beside(&[&list(&[placeholder, half])], flat_price("")));
+    assert_eq!(held(&report), (vec![("t", 30)], 90));
+    assert_near(report.fleet.totals.gpu_hours.useful, 0.4);
+}
+
+#[test]
+fn a_pod_holds_its_gpus_until_its_containers_end_and_one_without_an_end_is_named() {
+    let finished =
+        |tenant: &str| with(pod(tenant, json!({ "nvidia.com/gpu": 1 })), "status phase", "Succeeded".into());
+    let timed = with(
+        finished("timed"),
+        "status containerStatuses",
+        json!([{ "state": { "terminated": { "finishedAt": "2026-04-01T02:00:00Z" } } }]),
+    );
+    let report = by_tenant(&seven_hours(&[timed, finished("untimed")]));
+    assert_eq!(held(&report).0, [("timed", 120)]);
+    assert_says(
+        &report.warnings.iter().find(|warning| warning.code == Code::BadRow).unwrap().message,
+        &["untimed/job"],
+    );
+}
+
+#[test]
+fn pods_roll_up_through_any_chain_of_owners() {
+    let owned_by = |object: Value, kind: &str, name: &str| {
+        with(object, "metadata ownerReferences", json!([{ "kind": kind, "name": name, "controller": true }]))
+    };
+    let object = |kind: &str, name: &str| json!({ "kind": kind, "metadata": { "name": name, "namespace": "a" }, "spec": { "devices": 3, "nodeName": 7 } });
+    let gpu = || json!({ "nvidia.com/gpu": 1 });
+    let items = [
+        owned_by(pod("a", gpu()), "StatefulSet", "nb"),
+        owned_by(object("StatefulSet", "nb"), "Notebook", "lab"),
+        with(
+            owned_by(pod("b", gpu()), "ReplicaSet", "web-5f6"),
+            "metadata labels",
+            json!({ "pod-template-hash": "5f6" }),
+        ),
+        pod("c", gpu()),
+    ];
+    let owners: Vec<String> =
+        seven_hours(&items).view().tallies(&[Dimension::Owner]).into_keys().flatten().collect();
+    assert_eq!(owners, ["a/Notebook/lab", "b/Deployment/web", "c/job"]);
+}
+
+#[test]
+fn labels_keep_the_pods_that_a_listing_no_longer_has() {
+    let current =
+        with(pod("a", json!({ "nvidia.com/gpu": 1 })), "status startTime", "2026-04-01T02:00:00Z".into());
+    let listing = list(&[node(json!({}), json!({ "nvidia.com/gpu": 2 })), current]);
+    let telemetry = Scenario::default()
+        .gpu(0, "Hostname=dcgm-exporter-abcde namespace=a pod=job", &[(UTIL, "50*60 -*60 50*60")])
+        .gpu(0, "Hostname=dcgm-exporter-abcde namespace=gone pod=job", &[(UTIL, "-*60 50*60")]);
+    let report = by_tenant(&telemetry.beside(&[&listing], flat_price("")));
+    assert_eq!(
+        (held(&report), report.fleet.gpus, report.fleet.coverage),
+        ((vec![("a", 120), ("gone", 60)], 180), 2, Some(1.0))
+    );
+}
+
+#[test]
+fn on_a_time_sliced_card_every_listed_sharer_is_judged_by_the_one_figure() {
+    let shared = node(
+        json!({ "nvidia.com/gpu.count": "1", "nvidia.com/gpu.replicas": "4" }),
+        json!({ "nvidia.com/gpu": 4 }),
+    );
+    let listing =
+        list(&[shared, pod("a", json!({ "nvidia.com/gpu": 1 })), pod("b", json!({ "nvidia.com/gpu": 2 }))]);
+    let report =
+        by_tenant(&Scenario::default().held(0, "a", &[(UTIL, "80*60")]).beside(&[&listing], flat_price("")));
+    assert_eq!(held(&report), (vec![("a", 15), ("b", 30)], 15));
+    assert_near(tenant(&report, "b").gpu_hours.useful, 0.4);
+}
+
+/// Three hours of a node with two GPUs: one pod fills it for an hour and completes, and another is deleted.
+pub fn state_metrics() -> String {
+    let mut text = String::new();
+    let mut series = |name: &str, labels: &str, value: i64, minutes: std::ops::Range<i64>| {
+        minutes.for_each(|minute| {
+            writeln!(text, "kube_{name}{{{labels}}} {value} {}", START + minute * MINUTE).unwrap()
+        });
+    };
+    let (gpu, batch, web) = (
+        r#"node="n1",resource="nvidia_com_gpu""#,
+        r#"namespace="a",pod="batch",uid="1""#,
+        r#"namespace="b",pod="web-x",uid="2""#,
+    );
+    series("node_status_capacity", gpu, 2, 0..180);
+    series("node_labels", r#"node="n1",label_nvidia_com_gpu_product="NVIDIA-H100-80GB-HBM3""#, 1, 0..180);
+    series("pod_container_resource_requests", &format!("{batch},{gpu}"), 2, 1..180);
+    series("pod_start_time", batch, START / 1_000, 1..180);
+    series("pod_completion_time", batch, START / 1_000 + 3_600, 61..180);
+    series("pod_container_resource_requests", &format!("{web},{gpu}"), 1, 90..120);
+    series("pod_container_resource_requests", &format!(r#"{web},node="n1",resource="cpu""#), 8, 90..120);
+    series("pod_owner", &format!(r#"{web},owner_kind="ReplicaSet",owner_name="web-1""#), 1, 90..120);
+    series(
+        "replicaset_owner",
+        r#"namespace="b",replicaset="web-1",owner_kind="Deployment",owner_name="web""#,
+        1,
+        0..180,
+    );
+    text
+}
+
+#[test]
+fn kube_state_metrics_give_the_past() {
+    let audit = Scenario::default().beside(&[&state_metrics()], first_hours(3, ""));
+    let report = by_tenant(&audit);
+    assert_eq!(
+        (held(&report), report.inventory[0].model.as_str()),
+        ((vec![("a", 120), ("b", 30)], 210), "H100-SXM-80GB")
+    );
+    assert!(
+        audit.view().tallies(&[Dimension::Owner]).contains_key(&vec!["b/Deployment/web".to_owned()])
+            && !codes(&report).contains(&Code::Snapshot)
+    );
+}
+
+#[test]
+fn yaml_that_is_broken_or_explodes_is_refused() {
+    let bomb: String = (1..12)
+        .map(|level| format!("  a{level}: &a{level} [{}]\n", format!("*a{},", level - 1).repeat(9)))
+        .collect();
+    for text in
+        ["kind: Pod\nmetadata: {name: [\n".to_owned(), format!("kind: Pod\nspec:\n  a0: &a0 x\n{bomb}")]
+    {
+        assert_says(&refusal(run(&[("pods.yaml", text.as_bytes())], request(""))), &["pods.yaml"]);
+    }
+}
