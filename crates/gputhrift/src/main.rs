@@ -17,7 +17,7 @@ use gputhrift_pipeline::files::{DEFAULT_SETTINGS, load_settings, write_whole};
 use gputhrift_pipeline::{Audit, Error, Inputs, Request, doctor, init};
 use gputhrift_report::{Diagnosis, Explanation, Report};
 
-use crate::args::{Cli, Command, Document, Form, Layout, Sources};
+use crate::args::{Cli, Command, Document, Form, Layout, Reading, Sources};
 use crate::output::Output;
 use crate::progress::Bar;
 
@@ -40,24 +40,24 @@ fn run(cli: Cli) -> Result<(), Error> {
     let output = Output::new(cli.format, cli.output.clone());
     let settings = || load_settings(cli.config.as_deref());
     let now = jiff::Timestamp::now().as_millisecond();
+    let prepare = |Reading { files, scope, sources }: Reading| {
+        output.spare(&files)?;
+        let mut settings = settings()?;
+        let inputs = sources.inputs(files, &mut settings);
+        scope.request(settings, now).map(|request| (inputs, request))
+    };
     match cli.command {
-        Command::Report { files, sources, scope, layout } => {
-            output.spare(&files)?;
-            let mut settings = settings()?;
-            let inputs = sources.inputs(files, &mut settings);
-            output.report(&audit(&inputs, scope.request(settings, now)?)?, &layout)
+        Command::Report { reading, layout } => {
+            let (inputs, request) = prepare(reading)?;
+            output.report(&audit(&inputs, request)?, &layout)
         }
-        Command::Explain { subject, files, sources, scope } => {
-            output.spare(&files)?;
-            let mut settings = settings()?;
-            let inputs = sources.inputs(files, &mut settings);
-            output.explanation(&audit(&inputs, scope.request(settings, now)?)?.explain(&subject)?)
+        Command::Explain { subject, reading } => {
+            let (inputs, request) = prepare(reading)?;
+            output.explanation(&audit(&inputs, request)?.explain(&subject)?)
         }
-        Command::Doctor { files, sources, scope } => {
-            output.spare(&files)?;
-            let mut settings = settings()?;
-            let inputs = sources.inputs(files, &mut settings);
-            let diagnosis = doctor::examine(&inputs, scope.request(settings, now)?, &Bar::default())?;
+        Command::Doctor { reading } => {
+            let (inputs, request) = prepare(reading)?;
+            let diagnosis = doctor::examine(&inputs, request, &Bar::default())?;
             output.diagnosis(&diagnosis)
         }
         Command::Init { slurm_hooks: Some(folder), .. } => {

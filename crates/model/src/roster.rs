@@ -1,6 +1,6 @@
 //! What schedulers say: which nodes have which GPUs, and which runs held how many of them.
 
-use crate::telemetry::{Labels, Owner, WorkloadKind};
+use crate::telemetry::{LabelKey, Labels, Owner, WorkloadKind};
 use crate::time::{Interval, Millis};
 
 #[derive(Clone, Debug, Default)]
@@ -111,7 +111,7 @@ pub struct Reservation {
 
 impl Run {
     /// The name that telemetry labels give it.
-    pub fn label_key(&self) -> (WorkloadKind, &str, &str) {
+    pub fn label_key(&self) -> LabelKey<'_> {
         match self.owner.kind {
             WorkloadKind::SlurmJob if !self.record.id.is_empty() => (self.owner.kind, "", &self.record.id),
             _ => self.owner.label_key(),
@@ -186,7 +186,7 @@ impl Roster {
         self.reservations.sort();
         self.reservations.dedup();
 
-        fn identity(run: &Run) -> (&str, (WorkloadKind, &str, &str)) {
+        fn identity(run: &Run) -> (&str, LabelKey<'_>) {
             (&run.cluster, run.owner.label_key())
         }
         self.runs.sort_by(|a, b| (identity(a), a.start, a).cmp(&(identity(b), b.start, b)));

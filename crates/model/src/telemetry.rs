@@ -76,13 +76,16 @@ pub struct Owner {
     pub uid: String,
 }
 
+/// A workload's kind, its namespace if it is a pod, and its name.
+pub type LabelKey<'a> = (WorkloadKind, &'a str, &'a str);
+
 impl Owner {
     pub fn is_nobody(&self) -> bool {
         self.tenant.is_empty() && self.workload.is_empty() && self.user.is_empty()
     }
 
     /// What a scheduler and a label agree on when they mean the same workload.
-    pub fn label_key(&self) -> (WorkloadKind, &str, &str) {
+    pub fn label_key(&self) -> LabelKey<'_> {
         (self.kind, if self.kind == WorkloadKind::Pod { &self.namespace } else { "" }, &self.workload)
     }
 

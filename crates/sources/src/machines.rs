@@ -61,6 +61,16 @@ fn sized(profile: &str, catalog: &Catalog) -> Result<(String, Part), &'static st
     }
 }
 
+/// Whether a table that fits no schema was meant as this one.
+pub fn is_meant(content: &Content) -> bool {
+    let Content::Text(head) = content else { return false };
+    let mut titles = head
+        .split(|&byte| byte == b'\n')
+        .take(20)
+        .flat_map(|line| line.split(|byte| b",;\t|".contains(byte)));
+    titles.any(|title| title.trim_ascii().eq_ignore_ascii_case(b"vm"))
+}
+
 pub fn read_table(input: &Input, content: &Content, collector: &Collector) -> Result<(), SourceError> {
     let columns =
         COLUMNS.map(|(name, aliases)| Column { name: name.to_owned(), aliases, kind: Kind::Text }).into();
@@ -74,22 +84,17 @@ pub fn read_table(input: &Input, content: &Content, collector: &Collector) -> Re
     options.table.columns.retain(|name, _| COLUMNS.iter().any(|(known, _)| known == name));
     for table in Table::open(input, content, &schema, &options, &Silent)? {
         let visit = |seats: &mut Vec<Seat>, row: &mut Row| {
-            let [vm, host, gpu] = [VM, HOST, GPU].map(|column| row.text(column));
-            if host.is_empty() || gpu.is_empty() {
-                return Err(RowError::Bad("`host` or `gpu` is empty".to_owned()));
+            let (vm, host, gpu) = (row.text(VM), row.text(HOST), row.index(GPU));
+            if vm.is_empty() || host.is_empty() {
+                return Err(RowError::Bad("`vm` or `host` is empty".to_owned()));
+            }
+            if gpu.parse::<u16>().is_err() && !gpu.starts_with("GPU-") && !gpu.contains(':') {
+                return Err(row.bad(GPU, "is not an index, a UUID or a PCI address"));
             }
             let (model, part) =
                 sized(&row.text(PROFILE), &options.catalog).map_err(|fault| row.bad(PROFILE, fault))?;
             let model = if model.is_empty() { row.text(MODEL) } else { model };
-            seats.push(Seat {
-                host,
-                gpu: row.index(GPU),
-                vm,
-                tenant: row.text(TENANT),
-                class: row.text(CLASS),
-                model,
-                part,
-            });
+            seats.push(Seat { host, gpu, vm, tenant: row.text(TENANT), class: row.text(CLASS), model, part });
             Ok(())
         };
         let outcome = table.read(&Silent, Vec::new, visit)?;

@@ -44,43 +44,30 @@ pub enum Command {
     /// Report what the GPUs cost, who held them, and what was wasted
     #[command(after_help = "Examples:
   gputhrift report --prometheus http://prometheus:9090 --last 7d
+  gputhrift report --slurm --prometheus http://prometheus:9090 --month 2026-04
   gputhrift report usage.csv --gpu-price 2.50 --by tenant,model
   gputhrift report exports/ --month 2026-04 --timezone Europe/Berlin -o april.md")]
     Report {
-        /// Telemetry, nvidia-smi logs, or saved Slurm and kubectl output; folders of them; - for standard input
-        #[arg(value_name = "FILE|DIR")]
-        files: Vec<PathBuf>,
         #[command(flatten)]
         layout: Layout,
         #[command(flatten)]
-        scope: Scope,
-        #[command(flatten)]
-        sources: Sources,
+        reading: Reading,
     },
     /// Show one workload's timeline, and why it was judged so
     Explain {
         /// As the report names it: namespace/pod, a Slurm job id, or tenant/workload
         subject: String,
-        /// The same inputs as for the report
-        #[arg(value_name = "FILE|DIR")]
-        files: Vec<PathBuf>,
         #[command(flatten)]
-        scope: Scope,
-        #[command(flatten)]
-        sources: Sources,
+        reading: Reading,
     },
     /// Test each source, and say what is missing and how to mend it
     Doctor {
-        /// The same inputs as for the report
-        #[arg(value_name = "FILE|DIR")]
-        files: Vec<PathBuf>,
         #[command(flatten)]
-        scope: Scope,
-        #[command(flatten)]
-        sources: Sources,
+        reading: Reading,
     },
     /// Write commented settings from the Slurm, Kubernetes and GPUs found here, and any source named
     Init {
+        /// Files or folders to read in every report
         #[arg(value_name = "FILE|DIR")]
         files: Vec<PathBuf>,
         /// Instead, write into this folder the Slurm prolog and epilog that make dcgm-exporter label jobs
@@ -124,6 +111,17 @@ pub enum Command {
         #[arg(default_value = "report")]
         document: Document,
     },
+}
+
+#[derive(Args)]
+pub struct Reading {
+    /// Telemetry, nvidia-smi logs, or saved Slurm and kubectl output; folders of them; - for standard input
+    #[arg(value_name = "FILE|DIR", help_heading = "Arguments")]
+    pub files: Vec<PathBuf>,
+    #[command(flatten)]
+    pub scope: Scope,
+    #[command(flatten)]
+    pub sources: Sources,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

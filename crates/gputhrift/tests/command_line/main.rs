@@ -95,7 +95,9 @@ fn the_published_schemas_are_current() {
 
 #[test]
 fn every_settings_example_in_the_docs_is_valid() {
-    let documents = ["docs/settings.md", "docs/prices.md", "docs/inputs.md", "docs/schedulers.md", "docs/chargeback.md"].map(project_file);
+    let documents =
+        ["docs/settings.md", "docs/prices.md", "docs/inputs.md", "docs/schedulers.md", "docs/chargeback.md"]
+            .map(project_file);
     let examples: Vec<&str> = documents.iter().flat_map(|document| code_blocks(document, "toml")).collect();
     assert!(examples.len() >= 3);
     for example in examples {

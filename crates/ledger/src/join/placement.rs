@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use gputhrift_model::catalog::Catalog;
 use gputhrift_model::roster::{Claim, DeviceHint, Part, Roster, Run};
-use gputhrift_model::telemetry::{Card, Census, MigInstance, OwnerId, SeriesSummary, WorkloadKind};
+use gputhrift_model::telemetry::{Card, Census, LabelKey, MigInstance, OwnerId, SeriesSummary, WorkloadKind};
 use gputhrift_model::time::{Interval, IntervalSet, MINUTE, Millis};
 
 use super::LABEL_LAG;
@@ -29,7 +29,7 @@ pub struct Device {
 }
 
 /// The series under each name that labels give.
-pub struct LabelIndex<'a>(BTreeMap<(WorkloadKind, &'a str, &'a str), Vec<(usize, &'a SeriesSummary)>>);
+pub struct LabelIndex<'a>(BTreeMap<LabelKey<'a>, Vec<(usize, &'a SeriesSummary)>>);
 
 impl<'a> LabelIndex<'a> {
     pub fn new(census: &'a Census, roster: &Roster) -> Self {
@@ -55,7 +55,7 @@ impl<'a> LabelIndex<'a> {
 
     /// An array task is labelled by its raw id, or by some prologs as `100_1`.
     pub fn series_of<'s>(&'s self, run: &'s Run) -> impl Iterator<Item = (usize, &'s SeriesSummary)> {
-        let index: &BTreeMap<(WorkloadKind, &'s str, &'s str), _> = &self.0;
+        let index: &BTreeMap<LabelKey<'s>, _> = &self.0;
         let (raw, shown) = (run.label_key(), run.owner.label_key());
         [Some(raw), Some(shown).filter(|&shown| shown != raw)]
             .into_iter()

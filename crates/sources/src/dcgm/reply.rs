@@ -131,9 +131,10 @@ impl Reply {
             let Some(&(first, value)) = points.peek() else { continue };
             if let Some(name) = name.filter(|name| state_metrics::is_read(name)) {
                 let mut seen = Seen::at(first, value);
-                points
-                    .inspect(|_| taken.samples += 1)
-                    .for_each(|(at, value)| seen.merge(Seen::at(at, value)));
+                for (at, value) in points {
+                    seen.merge(Seen::at(at, value));
+                    taken.samples += 1;
+                }
                 let mut labels = series.metric.clone();
                 labels.remove("__name__");
                 locked(&collector.kubernetes).state_metrics.add(name, labels, seen);

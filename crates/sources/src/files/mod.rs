@@ -91,8 +91,13 @@ fn read(input: &Input, collector: &Collector, progress: &dyn Progress) -> Result
             return telemetry_table::read(input, &content, collector, progress).or_else(|error| match error
                 .fault
             {
-                Fault::Unrecognised => machines::read_table(input, &content, collector)
-                    .map_err(|other| if other.fault == Fault::Unrecognised { error } else { other }),
+                Fault::Unrecognised => machines::read_table(input, &content, collector).map_err(|other| {
+                    if other.fault == Fault::Unrecognised && !machines::is_meant(&content) {
+                        error
+                    } else {
+                        other
+                    }
+                }),
                 _ => Err(error),
             });
         }
