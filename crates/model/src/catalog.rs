@@ -122,6 +122,13 @@ impl Catalog {
         )
     }
 
+    /// The model that a scheduler's type means. A MIG profile alone names one if no other model has it.
+    pub fn find_type(&self, model: &str, mig_profile: &str) -> Option<&GpuModel> {
+        let mut offering =
+            self.models.iter().filter(|known| known.mig.iter().any(|offered| offered.profile == mig_profile));
+        self.find(model).model().or_else(|| offering.next().filter(|_| offering.next().is_none()))
+    }
+
     pub fn highest_power_limit_w(&self) -> f64 {
         self.models.iter().filter_map(|model| model.power_limit_w).fold(0.0, f64::max)
     }

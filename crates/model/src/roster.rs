@@ -79,6 +79,8 @@ pub struct Claim {
     /// Empty for whole cards.
     pub mig_profile: String,
     pub part: Part,
+    /// The scheduler calls it a GPU, as it would a MIG instance or a replica, and nothing says that it is a card.
+    pub is_generic: bool,
     /// Which devices, where the scheduler says.
     pub devices: Vec<DeviceHint>,
 }

@@ -51,13 +51,6 @@ pub struct Warning {
     pub message: String,
 }
 
-impl Code {
-    /// As JSON spells it.
-    pub fn name(self) -> String {
-        toml::Value::try_from(self).ok().and_then(|name| name.as_str().map(str::to_owned)).unwrap_or_default()
-    }
-}
-
 impl Warning {
     pub fn new(code: Code, message: impl Into<String>) -> Self {
         Self { code, message: message.into() }

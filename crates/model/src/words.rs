@@ -34,7 +34,7 @@ pub fn percent(ratio: f64) -> String {
     match ratio * 100.0 {
         value if value > 0.0 && value < 0.5 => "<1%".to_owned(),
         value if (99.5..100.0 - 1e-7).contains(&value) => ">99%".to_owned(),
-        value => format!("{value:.0}%"),
+        value => format!("{}%", value.round()),
     }
 }
 

@@ -45,7 +45,7 @@ const SIGNALS: [(&str, &[Signal], &str); 4] = [
     ),
 ];
 
-const SLURM_LABELS: &str = "Install the script that `gputhrift init --slurm-hooks DIR` writes as Slurm's Prolog and Epilog, and run dcgm-exporter with --hpc-job-mapping-dir=/run/dcgm-job-map.";
+const SLURM_LABELS: &str = "Install the script that `gputhrift init --slurm-hooks DIR` writes as Slurm's Prolog and Epilog, and run dcgm-exporter with --hpc-job-mapping-dir=/run/dcgm-job-map. Saved sacct output needs the column JobIDRaw, by which array tasks are labelled. MIG nodes need a site's own prolog.";
 const POD_LABELS: &str = "Run dcgm-exporter with DCGM_EXPORTER_KUBERNETES=true, and for shared cards with --kubernetes-virtual-gpus.";
 
 fn check(name: &str, is_ok: bool, detail: String, fix: &str) -> Check {
@@ -81,14 +81,11 @@ pub fn examine(inputs: &Inputs, mut request: Request, progress: &dyn Progress) -
     for format in report.sources.iter().map(|source| source.format).collect::<BTreeSet<_>>() {
         let sources = || report.sources.iter().filter(|source| source.format == format);
         let names: BTreeSet<&String> = sources().map(|source| &source.name).collect();
+        let from = if names.len() > 1 { count(names.len(), "input") } else { some_of(names) };
         checks.push(check(
             format,
             true,
-            format!(
-                "{} from {}",
-                count(sources().map(|source| source.samples as usize).sum(), "record"),
-                some_of(names)
-            ),
+            format!("{} from {from}", count(sources().map(|source| source.samples as usize).sum(), "record")),
             "",
         ));
     }
@@ -100,8 +97,10 @@ pub fn examine(inputs: &Inputs, mut request: Request, progress: &dyn Progress) -
     checks.extend(signals(&view));
     checks.extend(owners(&view));
     let told_above = [Code::Unmeasured, Code::NoOwners];
-    let others = report.warnings.iter().filter(|warning| !told_above.contains(&warning.code));
-    checks.extend(others.map(|warning| check(&warning.code.name(), false, warning.message.clone(), "")));
+    let others = report.warnings.iter().filter(|warning| {
+        !told_above.contains(&warning.code) && !warning.message.contains("`gputhrift doctor`")
+    });
+    checks.extend(others.map(|warning| check(topic(warning.code), false, warning.message.clone(), "")));
     if report.fleet.totals.indicative_gpu_hours > 0.0 {
         checks.push(check(
             "Prices",
@@ -123,6 +122,19 @@ pub fn examine(inputs: &Inputs, mut request: Request, progress: &dyn Progress) -
         levers: report.levers,
         ..diagnosis
     })
+}
+
+/// A warning says its own remedy, and needs only a title.
+fn topic(code: Code) -> &'static str {
+    match code {
+        Code::TooShort | Code::Retention | Code::Coverage | Code::Snapshot | Code::Coarse => "History",
+        Code::Partial | Code::BadRow | Code::Dropped | Code::SkippedFile => "Whole input",
+        Code::Unpriced => "Prices",
+        Code::Unmatched => "Rules that match",
+        Code::NoInventory | Code::UnknownModel => "Inventory",
+        Code::Ambiguous | Code::Contradiction => "Certainty",
+        Code::Unmeasured | Code::NoOwners | Code::MissingSignal => "Signals",
+    }
 }
 
 /// Each source alone, so that one failure does not hide another.
@@ -172,21 +184,21 @@ fn held_hours<'a>(holdings: impl Iterator<Item = &'a Holding>) -> f64 {
 }
 
 fn signals(view: &View) -> Vec<Check> {
-    let silent: BTreeSet<&str> = view
+    let silent: BTreeSet<String> = view
         .cards()
         .filter(|(_, record)| record.hours.iter().all(|hour| hour.reporting == 0))
-        .map(|(_, record)| record.card.node.as_str())
+        .map(|(_, record)| record.card.name())
         .collect();
     let detail = if silent.is_empty() {
         "Every card reports".to_owned()
     } else {
-        format!("Cards of {} sent no samples.", some_of(&silent))
+        format!("No samples came from {}.", some_of(&silent))
     };
     let mut checks = vec![check(
         "Telemetry",
         silent.is_empty(),
         detail,
-        "Run dcgm-exporter or `gputhrift collect` on those nodes, and give their samples with --prometheus or as files.",
+        "Run dcgm-exporter or `gputhrift collect` for all cards of those nodes, and give the samples with --prometheus or as files.",
     )];
     // Time for which the device is known, and that has any sample at all.
     let rows = || {
@@ -210,9 +222,12 @@ fn signals(view: &View) -> Vec<Check> {
                 .unwrap_or(0)
         });
         let share = times.map(f64::from).sum::<f64>() / reporting;
-        let fix = format!(
-            "Add the line `{line}` to dcgm-exporter's counters file. PROF metrics need a data-centre card, and nvidia-smi has none."
-        );
+        let limit = if line.contains("_PROF_") {
+            " It needs a data-centre card, and nvidia-smi does not have it."
+        } else {
+            ""
+        };
+        let fix = format!("Add the line `{line}` to dcgm-exporter's counters file.{limit}");
         checks.push(check(
             name,
             share >= ENOUGH,
@@ -253,9 +268,10 @@ fn owners(view: &View) -> Vec<Check> {
         }
     }
     let named = 1.0 - share(&|holding, _| holding.attribution == Attribution::Unattributed);
-    let fix = format!(
-        "Add --slurm or --kubernetes. To label the series under Kubernetes: {POD_LABELS} Under Slurm: {SLURM_LABELS}"
-    );
+    let fix = match view.holdings().any(|(_, holding)| holding.run.is_some()) {
+    true => "Cards were busy while no known run held them. Check that the scheduler's records cover the window, and their --timezone.".to_owned(),
+    false => format!("Add --slurm or --kubernetes. To label the series under Kubernetes: {POD_LABELS} Under Slurm: {SLURM_LABELS}"),
+};
     checks.push(check(
         "Owners",
         named >= ENOUGH,

@@ -23,6 +23,8 @@ const SLURM_HOOK: &str = include_str!("../data/dcgm-job-map.sh");
 
 pub fn write_slurm_hook(folder: &Path) -> Result<PathBuf, Error> {
     let path = folder.join("dcgm-job-map.sh");
+    std::fs::create_dir_all(folder)
+        .map_err(|error| Error::Failure(format!("cannot make {}: {error}", folder.display())))?;
     write_whole(&path, |file| file.write_all(SLURM_HOOK.as_bytes()))?;
     let executable = std::fs::set_permissions(&path, std::fs::Permissions::from_mode(0o755));
     executable
@@ -75,7 +77,10 @@ pub fn settings(inputs: Inputs, request: Request, progress: &dyn Progress) -> (S
                 working.slurm.enabled |= source.slurm.enabled;
                 working.kubernetes.enabled |= source.kubernetes.enabled;
             }
-            Err(error) => told.push(format!("{name} cannot be read: {error}")),
+            Err(error) => told.push(format!(
+                "{name} cannot be read: {}",
+                error.to_string().trim_start_matches(&format!("{name}: "))
+            )),
         }
     }
     if let Ok(machine) = Machine::open(None) {

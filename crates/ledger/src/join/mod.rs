@@ -63,8 +63,10 @@ pub fn join(census: &Census, roster: &Roster, catalog: &Catalog, bounds: Interva
     let labels = placement::LabelIndex::new(census, roster);
     let mut nodes = Nodes::new(census, roster, &labels, bounds);
     let mut demands = placement::place(census, roster, &nodes, &labels, catalog, bounds);
+    // Where a suspended job's time overlaps another's, the card was the other's.
+    demands.sort_by_key(|demand| roster.runs[demand.run].record.suspended > 0);
     labels.supersede(census, roster, &mut nodes);
-    let needs = needs(&demands, &nodes, catalog);
+    let needs = needs(&demands, census, &nodes, catalog);
 
     let mut books = Books {
         loads: nodes.cards.iter().map(|(_, plan)| Load::new(plan.present)).collect(),
@@ -73,7 +75,7 @@ pub fn join(census: &Census, roster: &Roster, catalog: &Catalog, bounds: Interva
         catalog,
     };
     let mut unplaced: Vec<(usize, Timeline)> = Vec::new();
-    for (number, (demand, needs)) in demands.iter_mut().zip(needs).enumerate() {
+    for (number, (demand, needs)) in demands.iter().zip(needs).enumerate() {
         let mut needs = needs.into_iter();
         for (device, need) in demand.placed.iter().zip(needs.by_ref()) {
             unplaced.push((number, books.book(demand.run, device, need)));
@@ -122,42 +124,34 @@ fn link_guests(cards: &mut [(Card, CardPlan)], census: &Census, roster: &Roster)
 }
 
 /// For each demand, the share over time of each of its devices: the placed ones first.
-fn needs(demands: &[Demand], nodes: &Nodes, catalog: &Catalog) -> Vec<Vec<Timeline>> {
+fn needs(demands: &[Demand], census: &Census, nodes: &Nodes, catalog: &Catalog) -> Vec<Vec<Timeline>> {
     let mut needs = Vec::new();
     // Replicas of unknown size are equal parts of their device or, unplaced, of one device on their node.
     let mut replicas: BTreeMap<_, Vec<(usize, usize, Share)>> = BTreeMap::new();
     for (number, demand) in demands.iter().enumerate() {
-        let Claim { count, part, mig_profile, model, .. } = demand.claim;
-        let own_card = demand
-            .placed
-            .first()
-            .map(|device| device.card)
-            .or_else(|| nodes.groups[demand.nodes[0]].cards.first().copied());
-        let model = own_card
-            .and_then(|card| catalog.find(&nodes.cards[card].0.model).model())
-            .or_else(|| catalog.find(model).model());
-        let device = mig_share(model, mig_profile).unwrap_or(Share::WHOLE);
+        let (Claim { count, mig_profile, .. }, part) = (demand.claim, demand.part);
         // Several parts may lie on one device.
-        let devices = if *part == Part::All || demand.placed.is_empty() {
-            *count as usize
-        } else {
-            demand.placed.len()
-        };
-        let each = match *part {
-            Part::Fraction(parts, of) => {
-                device.part(u64::from(parts) * u64::from(*count), u64::from(of) * devices as u64)
+        let devices =
+            if part == Part::All || demand.placed.is_empty() { *count as usize } else { demand.placed.len() };
+        let mut timelines = Vec::new();
+        for position in 0..devices {
+            let placed = demand.placed.get(position);
+            let device = device_share(demand, placed, census, nodes, catalog);
+            let share = match part {
+                Part::Fraction(parts, of) => {
+                    device.part(u64::from(parts) * u64::from(*count), u64::from(of) * devices as u64)
+                }
+                Part::All | Part::Replica => device,
+            };
+            timelines.push(vec![(demand.time, share)]);
+            if part == Part::Replica {
+                let place = placed
+                    .map(|device| (device.card, &device.instance))
+                    .ok_or((demand.nodes[0], mig_profile));
+                replicas.entry(place).or_default().push((number, position, device));
             }
-            Part::All | Part::Replica => device,
-        };
-        needs.push(vec![vec![(demand.time, each)]; devices]);
-        for position in (0..devices).filter(|_| *part == Part::Replica) {
-            let place = demand
-                .placed
-                .get(position)
-                .map(|device| (device.card, &device.instance))
-                .ok_or((demand.nodes[0], mig_profile));
-            replicas.entry(place).or_default().push((number, position, device));
         }
+        needs.push(timelines);
     }
     for sharers in replicas.values() {
         let times: Vec<IntervalSet> =
@@ -172,6 +166,38 @@ fn needs(demands: &[Demand], nodes: &Nodes, catalog: &Catalog) -> Vec<Vec<Timeli
         }
     }
     needs
+}
+
+/// The part of a card that one device of a claim is. An unplaced generic GPU is the largest that its node has.
+fn device_share(
+    demand: &Demand,
+    placed: Option<&Device>,
+    census: &Census,
+    nodes: &Nodes,
+    catalog: &Catalog,
+) -> Share {
+    let claim = demand.claim;
+    let share = |card: Option<usize>, instance: Option<&MigInstance>| {
+        let profile = instance.map_or(&claim.mig_profile, |instance| &instance.profile);
+        let model = card.and_then(|card| catalog.find(&nodes.cards[card].0.model).model());
+        mig_share(model.or_else(|| catalog.find_type(&claim.model, profile)), profile)
+    };
+    let cards = &nodes.groups[demand.nodes[0]].cards;
+    let size = |card: usize, instance: Option<&MigInstance>| match (instance, claim.mig_profile.as_str()) {
+        (None, "") => Share::WHOLE,
+        _ => share(Some(card), instance).unwrap_or(Share::WHOLE),
+    };
+    match placed {
+        Some(device) => size(device.card, device.instance.as_ref()),
+        None if claim.mig_profile.is_empty() => {
+            let possible = cards
+                .iter()
+                .filter(|_| claim.is_generic)
+                .flat_map(|&card| placement::devices_for(claim, demand.time, card, census));
+            possible.map(|(card, instance)| size(card, instance.as_ref())).max().unwrap_or(Share::WHOLE)
+        }
+        None => share(cards.first().copied(), None).unwrap_or(Share::WHOLE),
+    }
 }
 
 struct Books<'a> {

@@ -219,7 +219,13 @@ fn match_names<'a>(
                 alike.is_empty() && (name.0.is_empty() || other.0.is_empty() || name.0 == other.0)
             })
         };
-        if let Some(node) = by_name.or_else(by_evidence) {
+        // An `nvidia-smi` log names no node, which is no loss where its cluster has only one.
+        let mut of_cluster = scheduled
+            .iter()
+            .copied()
+            .filter(|other| name.1.is_empty() && (name.0.is_empty() || other.0 == name.0));
+        let as_the_only_one = || of_cluster.next().filter(|_| of_cluster.next().is_none());
+        if let Some(node) = by_name.or_else(by_evidence).or_else(as_the_only_one) {
             matched.entry(node).or_default().extend(cards);
         }
     }

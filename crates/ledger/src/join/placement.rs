@@ -1,6 +1,6 @@
 //! Finds the devices of each claim, where that can be known and need not be guessed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gputhrift_model::catalog::Catalog;
 use gputhrift_model::roster::{Claim, DeviceHint, Part, Roster, Run};
@@ -15,6 +15,8 @@ pub struct Demand<'a> {
     pub run: usize,
     pub claim: &'a Claim,
     pub time: Interval,
+    /// The claim's, unless labels show that a generic GPU is shared.
+    pub part: Part,
     /// Indices into [`Nodes::groups`]; never empty.
     pub nodes: Vec<usize>,
     pub placed: Vec<Device>,
@@ -102,8 +104,14 @@ pub fn place<'a>(
             if groups.is_empty() || claim.count == 0 {
                 continue;
             }
-            let mut demand =
-                Demand { run: number, claim, time: run.time(bounds), nodes: groups, placed: Vec::new() };
+            let mut demand = Demand {
+                run: number,
+                claim,
+                part: claim.part,
+                time: run.time(bounds),
+                nodes: groups,
+                placed: Vec::new(),
+            };
             let is_taken = |device: &Device| {
                 demands[first..]
                     .iter()
@@ -117,6 +125,7 @@ pub fn place<'a>(
             demands.push(demand);
         }
     }
+    settle_shared_labels(&mut demands, roster);
     by_elimination(&mut demands, census, nodes, catalog);
     demands
 }
@@ -168,7 +177,8 @@ fn by_label(
         })
     };
     let is_its_kind = |series: &SeriesSummary| {
-        series.instance.as_ref().map_or("", |instance| &instance.profile) == claim.mig_profile
+        claim.is_generic
+            || series.instance.as_ref().map_or("", |instance| &instance.profile) == claim.mig_profile
     };
     let mut found: Vec<_> = labels
         .series_of(run)
@@ -198,10 +208,49 @@ fn by_label(
         .collect()
 }
 
+/// The demands that want a device at the same time as another does.
+fn contested<'d>(wishes: impl Iterator<Item = (usize, Interval, &'d Device)>) -> BTreeSet<usize> {
+    let mut wanted: BTreeMap<_, Vec<(Interval, usize)>> = BTreeMap::new();
+    wishes.for_each(|(demand, time, device)| {
+        wanted.entry((device.card, &device.instance)).or_default().push((time, demand))
+    });
+    let mut contested = BTreeSet::new();
+    for mut runs in wanted.into_values() {
+        runs.sort();
+        let mut longest = runs[0];
+        for &run in &runs[1..] {
+            if run.0.start + MINUTE < longest.0.end {
+                contested.extend([run.1, longest.1]);
+            }
+            longest = if run.0.end > longest.0.end { run } else { longest };
+        }
+    }
+    contested
+}
+
+/// Labels put two runs on one device. Pods of an unlisted node then share it; otherwise a label is wrong, and
+/// neither is trusted. A suspended job may really have lent its card.
+fn settle_shared_labels(demands: &mut [Demand], roster: &Roster) {
+    let exclusive = demands
+        .iter()
+        .enumerate()
+        .filter(|(_, demand)| demand.part == Part::All && roster.runs[demand.run].record.suspended == 0);
+    let wishes = exclusive
+        .flat_map(|(number, demand)| demand.placed.iter().map(move |device| (number, demand.time, device)));
+    for number in contested(wishes) {
+        let demand = &mut demands[number];
+        if demand.claim.is_generic && roster.runs[demand.run].owner.kind == WorkloadKind::Pod {
+            demand.part = Part::Replica;
+        } else {
+            demand.placed.retain(|device| device.attribution != Attribution::JobLabel);
+        }
+    }
+}
+
 /// A claim that needs every device which no other run is known to hold, as one that fills its node does.
 fn by_elimination(demands: &mut [Demand], census: &Census, nodes: &Nodes, catalog: &Catalog) {
     let mut held: BTreeMap<(usize, Option<MigInstance>), Vec<Interval>> = BTreeMap::new();
-    for demand in demands.iter().filter(|demand| demand.claim.part == Part::All) {
+    for demand in demands.iter().filter(|demand| demand.part == Part::All) {
         // Two runs that follow each other can overlap by a moment in the records.
         let inner = Interval::new(demand.time.start + MINUTE, demand.time.end - MINUTE);
         demand
@@ -214,7 +263,7 @@ fn by_elimination(demands: &mut [Demand], census: &Census, nodes: &Nodes, catalo
     let mut deduced: Vec<(usize, Vec<Device>)> = Vec::new();
     for (number, demand) in demands.iter().enumerate() {
         let claim = demand.claim;
-        let missing = if claim.part == Part::All {
+        let missing = if demand.part == Part::All {
             claim.count as usize - demand.placed.len()
         } else {
             usize::from(demand.placed.is_empty())
@@ -254,31 +303,18 @@ fn by_elimination(demands: &mut [Demand], census: &Census, nodes: &Nodes, catalo
         }
     }
     // Two runs that each seem to need the same card show that the node has cards which nothing lists.
-    let mut wanted: BTreeMap<_, Vec<(Interval, usize)>> = BTreeMap::new();
-    for (number, devices) in deduced.iter().filter(|(number, _)| demands[*number].claim.part == Part::All) {
-        devices.iter().for_each(|device| {
-            wanted.entry((device.card, &device.instance)).or_default().push((demands[*number].time, *number))
-        });
-    }
-    let mut is_contested = vec![false; demands.len()];
-    for mut runs in wanted.into_values() {
-        runs.sort();
-        let mut longest = runs[0];
-        for &run in &runs[1..] {
-            if run.0.start + MINUTE < longest.0.end {
-                (is_contested[run.1], is_contested[longest.1]) = (true, true);
-            }
-            longest = if run.0.end > longest.0.end { run } else { longest };
-        }
-    }
+    let exclusive = deduced.iter().filter(|(number, _)| demands[*number].part == Part::All);
+    let wishes = exclusive
+        .flat_map(|(number, devices)| devices.iter().map(|device| (*number, demands[*number].time, device)));
+    let contested = contested(wishes);
     deduced
         .into_iter()
-        .filter(|(number, _)| !is_contested[*number])
+        .filter(|(number, _)| !contested.contains(number))
         .for_each(|(number, devices)| demands[number].placed.extend(devices));
 }
 
 /// The devices of a card that could serve a claim. A card without telemetry could hold any instance.
-fn devices_for(
+pub fn devices_for(
     claim: &Claim,
     time: Interval,
     card: usize,
@@ -295,7 +331,7 @@ fn devices_for(
         "" if instances.is_empty() => vec![(card, None)],
         profile => instances
             .into_iter()
-            .filter(|instance| instance.profile == profile)
+            .filter(|instance| claim.is_generic || instance.profile == profile)
             .map(|instance| (card, Some(instance.clone())))
             .collect(),
     }

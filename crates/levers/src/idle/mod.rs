@@ -79,10 +79,14 @@ fn needs(view: &View) -> Vec<String> {
             "pod or hpc_job labels, or a workload column, to tell a held GPU from a free one".to_owned(),
         );
     }
-    let blind = view.holdings().filter(|(_, holding)| {
-        let reported = |signal: Signal| holding.hours.iter().any(|row| row.signals[signal as usize].time > 0);
-        !reported(Signal::Dram) && (holding.instance.is_some() || !reported(Signal::MemoryCopy))
-    });
+    let blind = view
+        .holdings()
+        .filter(|(_, holding)| holding.hours.iter().any(|row| row.activity_histogram != [0; 10]))
+        .filter(|(_, holding)| {
+            let reported =
+                |signal: Signal| holding.hours.iter().any(|row| row.signals[signal as usize].time > 0);
+            !reported(Signal::Dram) && (holding.instance.is_some() || !reported(Signal::MemoryCopy))
+        });
     let mut cards: Vec<usize> = blind.map(|(id, _)| id.card).collect();
     cards.dedup();
     if !cards.is_empty() {

@@ -173,7 +173,7 @@ impl<'a> Caveats<'a> {
         let doubted = nodes(self.cards_where(|record| self.view.beside(record).allocated().hours() > 0.05));
         if hours > 0.0 && !doubted.is_empty() {
             self.add(Code::Ambiguous, format!(
-            "On {}, it cannot be told which card each job held, so those jobs are billed and unmeasured. `gputhrift doctor` says how to label them.",
+            "On {}, it cannot be told which card each job held, so those jobs are billed and unmeasured. Labels on the series would tell; `gputhrift doctor` has the steps.",
             some_of(doubted)
         ));
         }
@@ -292,6 +292,14 @@ impl<'a> Caveats<'a> {
     }
 
     fn rate_card(&mut self) {
+        let filter = self.view.filter;
+        if !self.settings.reservation.is_empty() && filter.conditions().len() > filter.tenants.len() {
+            self.add(
+                Code::Unmatched,
+                "Reservations belong to whole tenants, so under this filter the charges leave them out."
+                    .to_owned(),
+            );
+        }
         if !self.settings.has_rate_card()
             || !self.view.filter.conditions().is_empty()
             || self.view.filter.subject.is_some()

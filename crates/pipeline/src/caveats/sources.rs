@@ -61,7 +61,16 @@ pub fn of_roster(roster: &Roster, ledger: &Ledger, zone: &TimeZone) -> Vec<Warni
         warnings.push(Warning::new(Code::Snapshot, message));
     }
     let nodes = |holds: &dyn Fn(&CardRecord) -> bool| -> BTreeSet<&str> {
-        ledger.cards.iter().filter(|record| holds(record)).map(|record| record.card.node.as_str()).collect()
+        ledger
+            .cards
+            .iter()
+            .filter(|record| holds(record))
+            .map(
+                |record| {
+                    if record.card.node.is_empty() { "(unnamed node)" } else { record.card.node.as_str() }
+                },
+            )
+            .collect()
     };
     let scheduled = nodes(&|record| {
         record.listing != Listing::Telemetry || record.holdings.iter().any(|holding| holding.run.is_some())
@@ -72,7 +81,7 @@ pub fn of_roster(roster: &Roster, ledger: &Ledger, zone: &TimeZone) -> Vec<Warni
     {
         let message = format!(
             "The scheduler's {} sent no telemetry, and the telemetry's {} ran none of its work. If names such as `{silent}` and \
-             `{stranger}` mean one node, its cards are counted twice; labels.node names the label with the scheduler's name.",
+             `{stranger}` mean one node, its cards are counted twice. Give the scheduler's name in a `node` column, or name its label with labels.node.",
             some_of(scheduled.difference(&reporting)),
             some_of(reporting.difference(&scheduled))
         );

@@ -258,3 +258,23 @@ fn yaml_that_is_broken_or_explodes_is_refused() {
         assert_says(&refusal(run(&[("pods.yaml", text.as_bytes())], request(""))), &["pods.yaml"]);
     }
 }
+
+#[test]
+fn without_its_node_a_pods_share_comes_from_what_labels_show() {
+    let pods = list(&["a", "b"].map(|tenant| pod(tenant, json!({ "nvidia.com/gpu": 1 }))));
+    let telemetry = Scenario::default().held(0, "a", &[(UTIL, "80*60")]).held(0, "b", &[(UTIL, "80*60")]);
+    assert_eq!(
+        held(&by_tenant(&telemetry.beside(&[&pods], flat_price("")))),
+        (vec![("a", 30), ("b", 30)], 0)
+    );
+}
+
+#[test]
+fn hamis_register_gives_the_cards_and_their_memory() {
+    let register = json!({ "hami.io/node-nvidia-register": "GPU-0,10,80000,100,NVIDIA-Z9,0,true:GPU-1,10,80000,100,NVIDIA-Z9,0,true:" });
+    let node = with(node(json!({}), json!({ "nvidia.com/gpu": 20 })), "metadata annotations", register);
+    assert_eq!(
+        cards_and_share(&[node, pod("t", json!({ "nvidia.com/gpu": 1, "nvidia.com/gpumem": "20k" }))]),
+        (2, 105)
+    );
+}

@@ -291,3 +291,46 @@ fn a_jobs_last_sample_is_nobody_elses_work() {
     let telemetry = Scenario::default().gpu(0, "", &[(UTIL, "90*61 0*59")]);
     assert_eq!(held(&report(&telemetry, &[&sacct(&["1 a 0 60 n1 gres/gpu=1"])])), (vec![("a", 60)], 60));
 }
+
+#[test]
+fn an_untyped_gpu_is_the_instance_that_its_label_shows_and_a_profile_can_name_its_card() {
+    let telemetry = Scenario::default()
+        .gpu(0, "GPU_I_ID=1 GPU_I_PROFILE=3g.40gb hpc_job=1", &[(ENGINE, "0.9*70")])
+        .gpu(0, "GPU_I_ID=7 GPU_I_PROFILE=1g.10gb", &[(ENGINE, "0*70")]);
+    let report = report(&telemetry, &[&sacct(&["1 a 0 70 n1 gres/gpu=1", "2 b 0 70 n1 gres/gpu=1"])]);
+    assert_eq!((held(&report), report.fleet.coverage), ((vec![("a", 30), ("b", 10)], 30), Some(1.0)));
+    assert_eq!(
+        held(&alone(&[&sacct(&["1 a 0 60 n1 gres/gpu:1g.6gb=4"]), &node("n1", "gpu:1g.6gb:4")])),
+        (vec![("a", 60)], 0)
+    );
+    assert_eq!(held(&alone(&[&sacct(&["1 a 0 60 n1 gres/gpu:2g.12gb=1"])])).0, [("a", 30)]);
+}
+
+#[test]
+fn no_job_is_judged_by_work_that_may_be_anothers() {
+    let both = Scenario::default()
+        .gpu(0, "hpc_job=1", &[(UTIL, "90*120")])
+        .gpu(0, "hpc_job=2", &[(UTIL, "-*30 90*60")])
+        .gpu(1, "", &[(UTIL, "0*120")]);
+    let judged = |first: &str| {
+        let report = report(&both, &[&sacct(&[first, "2 b 30 90 n1 gres/gpu=1"])]);
+        ["a", "b"].map(|name| minutes(tenant(&report, name)))
+    };
+    assert_eq!(judged("1 a 0 120 n1 gres/gpu=1"), [[0, 0, 0, 0, 120], [0, 0, 0, 0, 60]]);
+    assert_eq!(judged("1 a 0 120 n1 gres/gpu=1 normal 01:00:00"), [[60, 0, 0, 0, 60], [60, 0, 0, 0, 0]]);
+
+    let suspended = sacct(&["1 a 0 120 n1 gres/gpu=1"])
+        .replace("COMPLETED", "SUSPENDED")
+        .replace("2026-04-01T02:00:00", "Unknown");
+    let report = report(&Scenario::default().gpu(0, "", &[(UTIL, "90*30 0*90")]), &[&suspended]);
+    assert_eq!((minutes(&report.fleet.totals), report.findings.len()), ([30, 90, 0, 0, 0], 0));
+}
+
+#[test]
+fn a_log_without_a_node_joins_a_cluster_of_one() {
+    let report = report(
+        &Scenario::default().gpu(0, "Hostname=", &[(UTIL, "50*60")]),
+        &[&sacct(&["1 a 0 60 n7 gres/gpu=1"])],
+    );
+    assert_eq!((report.fleet.gpus, minutes(tenant(&report, "a"))), (1, [60, 0, 0, 0, 0]));
+}

@@ -143,7 +143,14 @@ fn describe(object: &Object, options: &ReadOptions) -> Described {
         .find(|product| !product.is_empty())
         .unwrap_or_default();
     let (model, single_profile) = split_mig_profile(product.trim_end_matches("-SHARED"));
-    let catalogued = options.catalog.find(&model).model();
+    let a_profile = status
+        .capacity
+        .keys()
+        .filter_map(resource_kind)
+        .map(|(profile, _)| profile)
+        .max()
+        .unwrap_or_default();
+    let catalogued = options.catalog.find_type(&model, &a_profile);
     // Capacity keeps counting a card that has failed, and also instances that were removed.
     let advertised = |resource: &str| {
         if resource.starts_with(GPU) || status.allocatable.0.is_none() {
@@ -155,7 +162,8 @@ fn describe(object: &Object, options: &ReadOptions) -> Described {
     };
     let units = advertised(GPU) + advertised(&format!("{GPU}.shared"));
     let labelled = labels.count("nvidia.com/gpu.count");
-    let hami = hami_cards(&object.metadata.annotations.text("hami.io/node-nvidia-register"));
+    let (hami, hami_mib): (Vec<ListedCard>, Vec<Option<f64>>) =
+        hami_cards(&object.metadata.annotations.text("hami.io/node-nvidia-register")).into_iter().unzip();
     let stated = labels
         .count("nvidia.com/gpu.replicas")
         .max(labels.count("cloud.google.com/gke-max-shared-clients-per-gpu"));
@@ -172,8 +180,11 @@ fn describe(object: &Object, options: &ReadOptions) -> Described {
         ..Described::default()
     };
     described.node.replicas = replicas;
-    described.memory_mib = labels
-        .number("nvidia.com/gpu.memory")
+    described.memory_mib = hami_mib
+        .first()
+        .copied()
+        .flatten()
+        .or(labels.number("nvidia.com/gpu.memory"))
         .or(catalogued.and_then(|model| model.memory_gb).map(|gb| gb * 1024.0));
     let devices = |resource: &str| {
         unit(Some(&described), resource)
@@ -212,14 +223,17 @@ fn describe(object: &Object, options: &ReadOptions) -> Described {
 }
 
 /// HAMi registers cards as `UUID,splits,MiB,cores,model,…:`, and in later versions as JSON.
-fn hami_cards(register: &str) -> Vec<ListedCard> {
-    let card = |uuid: &str, model: &str| ListedCard { uuid: uuid.to_owned(), model: model.to_owned() };
+fn hami_cards(register: &str) -> Vec<(ListedCard, Option<f64>)> {
+    let card =
+        |uuid: &str, model: &str, mib| (ListedCard { uuid: uuid.to_owned(), model: model.to_owned() }, mib);
     if let Ok(Value::Array(devices)) = serde_json::from_str(register) {
         return devices
             .iter()
-            .filter_map(|device| Some(card(device["id"].as_str()?, device["type"].as_str()?)))
+            .filter_map(|device| {
+                Some(card(device["id"].as_str()?, device["type"].as_str()?, device["devmem"].as_f64()))
+            })
             .collect();
     }
     let fields = register.split(':').map(|device| device.split(',').collect::<Vec<_>>());
-    fields.filter_map(|fields| Some(card(fields.first()?, fields.get(4)?))).collect()
+    fields.filter_map(|fields| Some(card(fields.first()?, fields.get(4)?, fields[2].parse().ok()))).collect()
 }

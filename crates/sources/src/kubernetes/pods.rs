@@ -58,7 +58,9 @@ fn effective_request(pod: &Object, resource: &str) -> u32 {
         as u32
 }
 
-fn fraction(part: f64) -> Part {
+/// An amount of memory on a card of unknown size is an equal part among those present.
+fn fraction(part: Option<f64>) -> Part {
+    let Some(part) = part else { return Part::Replica };
     if part > 0.0 && part < 1.0 {
         Part::Fraction((part * f64::from(MILLION)).round() as u32, MILLION)
     } else {
@@ -139,23 +141,19 @@ impl<'a> Context<'a> {
 
     fn claims_of(&self, pod: &Object, has_ended: bool) -> Result<Vec<Claim>, &'static str> {
         let (annotations, node) = (&pod.metadata.annotations, self.nodes.get(&pod.spec.node_name));
-        let of_memory = |mib: f64| {
-            node.and_then(|node| node.memory_mib)
-                .map(|all| mib / all)
-                .ok_or("it asks for memory, and its node's is unknown")
-        };
+        let of_memory = |mib: f64| node.and_then(|node| node.memory_mib).map(|all| mib / all);
         if is_placeholder(pod) {
             // A claim of nothing, so that the labels which name it are not billed either.
             return Ok(vec![Claim::default()]);
         }
         if let Some(part) =
-            annotations.number(KAI_FRACTION).map(Ok).or(annotations.number(KAI_MEMORY).map(of_memory))
+            annotations.number(KAI_FRACTION).map(Some).or(annotations.number(KAI_MEMORY).map(of_memory))
         {
             let card = self.groups.get(&pod.metadata.labels.text(KAI_GROUP)).cloned();
             let count = annotations.count("gpu-fraction-num-devices").max(1);
             return Ok(vec![Claim {
                 count,
-                part: fraction(part?),
+                part: fraction(part),
                 devices: card.map(DeviceHint::Uuid).into_iter().filter(|_| count == 1).collect(),
                 ..Claim::default()
             }]);
@@ -170,6 +168,7 @@ impl<'a> Context<'a> {
             });
             Some(Claim {
                 count: effective_request(pod, resource),
+                is_generic: node.is_none() && unit.mig_profile.is_empty(),
                 mig_profile: unit.mig_profile,
                 part,
                 ..Claim::default()
@@ -236,11 +235,11 @@ impl<'a> Context<'a> {
 fn hami_claims(
     pod: &Object,
     node: Option<&Described>,
-    of_memory: &dyn Fn(f64) -> Result<f64, &'static str>,
+    of_memory: &dyn Fn(f64) -> Option<f64>,
 ) -> Result<Option<Vec<Claim>>, &'static str> {
-    let claim = |count: u32, memory: f64, cores: f64, devices| Claim {
+    let claim = |count: u32, memory: Option<f64>, cores: f64, devices| Claim {
         count,
-        part: fraction(memory.max(cores / 100.0)),
+        part: fraction(memory.map(|memory| memory.max(cores / 100.0))),
         devices,
         ..Claim::default()
     };
@@ -250,7 +249,7 @@ fn hami_claims(
         if let [uuid, _, mib, cores] = device.split(',').collect::<Vec<_>>()[..] {
             let [mib, cores] = [mib, cores]
                 .map(|number| number.trim().parse().map_err(|_| "its HAMi annotation cannot be read"));
-            claims.push(claim(1, of_memory(mib?)?, cores?, vec![DeviceHint::Uuid(uuid.to_owned())]));
+            claims.push(claim(1, of_memory(mib?), cores?, vec![DeviceHint::Uuid(uuid.to_owned())]));
         }
     }
     let has_limits =
@@ -260,11 +259,9 @@ fn hami_claims(
             let [mib, percent, cores] = HAMI_LIMITS.map(|limit| asked(container, limit));
             // Without a limit on memory, HAMi gives all of it.
             let memory = if mib > 0.0 {
-                of_memory(mib)?
-            } else if percent > 0.0 {
-                percent / 100.0
+                of_memory(mib)
             } else {
-                1.0
+                Some(if percent > 0.0 { percent / 100.0 } else { 1.0 })
             };
             claims.push(claim(asked(container, GPU) as u32, memory, cores, Vec::new()));
         }

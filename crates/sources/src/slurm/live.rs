@@ -153,7 +153,7 @@ fn run(settings: &SlurmSettings, program: &str, arguments: &[&str], output: &Fil
     if status.success() && !lost_its_server {
         Ok(())
     } else {
-        Err(format!("it failed ({status}): {}", excerpt(said.trim(), 300)))
+        Err(format!("it failed ({status}): {}", excerpt(&said.trim().replace('\n', "; "), 300)))
     }
 }
 

@@ -167,11 +167,10 @@ pub fn read_text(input: &Input, collector: &Collector, progress: &dyn Progress) 
 pub use json::read as read_json;
 
 /// How long a job was suspended, from the controller's time of its last suspension or resumption and its run
-/// time before that. One that is suspended now stays so for all that is known.
+/// time before that. For one that is suspended now, they give no figure.
 fn suspension(state: &str, start: Option<Millis>, changed_at: Option<Millis>, ran_before: Millis) -> Millis {
-    match start.zip(changed_at) {
-        _ if state == "SUSPENDED" => gputhrift_model::time::END_OF_TIME,
-        Some((start, changed_at)) => (changed_at - start - ran_before).max(0),
-        None => 0,
-    }
+    start
+        .zip(changed_at)
+        .filter(|_| state != "SUSPENDED")
+        .map_or(0, |(start, changed_at)| (changed_at - start - ran_before).max(0))
 }

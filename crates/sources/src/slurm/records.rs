@@ -119,9 +119,11 @@ impl Reader<'_> {
 
     fn give_up_first_line(&mut self) {
         let Some((line, text)) = self.pending.pop_front() else { return };
-        let continues_a_name = self.header.ends_in_free_text()
-            && self.listings.records > 0
-            && self.header.split(&text).len() <= 1;
+        let cells = self.header.split(&text).len();
+        let is_no_row = cells <= 1
+            || 2 * cells < self.header.fields.len()
+                && !text.starts_with(|character: char| character.is_ascii_digit());
+        let continues_a_name = self.header.ends_in_free_text() && self.listings.records > 0 && is_no_row;
         if !continues_a_name && !text.trim().is_empty() {
             self.skipped.add(line, format!("`{}` does not fit the header's columns", excerpt(&text, 60)));
         }

@@ -7,6 +7,7 @@ use gputhrift_model::roster::{
     self, Claim, DeviceHint, ListedCard, Part, Reservation, Roster, Run, SchedulerRecord,
 };
 use gputhrift_model::telemetry::{Owner, WorkloadKind};
+use gputhrift_model::time::END_OF_TIME;
 use gputhrift_model::warning::Code;
 use gputhrift_model::words::count;
 
@@ -59,8 +60,8 @@ impl Listings {
         let runs: Vec<Run> = self.jobs.iter().map(run).collect();
 
         if runs.is_empty() && !self.others.is_empty() {
-            let jobs = count(self.others.len(), "Slurm job");
-            collector.warn(Code::MissingSignal, format!("None of the {jobs} shows a GPU. If some had one, add gres/gpu to AccountingStorageTRES in slurm.conf."));
+            let jobs = count(self.others.len(), "job");
+            collector.warn(Code::MissingSignal, format!("Slurm shows no GPU in the {jobs} read. If any had one, add gres/gpu to AccountingStorageTRES in slurm.conf."));
         }
         let unsized_jobs =
             runs.iter().filter(|run| run.claims.iter().any(|claim| claim.part == Part::Replica)).count();
@@ -109,7 +110,12 @@ impl Cluster<'_> {
             qos: job.qos.clone(),
             priority_class: String::new(),
             reservation: job.reservation.clone(),
-            suspended: job.suspended,
+            // With no figure for how long, none of its time is safe to call dormant.
+            suspended: if job.suspended == 0 && ["SUSPENDED", "S"].contains(&job.state.as_str()) {
+                END_OF_TIME
+            } else {
+                job.suspended
+            },
         };
         let owner = Owner {
             tenant: job.account.clone(),
@@ -160,6 +166,7 @@ impl Cluster<'_> {
             model: kind.model.clone(),
             mig_profile: kind.mig_profile.clone(),
             part,
+            is_generic: !kind.is_typed(),
             devices: gres
                 .indices
                 .iter()
@@ -184,10 +191,10 @@ fn listed(node: &Node, cluster: &str, catalog: &Catalog) -> roster::Node {
         .map(|gres| gres.model.as_str())
         .find(|model| !model.is_empty())
         .unwrap_or_default();
-    let partitioned = mig_cards(
-        catalog.find(mig_model).model(),
-        instances.iter().map(|gres| (gres.mig_profile.as_str(), gres.count)),
-    );
+    let catalogued = instances.first().and_then(|gres| catalog.find_type(mig_model, &gres.mig_profile));
+    let mig_model = catalogued.filter(|_| mig_model.is_empty()).map_or(mig_model, |known| &known.model);
+    let partitioned =
+        mig_cards(catalogued, instances.iter().map(|gres| (gres.mig_profile.as_str(), gres.count)));
     let models = whole.iter().map(|gres| (gres.model.as_str(), gres.count)).chain([(mig_model, partitioned)]);
     let cards = models.flat_map(|(model, count)| {
         vec![ListedCard { model: model.to_owned(), uuid: String::new() }; count.min(MOST_CARDS) as usize]
