@@ -236,7 +236,8 @@ mod tests {
 
     #[test]
     fn owned_hardware_costs_its_capital_and_its_power() {
-        let rule = "[[price]]\nowned = { purchase_price = 35040, lifetime_years = 4, pue = 1.5, tariff_per_kwh = 0.2 }";
+        let rule = "[[price]]\nowned = { purchase_price = 35040, lifetime_years = 4, pue = 1.5, tariff_per_kwh = \
+             0.2 }";
         let Some(Price { kind, terms: Terms::Owned(owned), .. }) = price(rule, "n1", "", APRIL) else {
             panic!("the rule is for owned hardware");
         };

@@ -85,7 +85,13 @@ impl Audit {
             telemetry.census().sampled.filter(|sampled| sampled.end > request.now + HOUR / 4)
         {
             let last = words::moment(sampled.end, &request.settings.timezone);
-            warnings.push(Warning::new(Code::Coverage, format!("The samples run to {last}, which is in the future; those after now are left out. Check --timezone.")));
+            warnings.push(Warning::new(
+                Code::Coverage,
+                format!(
+                    "The samples run to {last}, which is in the future; those after now are left out. Check \
+                 --timezone."
+                ),
+            ));
         }
         let sources = telemetry.origins.into_iter().map(|origin| Source {
             name: origin.name,

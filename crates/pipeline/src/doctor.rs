@@ -45,8 +45,11 @@ const SIGNALS: [(&str, &[Signal], &str); 4] = [
     ),
 ];
 
-const SLURM_LABELS: &str = "Install the script that `gputhrift init --slurm-hooks DIR` writes as Slurm's Prolog and Epilog, and run dcgm-exporter with --hpc-job-mapping-dir=/run/dcgm-job-map. Saved sacct output needs the column JobIDRaw, by which array tasks are labelled. MIG nodes need a site's own prolog.";
-const POD_LABELS: &str = "Run dcgm-exporter with DCGM_EXPORTER_KUBERNETES=true, and for shared cards with --kubernetes-virtual-gpus.";
+const SLURM_LABELS: &str = "Install the script that `gputhrift init --slurm-hooks DIR` writes as Slurm's Prolog and Epilog, \
+     and run dcgm-exporter with --hpc-job-mapping-dir=/run/dcgm-job-map. Saved sacct output needs the \
+     column JobIDRaw, by which array tasks are labelled. MIG nodes need a site's own prolog.";
+const POD_LABELS: &str = "Run dcgm-exporter with DCGM_EXPORTER_KUBERNETES=true, and for shared cards with \
+     --kubernetes-virtual-gpus.";
 
 fn check(name: &str, is_ok: bool, detail: String, fix: &str) -> Check {
     let status = if is_ok { Health::Ok } else { Health::Lacking };
@@ -174,7 +177,8 @@ fn slurm_settings(cluster: &ClusterSettings) -> Vec<Check> {
             "Other users' jobs",
             !hides_jobs,
             format!("PrivateData is {}", setting("PrivateData")),
-            "Unless this user is an operator, it sees only its own jobs: sacctmgr modify user NAME set AdminLevel=Operator",
+            "Unless this user is an operator, it sees only its own jobs: sacctmgr modify user NAME \
+             set AdminLevel=Operator",
         ),
     ]
 }
@@ -198,7 +202,8 @@ fn signals(view: &View) -> Vec<Check> {
         "Telemetry",
         silent.is_empty(),
         detail,
-        "Run dcgm-exporter or `gputhrift collect` for all cards of those nodes, and give the samples with --prometheus or as files.",
+        "Run dcgm-exporter or `gputhrift collect` for all cards of those nodes, and give the samples \
+         with --prometheus or as files.",
     )];
     // Time for which the device is known, and that has any sample at all.
     let rows = || {
@@ -269,9 +274,14 @@ fn owners(view: &View) -> Vec<Check> {
     }
     let named = 1.0 - share(&|holding, _| holding.attribution == Attribution::Unattributed);
     let fix = match view.holdings().any(|(_, holding)| holding.run.is_some()) {
-    true => "Cards were busy while no known run held them. Check that the scheduler's records cover the window, and their --timezone.".to_owned(),
-    false => format!("Add --slurm or --kubernetes. To label the series under Kubernetes: {POD_LABELS} Under Slurm: {SLURM_LABELS}"),
-};
+        true => "Cards were busy while no known run held them. Check that the scheduler's records cover the \
+         window, and their --timezone."
+            .to_owned(),
+        false => format!(
+            "Add --slurm or --kubernetes. To label the series under Kubernetes: {POD_LABELS} Under Slurm: \
+         {SLURM_LABELS}"
+        ),
+    };
     checks.push(check(
         "Owners",
         named >= ENOUGH,

@@ -107,7 +107,8 @@ fn sources(working: &ClusterSettings, named: &ClusterSettings) -> String {
         Some(url) if url.contains(['@', '?']) => {
             _ = writeln!(
                 text,
-                "\n[{table}prometheus]\n# The URL may hold a secret, so it was not written here.\n# url = \"\""
+                "\n[{table}prometheus]\n# The URL may hold a secret, so it was not written here.\n# \
+                 url = \"\""
             )
         }
         Some(url) => _ = writeln!(text, "\n[{table}prometheus]\nurl = {}", quoted(url)),
@@ -157,7 +158,8 @@ fn examples(reports: &[Report]) -> String {
         .collect();
     models.sort_unstable();
     models.dedup();
-    let mut text = "\n# What an hour of each card costs you. Until these are filled in, reports use indicative list prices.\n\
+    let mut text = "\n# What an hour of each card costs you.\n\
+        # Until these are filled in, reports use indicative list prices.\n\
         # For your own hardware, in place of `rate`:\n\
         #   owned = { purchase_price = ..., lifetime_years = ..., pue = ..., tariff_per_kwh = ... }\n"
         .to_owned();
@@ -170,7 +172,8 @@ fn examples(reports: &[Report]) -> String {
     let example = tenants.into_iter().find(|&name| name != UNATTRIBUTED).unwrap_or("ml-*");
     _ = writeln!(
         text,
-        "\n# Accounts and namespaces are tenants as they stand. A rule renames or groups them.\n#\n# [[tenant]]\n# account = {}\n# name = \"...\"\n# cost_centre = \"...\"",
+        "\n# Accounts and namespaces are tenants as they stand. A rule renames or groups them.\n#\n# \
+         [[tenant]]\n# account = {}\n# name = \"...\"\n# cost_centre = \"...\"",
         quoted(example)
     );
     text

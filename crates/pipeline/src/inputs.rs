@@ -49,7 +49,8 @@ impl Inputs {
         progress: &dyn Progress,
     ) -> Result<(Telemetry, bool), Error> {
         if self.clusters.is_empty() && self.streams.is_empty() {
-            let cause = "there is nothing to read; name files or folders, or give --prometheus URL, --slurm or --kubernetes. `gputhrift init` looks for them, and `gputhrift demo` needs none";
+            let cause = "there is nothing to read; name files or folders, or give --prometheus URL, --slurm or \
+                 --kubernetes. `gputhrift init` looks for them, and `gputhrift demo` needs none";
             return Err(Error::BadInput(cause.to_owned()));
         }
         let now = request.now;

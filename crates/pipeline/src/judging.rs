@@ -64,14 +64,10 @@ pub fn judge(
     };
     let span = span.unwrap_or_default();
     let data = format!("the data runs from {} to {}", moment(span.start, zone), moment(span.end, zone));
-    let reach = if roster.is_empty() {
-        Interval::new(span.start, span.end + span.length()).intersect(bounds).unwrap_or_default()
-    } else {
-        bounds
-    };
-    if if roster.is_empty() { span.intersect(bounds).unwrap_or_default() } else { bounds }.length()
-        > LONGEST_WINDOW
-    {
+    let used = if roster.is_empty() { span.intersect(bounds).unwrap_or_default() } else { bounds };
+    // A last sample stands for one interval, which is no longer than all the samples' time.
+    let reach = Interval::new(used.start, (used.end + span.length()).min(bounds.end));
+    if used.length() > LONGEST_WINDOW {
         return Err(Error::BadInput(format!(
             "{data}, and the window would be over ten years; if a time is wrong, --from and --to leave it out"
         )));

@@ -148,7 +148,10 @@ fn rule(state: State, limits: &Thresholds) -> String {
         (duration(limits.idle_window), ratio(limits.idle_activity), ratio(limits.idle_tensor));
     let working_power = format!("{} of the card's power limit", ratio(limits.working_power));
     match state {
-        State::Working => format!("Neither idle nor stuck. A pause is working time until a window of {window} around it averages under {activity}."),
+        State::Working => format!(
+            "Neither idle nor stuck. A pause is working time until a window of {window} around it \
+             averages under {activity}."
+        ),
         State::Sparse => format!(
             "Idle: over {window}, activity averaged under {activity} and tensor activity under {tensor}. It was not \
              still for long enough to be dormant, so stopping it could kill real work."
@@ -166,6 +169,10 @@ fn rule(state: State, limits: &Thresholds) -> String {
             ratio(limits.stuck_memory_traffic),
             ratio(limits.stuck_tensor)
         ),
-        State::Unmeasured => "No sample of utilisation or engine activity stands for this time. It is billed, and never called idle.".to_owned(),
+        State::Unmeasured => {
+            "No sample of utilisation or engine activity stands for this time. It is billed, and never \
+             called idle."
+                .to_owned()
+        }
     }
 }

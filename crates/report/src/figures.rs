@@ -100,7 +100,8 @@ pub fn starred(figure: String, is_indicative: bool) -> String {
     }
 }
 
-pub const STAR_NOTE: &str = "* An assumption: indicative on-demand list prices. Give your own with --gpu-price, or [[price]] in the settings.";
+pub const STAR_NOTE: &str = "* An assumption: indicative on-demand list prices. Give your own with \
+    --gpu-price, or [[price]] in the settings.";
 
 /// `2026-04-01T10:05:00+02:00` as `2026-04-01 10:05`.
 pub fn minute(rfc3339: &str) -> String {

@@ -82,7 +82,10 @@ pub fn beside_the_ledger(page: &mut Page, report: &Report, top: usize) {
         ]);
     }
     page.heading("Cards whose holder is unknown");
-    page.paragraph("What these nodes' cards did while jobs ran that could not be placed. It includes free cards, and is in no figure above.");
+    page.paragraph(
+        "What these nodes' cards did while jobs ran that could not be placed. It includes free cards, and \
+         is in no figure above.",
+    );
     page.add(Block::Table(table));
 }
 

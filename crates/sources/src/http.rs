@@ -253,7 +253,8 @@ fn transport_refusal(error: &(dyn Error + 'static)) -> Refusal {
             "the server's certificate is not trusted ({cause}); --ca-file names the CA that signed it"
         )),
         text if text.contains("certificate") || text.contains("unknownca") => Refusal::Final(format!(
-            "the server wants a client certificate that it trusts ({cause}); see --client-cert and --client-key"
+            "the server wants a client certificate that it trusts ({cause}); see --client-cert and \
+             --client-key"
         )),
         _ if is_connecting => Refusal::Passing(format!("cannot connect: {cause}"), None),
         text if text.contains("timed out") => {

@@ -131,7 +131,8 @@ pub fn parquet(fleet: &Fleet) -> Result<Vec<u8>, ParquetError> {
     let text_fields = NAMES.map(|name| format!("optional binary {name} (STRING);")).concat();
     let number_fields = NUMBERS.map(|name| format!("optional double {name};")).concat();
     let message = format!(
-        "message telemetry {{ optional int64 timestamp (TIMESTAMP(MILLIS,true)); {text_fields} {number_fields} }}"
+        "message telemetry {{ optional int64 timestamp (TIMESTAMP(MILLIS,true)); {text_fields} \
+         {number_fields} }}"
     );
     let schema = parquet::schema::parser::parse_message_type(&message)?;
     let mut writer = SerializedFileWriter::new(Vec::new(), Arc::new(schema), Arc::default())?;

@@ -68,11 +68,11 @@ pub struct Sources {
     column: Vec<(String, String)>,
 
     /// How to read 04/05/2026
-    #[arg(long, value_name = "ORDER", value_parser = either([("day-first", DateOrder::DayFirst), ("month-first", DateOrder::MonthFirst)]), help_heading = TABLES)]
+    #[arg(long, value_name = "ORDER", value_parser = either(ORDERS), help_heading = TABLES)]
     date_order: Option<DateOrder>,
 
     /// The decimal mark, where numbers such as 1,234 leave it open
-    #[arg(long, value_name = "MARK", value_parser = either([("point", DecimalMark::Point), ("comma", DecimalMark::Comma)]), help_heading = TABLES)]
+    #[arg(long, value_name = "MARK", value_parser = either(MARKS), help_heading = TABLES)]
     decimal: Option<DecimalMark>,
 
     /// Whether gpu_util, or DCGM_FI_DEV_GPU_UTIL_RATIO, runs to 100 or to 1
@@ -88,6 +88,9 @@ pub struct Sources {
     skip_bad_rows: bool,
 }
 
+const ORDERS: [(&str, DateOrder); 2] =
+    [("day-first", DateOrder::DayFirst), ("month-first", DateOrder::MonthFirst)];
+const MARKS: [(&str, DecimalMark); 2] = [("point", DecimalMark::Point), ("comma", DecimalMark::Comma)];
 const SCALES: [(&str, Scale); 2] = [("percent", Scale::Percent), ("fraction", Scale::Fraction)];
 
 impl Sources {

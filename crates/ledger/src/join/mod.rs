@@ -233,46 +233,12 @@ impl Books<'_> {
     }
 
     /// Books an unplaced device on whichever cards of its nodes have room, and on a new one if none has.
+    /// Successive turns start at successive nodes, which spreads a job evenly over them.
     fn spread(&mut self, demand: &Demand, mut need: Timeline, turn: usize) {
         let unplaced =
             |card| Device { card, instance: None, label: None, attribution: Attribution::Unplaced };
         let (before, after) = demand.nodes.split_at(turn % demand.nodes.len());
-        let cards_of = |nodes: &Nodes, node: usize| -> Vec<usize> {
-            nodes.groups[node]
-                .cards
-                .iter()
-                .copied()
-                .filter(|&card| nodes.may_be(card, &demand.claim.model, node, self.catalog))
-                .collect()
-        };
-        // Labels that the scheduler does not know hold cards too, so those cards are the last resort.
-        let is_labelled = |nodes: &Nodes, card: usize| {
-            let mut series = self.census.series.get(card).into_iter().flatten();
-            series.any(|series| {
-                series.owner.is_some_and(|owner| !nodes.cards[card].1.superseded.contains_key(&owner))
-                    && series.overlaps(demand.time)
-            })
-        };
-        let has_room = |&card: &usize| {
-            self.nodes.cards[card].1.listing != Listing::Implied
-                && self.loads[card].has_room(&need)
-                && !is_labelled(&self.nodes, card)
-        };
-        let in_turn = || after.iter().chain(before);
-        let roomy = in_turn().find_map(|&node| cards_of(&self.nodes, node).into_iter().find(has_room));
-        let is_implied = |card: usize| self.nodes.cards[card].1.listing == Listing::Implied;
-        let order = roomy.map(|card| vec![card]).unwrap_or_else(|| {
-            let known = in_turn()
-                .flat_map(|&node| cards_of(&self.nodes, node).into_iter().filter(|&card| !is_implied(card)));
-            let mut cards: Vec<usize> = known
-                .chain(cards_of(&self.nodes, after[0]).into_iter().filter(|&card| is_implied(card)))
-                .collect();
-            cards.sort_by_cached_key(|&card| {
-                (is_implied(card), is_labelled(&self.nodes, card), !self.loads[card].has_room(&need))
-            });
-            cards
-        });
-        for card in order {
+        for card in self.best_first(demand, &[after, before].concat(), &need) {
             need = self.book(demand.run, &unplaced(card), need);
             if need.is_empty() {
                 return;
@@ -281,5 +247,29 @@ impl Books<'_> {
         let card = self.nodes.imply_card(after[0], &demand.claim.model);
         self.loads.push(Load::new(None));
         self.book(demand.run, &unplaced(card), need);
+    }
+
+    /// The known cards of the nodes, then the implied ones of the first node.
+    fn best_first(&self, demand: &Demand, nodes: &[usize], need: &Timeline) -> Vec<usize> {
+        let cards_of = |node: usize| self.nodes.cards_for(node, &demand.claim.model, self.catalog);
+        let is_implied = |card: usize| self.nodes.cards[card].1.listing == Listing::Implied;
+        let known = || nodes.iter().flat_map(|&node| cards_of(node)).filter(|&card| !is_implied(card));
+        let drawbacks = |card: usize| {
+            [is_implied(card), self.is_labelled(card, demand.time), !self.loads[card].has_room(need)]
+        };
+        if let Some(card) = known().find(|&card| drawbacks(card) == [false; 3]) {
+            return vec![card];
+        }
+        let mut cards: Vec<usize> =
+            known().chain(cards_of(nodes[0]).filter(|&card| is_implied(card))).collect();
+        cards.sort_by_cached_key(|&card| drawbacks(card));
+        cards
+    }
+
+    /// Whether a label that the scheduler does not know may hold the card.
+    fn is_labelled(&self, card: usize, time: Interval) -> bool {
+        let is_unknown = |owner: OwnerId| !self.nodes.cards[card].1.superseded.contains_key(&owner);
+        let mut series = self.census.series.get(card).into_iter().flatten();
+        series.any(|series| series.overlaps(time) && series.owner.is_some_and(is_unknown))
     }
 }

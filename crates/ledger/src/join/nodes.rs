@@ -145,6 +145,10 @@ impl Nodes {
         self.cards.len() - 1
     }
 
+    pub fn cards_for(&self, group: usize, model: &str, catalog: &Catalog) -> impl Iterator<Item = usize> {
+        self.groups[group].cards.iter().copied().filter(move |&card| self.may_be(card, model, group, catalog))
+    }
+
     /// Whether a claim for `model` can be on this card. A type that fits no known card of the node is only
     /// the site's own name for them.
     pub fn may_be(&self, card: usize, model: &str, group: usize, catalog: &Catalog) -> bool {

@@ -268,13 +268,7 @@ fn by_elimination(demands: &mut [Demand], census: &Census, nodes: &Nodes, catalo
         } else {
             usize::from(demand.placed.is_empty())
         };
-        let cards = demand.nodes.iter().flat_map(|&node| {
-            nodes.groups[node]
-                .cards
-                .iter()
-                .copied()
-                .filter(move |&card| nodes.may_be(card, &claim.model, node, catalog))
-        });
+        let cards = demand.nodes.iter().flat_map(|&node| nodes.cards_for(node, &claim.model, catalog));
         let cards = cards.filter(|&card| {
             nodes.cards[card].1.present.is_some_and(|time| time.intersect(demand.time).is_some())
         });

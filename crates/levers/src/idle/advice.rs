@@ -1,6 +1,6 @@
 //! What to do about a finding, and what could go wrong.
 
-use gputhrift_ledger::{Attribution, View};
+use gputhrift_ledger::{Allocation, Attribution, View};
 use gputhrift_model::settings::Settings;
 use gputhrift_model::telemetry::{Owner, WorkloadKind};
 use gputhrift_model::words::{count, duration, moment};
@@ -20,27 +20,44 @@ pub fn for_waste(waste: &Waste, view: &View, settings: &Settings) -> Advice {
         "Stopping a workload loses whatever it holds in memory, and a paused one may be about to resume.";
     match (waste.pattern, waste.ongoing_since) {
         (Pattern::Suspect, _) => advice(
-            "Export DCGM_FI_PROF_DRAM_ACTIVE or DCGM_FI_DEV_MEM_COPY_UTIL, which tell a hang from real work.".to_owned(),
+            "Export DCGM_FI_PROF_DRAM_ACTIVE or DCGM_FI_DEV_MEM_COPY_UTIL, which tell a hang from \
+             real work."
+                .to_owned(),
             "This may be healthy work. Do not stop it on this evidence.",
         ),
         _ if waste.latest.attribution == Attribution::Unattributed => advice(
-            "Nothing names a holder. Look with nvidia-smi on the node; if the card is free, give it work or give it back.".to_owned(),
+            "Nothing names a holder. Look with nvidia-smi on the node; if the card is free, give it \
+             work or give it back."
+                .to_owned(),
             "The card may be free already, and kept as headroom on purpose.",
         ),
-        (Pattern::PartlyUsed, _) => advice(fewer_gpus(waste, view), "A GPU with no activity may still hold data that the job needs."),
-        (_, Some(since)) => Advice {
-            fix: format!(
-                "It has been so since {}, up to the end of the data. Check that it still is, tell its owner, and stop it{}.", moment(since, view.zone), if waste.latest.cluster.is_empty() { String::new() } else { format!(" in the cluster {}", waste.latest.cluster) } ),
+        (Pattern::PartlyUsed, _) => {
+            advice(fewer_gpus(waste, view), "A GPU with no activity may still hold data that the job needs.")
+        }
+        (_, Some(since)) => {
+            let Allocation { cluster, owner, subject, .. } = waste.latest;
+            let place = if cluster.is_empty() { String::new() } else { format!(" in the cluster {cluster}") };
+            let fix = format!(
+                "It has been so since {}, up to the end of the data. Check that it still is, tell its \
+                 owner, and stop it{place}.",
+                moment(since, view.zone)
+            );
             // Pasted against the wrong cluster, it would stop a namesake.
-command: stop_command(&waste.latest.owner).filter(|_| waste.latest.owner.subject().as_ref() == Some(&waste.latest.subject)),
-            risk: lost_state,
-        },
+            let has_no_namesake = owner.subject().as_ref() == Some(subject);
+            Advice { fix, command: stop_command(owner).filter(|_| has_no_namesake), risk: lost_state }
+        }
         (Pattern::Stuck, None) => advice(
-            format!("Give the job's collective operations a time-out of {wait} or less, so that a hang ends it."),
+            format!(
+                "Give the job's collective operations a time-out of {wait} or less, so that a hang ends \
+                 it."
+            ),
             "A kernel that computes in its registers alone, at low power, looks the same as a hang.",
         ),
         (Pattern::Dormant, None) => advice(
-            format!("Have it release its GPUs after {wait} without work: an idle time-out, scaling to zero, or a job that exits when done."),
+            format!(
+                "Have it release its GPUs after {wait} without work: an idle time-out, scaling to zero, \
+                 or a job that exits when done."
+            ),
             lost_state,
         ),
     }

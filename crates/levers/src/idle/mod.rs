@@ -91,7 +91,8 @@ fn needs(view: &View) -> Vec<String> {
     cards.dedup();
     if !cards.is_empty() {
         needs.push(format!(
-            "memory traffic on {} (DCGM_FI_PROF_DRAM_ACTIVE, DCGM_FI_DEV_MEM_COPY_UTIL or a dram_active column), to tell a hung job from a busy one",
+            "memory traffic on {} (DCGM_FI_PROF_DRAM_ACTIVE, DCGM_FI_DEV_MEM_COPY_UTIL or a \
+             dram_active column), to tell a hung job from a busy one",
             words::count(cards.len(), "GPU")
         ));
     }

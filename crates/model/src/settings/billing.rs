@@ -97,7 +97,8 @@ pub(super) fn check(tenants: &[TenantRule], reservations: &[ReservationRule]) ->
         tenants.iter().position(|rule| is_idle(rule) || rule.name.is_some() && rule.name_from_label.is_some())
     {
         return Err(format!(
-            "[[tenant]] number {} needs `name`, `name_from_label` or `cost_centre`, and not both of the first two",
+            "[[tenant]] number {} needs `name`, `name_from_label` or `cost_centre`, and not both of \
+             the first two",
             position + 1
         ));
     }

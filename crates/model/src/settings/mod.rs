@@ -132,7 +132,8 @@ impl Settings {
             };
             if let Some(earlier) = self.price[..position].iter().position(same) {
                 return Err(format!(
-                    "[[price]] numbers {} and {number} price the same cards from the same day; give one a `from` date",
+                    "[[price]] numbers {} and {number} price the same cards from the same day; give \
+                     one a `from` date",
                     earlier + 1
                 ));
             }

@@ -31,9 +31,11 @@ pub fn of(view: &View, settings: &Settings, catalog: &Catalog, known: &[Warning]
         let message = if view.ledger.cards.is_empty() {
             "The input shows no GPU held for any time. For what runs now, give a window with --from and --to."
         } else if is_listed {
-            "A listing of one moment is too short to judge. Give a window with --from and --to, or add telemetry or accounting."
+            "A listing of one moment is too short to judge. Give a window with --from and --to, or \
+             add telemetry or accounting."
         } else {
-            "A single scrape is too short to judge. Read 30 minutes or more of samples with their times, as --prometheus does."
+            "A single scrape is too short to judge. Read 30 minutes or more of samples with their \
+             times, as --prometheus does."
         };
         return vec![Warning::new(Code::TooShort, message)];
     };
@@ -75,7 +77,8 @@ impl<'a> Caveats<'a> {
             let (from, to) = (moment(measured.start, zone), moment(measured.end, zone));
             let is_scheduled = ledger.allocations.iter().any(|allocation| allocation.scheduler.is_some());
             let rest = if is_scheduled {
-                "Useful hours rest on that part alone, while the fleet's cost per useful hour bears the whole window's unallocated hours; --from and --to can narrow it."
+                "Useful hours rest on that part alone, while the fleet's cost per useful hour bears \
+                 the whole window's unallocated hours; --from and --to can narrow it."
             } else {
                 "Cards are counted only from their first sample to their last."
             };
@@ -118,7 +121,14 @@ impl<'a> Caveats<'a> {
         });
         let hours: f64 = silent_and_free.sum();
         if hours > 0.0 {
-            self.add(Code::Unmeasured, format!("About {} of the unallocated GPU-hours have no telemetry either; something may have run in them unseen.", quantity(hours)));
+            self.add(
+                Code::Unmeasured,
+                format!(
+                    "About {} of the unallocated GPU-hours have no telemetry either; something may have run \
+                 in them unseen.",
+                    quantity(hours)
+                ),
+            );
         }
     }
 
@@ -133,8 +143,10 @@ impl<'a> Caveats<'a> {
         }
         if !self.total.allocated().is_empty() && !self.view.ledger.cards.iter().any(|record| record.has_owner)
         {
-            self.add(Code::NoOwners, "Nothing names who held the GPUs, so all hours are (unattributed) and free cards count as idle. \
-                Run dcgm-exporter with DCGM_EXPORTER_KUBERNETES=true or --hpc-job-mapping-dir, or add tenant and workload columns.".to_owned());
+            let message = "Nothing names who held the GPUs, so all hours are (unattributed) and free cards \
+                count as idle. Add --slurm or --kubernetes, label dcgm-exporter's series, or add tenant and \
+                workload columns.";
+            self.add(Code::NoOwners, message.to_owned());
         }
     }
 
@@ -149,10 +161,21 @@ impl<'a> Caveats<'a> {
                 record.listing == Listing::Implied && record.card.implied_by.is_none()
             }));
         if implied.difference(&listed).next().is_some() {
-            self.add(Code::NoInventory, format!("Nothing lists all the cards of {}, so there capacity equals the allocated hours. {LISTING}", some_of(implied.difference(&listed))));
+            self.add(
+                Code::NoInventory,
+                format!(
+                    "Nothing lists all the cards of {}, so there capacity equals the allocated hours. \
+                 {LISTING}",
+                    some_of(implied.difference(&listed))
+                ),
+            );
         }
         if implied.intersection(&listed).next().is_some() {
-            self.add(Code::Ambiguous, format!("On {}, runs held more GPUs than are listed. The excess is billed, and added to capacity.", some_of(implied.intersection(&listed))));
+            let nodes = some_of(implied.intersection(&listed));
+            let message = format!(
+                "On {nodes}, runs held more GPUs than are listed. The excess is billed, and added to capacity."
+            );
+            self.add(Code::Ambiguous, message);
         }
         let is_inferred = |record: &CardRecord| {
             let silent_edges = [record.hours.first(), record.hours.last()]
@@ -165,17 +188,28 @@ impl<'a> Caveats<'a> {
         };
         let inferred = nodes(self.cards_where(is_inferred));
         if !inferred.is_empty() {
-            self.add(Code::NoInventory, format!("Beyond their telemetry, the cards of {} are counted from their node's first job to its last. {LISTING}", some_of(inferred)));
+            self.add(
+                Code::NoInventory,
+                format!(
+                    "Beyond their telemetry, the cards of {} are counted from their node's first job to its \
+                 last. {LISTING}",
+                    some_of(inferred)
+                ),
+            );
         }
         let unplaced =
             self.view.holdings().filter(|(_, holding)| holding.attribution == Attribution::Unplaced);
         let hours: f64 = unplaced.flat_map(|(_, holding)| &holding.hours).map(|row| row.held().hours()).sum();
         let doubted = nodes(self.cards_where(|record| self.view.beside(record).allocated().hours() > 0.05));
         if hours > 0.0 && !doubted.is_empty() {
-            self.add(Code::Ambiguous, format!(
-            "On {}, it cannot be told which card each job held, so those jobs are billed and unmeasured. Labels on the series would tell; `gputhrift doctor` has the steps.",
-            some_of(doubted)
-        ));
+            self.add(
+                Code::Ambiguous,
+                format!(
+                    "On {}, it cannot be told which card each job held, so those jobs are billed and \
+             unmeasured. Labels on the series would tell; `gputhrift doctor` has the steps.",
+                    some_of(doubted)
+                ),
+            );
         }
     }
 
@@ -196,7 +230,14 @@ impl<'a> Caveats<'a> {
         let coarse = self.cards_where(|record| record.cadence.is_some_and(|cadence| cadence > gap));
         if let Some(slowest) = coarse.iter().filter_map(|record| record.cadence).max() {
             let cards = count(coarse.len(), "card");
-            self.add(Code::Coarse, format!("Samples are up to {} apart on {cards}. Work between them is invisible, so dormant hours may be too high.", duration(slowest)));
+            self.add(
+                Code::Coarse,
+                format!(
+                    "Samples are up to {} apart on {cards}. Work between them is invisible, so dormant hours \
+                 may be too high.",
+                    duration(slowest)
+                ),
+            );
         }
         let hours = || self.view.cards().flat_map(|(_, record)| &record.hours);
         let (metered, present): (u64, u64) = (
@@ -220,7 +261,14 @@ impl<'a> Caveats<'a> {
             self.view.cards().map(|(_, record)| record.card.model.as_str()).collect();
         for name in reported {
             if let Match::Likely(model) = catalog.find(name) {
-                self.add(Code::Ambiguous, format!("`{name}` fits several models and was taken as {}. A [[gpu]] entry in the settings can claim the name.", model.model));
+                self.add(
+                    Code::Ambiguous,
+                    format!(
+                        "`{name}` fits several models and was taken as {}. A [[gpu]] entry in the settings \
+                     can claim the name.",
+                        model.model
+                    ),
+                );
             }
         }
         let lacks_limit = |record: &CardRecord| {
@@ -242,7 +290,14 @@ impl<'a> Caveats<'a> {
         let names: BTreeSet<&str> =
             self.cards_where(lacks_slices).into_iter().map(CardRecord::model_name).collect();
         if !names.is_empty() {
-            self.add(Code::UnknownModel, format!("{} was taken to have seven MIG slices. A [[gpu]] entry with mig_compute_slices corrects that.", some_of(names)));
+            self.add(
+                Code::UnknownModel,
+                format!(
+                    "{} was taken to have seven MIG slices. A [[gpu]] entry with mig_compute_slices corrects \
+                 that.",
+                    some_of(names)
+                ),
+            );
         }
         let nameless = self.cards_where(|record| {
             record.instances.iter().any(|instance| mig_slices(&instance.profile).is_none())
@@ -265,12 +320,16 @@ impl<'a> Caveats<'a> {
                 .cards()
                 .filter(|&(card, _)| view.charged_hours(card).any(|(_, charge)| charge.is_none()));
             let models: BTreeSet<&str> = lacking.map(|(_, record)| record.model_name()).collect();
-            self.add(Code::Unpriced, format!(
-                "{} GPU-hours on {} have no price in {}, and are in no cost. Give one with --gpu-price, or [[price]] in the settings.",
-                quantity(unpriced.hours()),
-                some_of(models),
-                view.prices.currency
-            ));
+            self.add(
+                Code::Unpriced,
+                format!(
+                    "{} GPU-hours on {} have no price in {}, and are in no cost. Give one with \
+                 --gpu-price, or [[price]] in the settings.",
+                    quantity(unpriced.hours()),
+                    some_of(models),
+                    view.prices.currency
+                ),
+            );
         }
         for (position, rule) in view.prices.rules.iter().enumerate() {
             if !view.ledger.cards.iter().any(|record| rule.covers(&record.card, record.model.as_ref())) {
@@ -286,7 +345,9 @@ impl<'a> Caveats<'a> {
                 self.cards_where(|record| record.card.labels.get(key).is_some_and(|values| values.len() > 1));
             if !mixed.is_empty() {
                 let cards = some_of(mixed.iter().map(|record| record.card.name()));
-                self.add(Code::Ambiguous, format!("The label `{key}` differs among the series of {cards}. A price for any of its values applies to all of the card's time."));
+                self.add(Code::Ambiguous, format!(
+                    "The label `{key}` differs among the series of {cards}. A price for any of its values \
+                     applies to all of the card's time."));
             }
         }
     }

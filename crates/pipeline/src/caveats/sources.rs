@@ -46,7 +46,8 @@ pub fn of_roster(roster: &Roster, ledger: &Ledger, zone: &TimeZone) -> Vec<Warni
         let runs = || roster.runs.iter().filter(|run| run.owner.kind == kind);
         if runs().next().is_some() && runs().all(|run| run.is_snapshot) {
             let message = format!(
-                "The {noun} come from a listing of one moment. Those that were gone by then are missing, unless telemetry labels name them. {remedy}"
+                "The {noun} come from a listing of one moment. Those that were gone by then are \
+                 missing, unless telemetry labels name them. {remedy}"
             );
             warnings.push(Warning::new(Code::Snapshot, message));
         }
@@ -54,7 +55,8 @@ pub fn of_roster(roster: &Roster, ledger: &Ledger, zone: &TimeZone) -> Vec<Warni
     let open = roster.runs.iter().filter(|run| run.start.is_some() && run.end.is_none()).count();
     if let Some(as_of) = roster.as_of.filter(|&as_of| open > 0 && as_of + time::HOUR < window.end) {
         let message = format!(
-            "The scheduler's records show nothing after {}. What still ran then ({}) is billed to the window's end.",
+            "The scheduler's records show nothing after {}. What still ran then ({}) is billed to the \
+             window's end.",
             moment(as_of, zone),
             count(open, "run")
         );
@@ -80,8 +82,9 @@ pub fn of_roster(roster: &Roster, ledger: &Ledger, zone: &TimeZone) -> Vec<Warni
         scheduled.difference(&reporting).next().zip(reporting.difference(&scheduled).next())
     {
         let message = format!(
-            "The scheduler's {} sent no telemetry, and the telemetry's {} ran none of its work. If names such as `{silent}` and \
-             `{stranger}` mean one node, its cards are counted twice. Give the scheduler's name in a `node` column, or name its label with labels.node.",
+            "The scheduler's {} sent no telemetry, and the telemetry's {} ran none of its work. If names \
+             such as `{silent}` and `{stranger}` mean one node, its cards are counted twice. Give the \
+             scheduler's name in a `node` column, or name its label with labels.node.",
             some_of(scheduled.difference(&reporting)),
             some_of(reporting.difference(&scheduled))
         );

@@ -12,7 +12,10 @@ use gputhrift_sources::nvml::Snapshot;
 use super::by_holder;
 use crate::error::Error;
 
-const HEADER: &str = "timestamp,node,gpu,gpu_uuid,device_file,model,tenant,user,workload,gpu_util (%),memory_copy_util (%),encoder_util (%),decoder_util (%),memory_used_mib,power_w,power_limit_w\n";
+/// Files in this form are on users' disks, so it can only be added to by a second form.
+const HEADER: &str = "timestamp,node,gpu,gpu_uuid,device_file,model,tenant,user,workload,\
+    gpu_util (%),memory_copy_util (%),encoder_util (%),decoder_util (%),\
+    memory_used_mib,power_w,power_limit_w\n";
 /// Far longer than any row.
 const TAIL_BYTES: u64 = 64 << 10;
 

@@ -68,7 +68,13 @@ pub fn run(collection: &Collection, tell: &dyn Fn(&str)) -> Result<(), Error> {
             .into_iter()
             .for_each(|card| card.map_or_else(|trouble| troubles.push(trouble), |card| cards.push(card)));
         let blind = cards.iter().filter(|card| card.utilisation.is_none());
-        troubles.extend(blind.map(|card| format!("GPU {} reports no utilisation, as with MIG on; its hours will be unmeasured. dcgm-exporter can measure instances", card.index)));
+        troubles.extend(blind.map(|card| {
+            format!(
+                "GPU {} reports no utilisation, as with MIG on; its hours will be unmeasured. dcgm-exporter \
+             can measure instances",
+                card.index
+            )
+        }));
         troubles
             .into_iter()
             .filter(|trouble| told.insert(trouble.clone()))

@@ -78,3 +78,17 @@ fn a_hosts_vgpu_query_lists_its_cards_and_machines() {
     assert_eq!(held(&report), (vec![(UNATTRIBUTED, 15)], 105));
     assert!(codes(&report).contains(&Code::BadRow));
 }
+
+/// Users keep these files, so this text must not change.
+#[test]
+fn a_file_that_collect_wrote_opens_whole() {
+    let file = "timestamp,node,gpu,gpu_uuid,device_file,model,tenant,user,workload,gpu_util (%),\
+        memory_copy_util (%),encoder_util (%),decoder_util (%),memory_used_mib,power_w,power_limit_w
+2026-04-01T00:00:00.25Z,lab,0,GPU-1,1,NVIDIA L4,u,u,python-7,1,0,0,0,900,60.0,72
+2026-04-01T00:01:00.25Z,lab,0,GPU-1,1,NVIDIA L4,,,,0,0,0,0,0,,72
+";
+    let report = by_tenant(&Scenario::default().beside(&[file], flat_price("")));
+    assert_eq!(held(&report), (vec![("u", 1)], 1));
+    assert_near(report.fleet.totals.gpu_hours.useful, 0.01 / 60.0);
+    assert_near(report.fleet.energy_kwh, 0.001);
+}

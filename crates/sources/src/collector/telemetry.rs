@@ -61,7 +61,8 @@ impl Telemetry {
             warnings.extend(dropped.earliest.map(|(at, series, value)| {
                 let card = settled.census.cards[settled.card_of[series.card as usize]].name();
                 let message = format!(
-                    "Dropped {} of {}: sentinels, NaN or impossible values. The first is {value} on {card} at {}.",
+                    "Dropped {} of {}: sentinels, NaN or impossible values. The first is {value} on \
+                     {card} at {}.",
                     words::count(dropped.count as usize, "reading"),
                     signal.name(),
                     words::moment(at, &options.zone)

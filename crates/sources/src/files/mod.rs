@@ -52,7 +52,8 @@ pub fn read_paths(
         Some(first) if passed_over.len() == inputs.len() => Err(first.clone()),
         Some(first) => {
             let message = format!(
-                "Passed over {} without GPU telemetry or a listing: {}. Name one on the command line to see why, such as {}.",
+                "Passed over {} without GPU telemetry or a listing: {}. Name one on the command line \
+                 to see why, such as {}.",
                 words::count(passed_over.len(), "file"),
                 words::some_of(passed_over.iter().map(|error| &error.place)),
                 first.place

@@ -42,17 +42,33 @@ pub fn read(settings: &KubernetesSettings, now: Millis, collector: &Collector) -
         .build()
         .map_err(|error| failed(error.to_string()))?;
     runtime.block_on(async {
-        let config = configuration(settings).await.map_err(|cause| SourceError::input("Kubernetes", cause))?;
+        let config =
+            configuration(settings).await.map_err(|cause| SourceError::input("Kubernetes", cause))?;
         let name = config.cluster_url.to_string().trim_end_matches('/').to_owned();
         let client = Client::try_from(config).map_err(|error| failed(root_cause(&error)))?;
-        let mut lister = Lister { client, settings, objects: std::mem::take(&mut *locked(&collector.kubernetes)), listed: 0, forbidden: Vec::new() };
+        let mut lister = Lister {
+            client,
+            settings,
+            objects: std::mem::take(&mut *locked(&collector.kubernetes)),
+            listed: 0,
+            forbidden: Vec::new(),
+        };
         lister.everything().await.map_err(|cause| SourceError::new(Fault::Failure, &name, cause))?;
         if !lister.forbidden.is_empty() {
-            let message = format!("Kubernetes forbids listing {}, so pods may not be rolled up to their owners or DRA claims seen. Grant `list` on them.", lister.forbidden.join(", "));
+            let message = format!(
+                "Kubernetes forbids listing {}, so pods may not be rolled up to their owners or DRA \
+                 claims seen. Grant `list` on them.",
+                lister.forbidden.join(", ")
+            );
             collector.warn(Code::MissingSignal, message);
         }
         *locked(&collector.kubernetes) = Objects { as_of: Some(now), ..lister.objects };
-        collector.add_origin(Origin { name, format: "Kubernetes API", samples: lister.listed, notes: Vec::new() });
+        collector.add_origin(Origin {
+            name,
+            format: "Kubernetes API",
+            samples: lister.listed,
+            notes: Vec::new(),
+        });
         Ok(())
     })
 }
@@ -81,7 +97,10 @@ impl Lister<'_> {
         for resource in ["nodes", "pods"] {
             self.list("/api/v1", resource).await.map_err(|miss| match miss {
                 Miss::Absent => "it is no Kubernetes API server".to_owned(),
-                Miss::Forbidden => format!("listing {resource} in all namespaces is forbidden; grant `list` on nodes and pods with a ClusterRole"),
+                Miss::Forbidden => format!(
+                    "listing {resource} in all namespaces is forbidden; grant `list` on nodes and pods \
+                     with a ClusterRole"
+                ),
                 Miss::Failed(cause) => cause,
             })?;
         }

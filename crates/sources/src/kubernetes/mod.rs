@@ -129,7 +129,12 @@ pub fn read_yaml(input: &Input, collector: &Collector, progress: &dyn Progress) 
     input.text(progress)?.read_to_end(&mut bytes).map_err(|error| input.unreadable(error))?;
     // The parser's usual budget is for settings. A listing's nodes are bounded by its size, unless aliases multiply them.
     let room = bytes.len().max(1 << 20);
-    let budget = serde_saphyr::budget! { max_events: 2 * room, max_nodes: room, max_total_scalar_bytes: 4 * room, max_documents: room };
+    let budget = serde_saphyr::budget! {
+        max_events: 2 * room,
+        max_nodes: room,
+        max_total_scalar_bytes: 4 * room,
+        max_documents: room
+    };
     let options = serde_saphyr::options! { budget: budget, with_snippet: false };
     let objects =
         serde_saphyr::from_str_multiple_with_options::<Object, Vec<Object>>(&text::decode(&bytes), options)

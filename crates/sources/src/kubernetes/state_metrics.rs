@@ -10,7 +10,8 @@ use super::object::{Container, Moment, Object, Reference};
 use crate::table::dates::from_epoch;
 
 /// Their samples say when a pod or node was there.
-pub const TIMED: &str = "kube_pod_container_resource_requests|kube_pod_init_container_resource_requests|kube_node_status_capacity";
+pub const TIMED: &str = "kube_pod_container_resource_requests|kube_pod_init_container_resource_requests|\
+    kube_node_status_capacity";
 /// Of these, the last value is enough.
 pub const OF_PODS: [&str; 5] =
     ["kube_pod_start_time", "kube_pod_completion_time", "kube_pod_owner", "kube_pod_info", "kube_pod_labels"];

@@ -40,10 +40,13 @@ impl Machine {
         let failed = |cause: String| SourceError::new(Fault::Failure, "this machine", cause);
         let nvml = Nvml::builder().lib_path(library.as_os_str()).init().map_err(|error| match error {
             NvmlError::LibloadingError(_) => failed(format!(
-                "there is no NVIDIA driver here: {} cannot be loaded. Run this where the GPUs are, or name the library with --library",
+                "there is no NVIDIA driver here: {} cannot be loaded. Run this where the GPUs are, or \
+                 name the library with --library",
                 library.display()
             )),
-            other => failed(format!("NVIDIA's library is here but does not start: {other}. Does nvidia-smi work?")),
+            other => {
+                failed(format!("NVIDIA's library is here but does not start: {other}. Does nvidia-smi work?"))
+            }
         })?;
         if nvml.device_count().unwrap_or(0) == 0 {
             return Err(failed("NVIDIA's driver sees no GPU".to_owned()));

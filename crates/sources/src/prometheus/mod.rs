@@ -92,7 +92,8 @@ pub fn read(
     };
     if let Some(from) = wanted.from.filter(|&from| earliest - from > HOUR / 4) {
         let message = format!(
-            "The window starts {} before the oldest GPU sample on {}, of {}. {}Nothing was measured in that time.",
+            "The window starts {} before the oldest GPU sample on {}, of {}. {}Nothing was measured \
+             in that time.",
             words::duration(earliest - from),
             client.name,
             words::moment(earliest, zone),

@@ -127,7 +127,12 @@ fn run(settings: &SlurmSettings, program: &str, arguments: &[&str], output: &Fil
         .env("SLURM_TIME_FORMAT", "%s")
         .envs(settings.conf.iter().map(|conf| ("SLURM_CONF", conf)));
     let spawned = command.stdin(Stdio::null()).stdout(to_file(output)?).stderr(to_file(&errors)?).spawn();
-    let mut child = spawned.map_err(|error| format!("cannot run {program} ({error}); run on a node with Slurm's commands, or set slurm.bin_dir or slurm.url"))?;
+    let mut child = spawned.map_err(|error| {
+        format!(
+            "cannot run {program} ({error}); run on a node with Slurm's commands, or set slurm.bin_dir or \
+         slurm.url"
+        )
+    })?;
     let deadline = Instant::now() + Duration::from_secs_f64(settings.timeout_seconds);
     let status = loop {
         match child.try_wait().map_err(|error| error.to_string())? {

@@ -12,7 +12,8 @@ use crate::collector::Collector;
 use crate::error::{SourceError, excerpt};
 use crate::files::blocks::Skipped;
 
-pub const SACCT_FIELDS: &str = "JobID,JobIDRaw,Cluster,User,Account,Partition,QOS,Reservation,State,Submit,Start,End,ElapsedRaw,Suspended,NodeList,AllocTRES,JobName";
+pub const SACCT_FIELDS: &str = "JobID,JobIDRaw,Cluster,User,Account,Partition,QOS,Reservation,\
+    State,Submit,Start,End,ElapsedRaw,Suspended,NodeList,AllocTRES,JobName";
 const MOST_LINES: usize = 500;
 
 struct Reader<'a> {
@@ -46,7 +47,8 @@ pub fn read(
     };
     if !(is_enough && has_gpus && header.has(Field::Nodes)) {
         let cause = format!(
-            "this {format} listing lacks columns for the GPUs, the nodes or the times. Save instead: {command}"
+            "this {format} listing lacks columns for the GPUs, the nodes or the times. Save instead: \
+             {command}"
         );
         return Err(SourceError::at_line(place, header.line, cause));
     }
@@ -77,13 +79,20 @@ pub fn read(
     let zone_name = zone.iana_name().unwrap_or("UTC");
     if reader.off_by_an_hour > 0 {
         let message = format!(
-            "In {place}, {} jobs' times miss their elapsed time by an hour, so they are not in {zone_name}. Give the cluster's zone with --timezone.",
+            "In {place}, {} jobs' times miss their elapsed time by an hour, so they are not in \
+             {zone_name}. Give the cluster's zone with --timezone.",
             reader.off_by_an_hour
         );
         collector.warn(Code::Ambiguous, message);
     }
     if reader.steps > 0 && reader.steps == reader.listings.records {
-        collector.warn(Code::BadRow, format!("{place} lists only job steps, which repeat their job's GPUs and are not billed. `sacct -X` lists the jobs."));
+        collector.warn(
+            Code::BadRow,
+            format!(
+                "{place} lists only job steps, which repeat their job's GPUs and are not billed. `sacct -X` \
+             lists the jobs."
+            ),
+        );
     }
     if reader.has_local_times {
         reader.listings.notes.push(format!("Slurm's times were taken as {zone_name}"));

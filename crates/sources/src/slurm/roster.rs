@@ -61,13 +61,20 @@ impl Listings {
 
         if runs.is_empty() && !self.others.is_empty() {
             let jobs = count(self.others.len(), "job");
-            collector.warn(Code::MissingSignal, format!("Slurm shows no GPU in the {jobs} read. If any had one, add gres/gpu to AccountingStorageTRES in slurm.conf."));
+            collector.warn(
+                Code::MissingSignal,
+                format!(
+                    "Slurm shows no GPU in the {jobs} read. If any had one, add gres/gpu to \
+                 AccountingStorageTRES in slurm.conf."
+                ),
+            );
         }
         let unsized_jobs =
             runs.iter().filter(|run| run.claims.iter().any(|claim| claim.part == Part::Replica)).count();
         if unsized_jobs > 0 {
             let message = format!(
-                "How many shards make a GPU is unknown, so {} got an equal part among those present. Add `scontrol show node`, or set slurm.shards_per_gpu.",
+                "How many shards make a GPU is unknown, so {} got an equal part among those present. \
+                 Add `scontrol show node`, or set slurm.shards_per_gpu.",
                 count(unsized_jobs, "job")
             );
             collector.warn(Code::Ambiguous, message);

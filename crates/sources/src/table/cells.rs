@@ -111,7 +111,11 @@ impl<'a> Row<'a> {
             ),
         };
         let value = self.settle(number, measure).ok_or_else(|| {
-            RowError::Ambiguous(self.about(column, "may have decimals or thousands, and no other number tells; add --decimal point or --decimal comma"))
+            RowError::Ambiguous(self.about(
+                column,
+                "may have decimals or thousands, and no other number tells; add --decimal point or \
+                 --decimal comma",
+            ))
         })?;
         Ok(Some(Quantity { value, unit }))
     }
@@ -177,7 +181,8 @@ impl<'a> Row<'a> {
     }
 
     fn resolve(&self, column: usize, spelled: Spelled) -> Result<When, RowError> {
-        let open = "may have the day or the month first, and no other row tells; add --date-order day-first or --date-order month-first";
+        let open = "may have the day or the month first, and no other row tells; add --date-order day-first or \
+             --date-order month-first";
         let order = spelled
             .needs_order()
             .then(|| self.table.date_order().ok_or_else(|| RowError::Ambiguous(self.about(column, open))));

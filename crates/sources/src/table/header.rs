@@ -209,7 +209,8 @@ impl Candidate {
                     .join(" or ")
             };
             let cause = format!(
-                "this is not a {}: it has no column {}. It has: {has}. If one goes by another name, map it, as in --column {}=NAME",
+                "this is not a {}: it has no column {}. It has: {has}. If one goes by another name, \
+                 map it, as in --column {}=NAME",
                 schema.noun,
                 missing.iter().map(either).collect::<Vec<_>>().join(", and no "),
                 schema.columns[first[0]].name

@@ -195,7 +195,8 @@ impl<'a> Table<'a> {
         let is_title =
             |cell: &&String| self.header.titles.iter().any(|title| title.eq_ignore_ascii_case(cell));
         if filled.iter().filter(is_title).count() >= 3 {
-            let cause = "another header starts here, with other columns than the first; give each table as a file of its own";
+            let cause = "another header starts here, with other columns than the first; give each table as a file \
+                 of its own";
             return Err(SourceError::at_line(&self.input.name, record.line, cause));
         }
         let cause = match error {

@@ -17,7 +17,9 @@ fn convert(input: &Input, progress: &dyn Progress) -> Result<Vec<Input>, SourceE
     let mut bytes = Vec::new();
     input.seekable(progress)?.read_to_end(&mut bytes).map_err(SourceError::scratch)?;
     let mut workbook = calamine::open_workbook_auto_from_rs(std::io::Cursor::new(bytes.as_slice())).map_err(|_| {
-        let cause = "this is a zip or Office file, but no workbook that opens; it may be cut off, encrypted or an archive to unpack";
+        let cause =
+            "this is a zip or Office file, but no workbook that opens; it may be cut off, encrypted or an \
+             archive to unpack";
         SourceError::new(Fault::Unrecognised, &input.name, cause)
     })?;
     let mut sheets = Vec::new();

@@ -87,7 +87,8 @@ impl Scales {
                     large.first.filter(|_| large.count > 1 && large.count * 10 > table.nonzero_ratios[column])
                 {
                     let cause = format!(
-                        "{name} `{value}` and {} more are above 1, but the column runs from 0 to 1; add --ratio-scale percent, or --ratio-scale fraction to drop them",
+                        "{name} `{value}` and {} more are above 1, but the column runs from 0 to 1; \
+                         add --ratio-scale percent, or --ratio-scale fraction to drop them",
                         large.count - 1
                     );
                     return Err(SourceError::at_line(place, line, cause));
@@ -98,7 +99,8 @@ impl Scales {
                 _ if table.percentages * 50 > table.fractions.count => {}
                 Some((line, value)) if !any_percentages => {
                     let cause = format!(
-                        "gpu_util never reaches 2, so `{value}` may be on a scale of 0–1 or of 0–100; add {OPTIONS}"
+                        "gpu_util never reaches 2, so `{value}` may be on a scale of 0–1 or of 0–100; \
+                         add {OPTIONS}"
                     );
                     return Err(SourceError::at_line(place, line, cause));
                 }
