@@ -139,8 +139,12 @@ fn the_ledger_matches_the_jobs_that_ran() {
     );
 
     slurm.run("scontrol", &["requeue", &requeued]);
-    slurm
-        .scrape_until("it waits", |slurm| slurm.run("squeue", &["-h", "-t", "pending"]).lines().count() == 1);
+    slurm.scrape_until("it waits", |slurm| {
+        slurm.run("squeue", &["-h", "-j", &requeued, "-o", "%T"]) == "PENDING"
+    });
+    // A run that starts in the second in which the last one's credential was revoked is refused.
+    let since = now();
+    slurm.scrape_until("time passes", |_| now() > since + 2 * SECOND);
     slurm.run("scontrol", &["update", &format!("job={requeued}"), "StartTime=now"]);
     slurm.scrape_until("it runs again", running(7));
     let since = now();
