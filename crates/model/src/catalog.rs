@@ -13,6 +13,12 @@ pub struct GpuModel {
     pub names: Vec<String>,
     pub pci_device_id: Option<String>,
     pub memory_gb: Option<f64>,
+    /// What programs can have of it.
+    pub usable_gib: Option<f64>,
+    /// With MIG off, if its largest profile has fewer.
+    pub sms: Option<u32>,
+    /// If it is not 48.
+    pub mps_clients: Option<u32>,
     pub bandwidth_gb_s: Option<f64>,
     pub fp16_tflops: Option<f64>,
     pub fp8_tflops: Option<f64>,
@@ -27,6 +33,9 @@ pub struct GpuModel {
     /// The board names in its vGPU profiles, each with that board's memory in GB.
     #[serde(default)]
     pub vgpu_boards: std::collections::BTreeMap<String, u32>,
+    /// By board, its time-sliced compute profiles: the framebuffer in GB, and the most machines on a card.
+    #[serde(default)]
+    pub vgpu_sizes: std::collections::BTreeMap<String, Vec<(u32, u32)>>,
     #[serde(default)]
     pub mig: Vec<MigProfile>,
     /// The keys above whose values are not confirmed.
@@ -127,6 +136,10 @@ impl Catalog {
         let mut offering =
             self.models.iter().filter(|known| known.mig.iter().any(|offered| offered.profile == mig_profile));
         self.find(model).model().or_else(|| offering.next().filter(|_| offering.next().is_none()))
+    }
+
+    pub fn models(&self) -> &[GpuModel] {
+        &self.models
     }
 
     pub fn highest_power_limit_w(&self) -> f64 {

@@ -10,6 +10,7 @@ pub const HOURS_PER_MONTH: f64 = 730.0;
 #[serde(rename_all = "kebab-case")]
 pub enum Lever {
     Idle,
+    Sharing,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
@@ -25,6 +26,7 @@ impl Lever {
     pub fn name(self) -> &'static str {
         match self {
             Self::Idle => "idle",
+            Self::Sharing => "sharing",
         }
     }
 }
@@ -69,9 +71,11 @@ impl Estimate {
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Finding {
     pub lever: Lever,
-    /// What the lever saw. For `idle`: `dormant`, `stuck`, `partly-used` or `suspect`.
+    /// What the lever saw. For `idle`: `dormant`, `stuck`, `partly-used` or `suspect`. For `sharing`:
+    /// `shareable`.
     pub pattern: &'static str,
-    /// `namespace/pod`, a Slurm job id, `tenant/workload`, or the card when no workload is named.
+    /// `namespace/pod`, a Slurm job id, `tenant/workload`, or the card when no workload is named. For
+    /// `sharing`, the GPU model.
     pub subject: String,
     pub tenant: String,
     pub user: Option<String>,

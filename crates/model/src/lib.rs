@@ -2,6 +2,7 @@
 
 pub mod catalog;
 pub mod finding;
+pub mod plan;
 pub mod prices;
 pub mod roster;
 pub mod settings;

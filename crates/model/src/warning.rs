@@ -43,6 +43,10 @@ pub enum Code {
     Coarse,
     /// A file holds no GPU telemetry and was passed over.
     SkippedFile,
+    /// A plan rests on a figure that is assumed, estimated or not confirmed.
+    Assumed,
+    /// The search for a plan ran out of time, so another run may find another plan.
+    TimeLimit,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]

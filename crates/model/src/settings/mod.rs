@@ -2,6 +2,7 @@
 
 mod billing;
 mod schedulers;
+mod sharing;
 mod sources;
 mod thresholds;
 pub mod values;
@@ -14,6 +15,7 @@ use serde::Deserialize;
 
 pub use billing::{BillingSettings, ChargeBasis, ChargeRule, ReservationRule, Spread, TenantRule};
 pub use schedulers::{ClusterSettings, KubernetesSettings, SlurmSettings};
+pub use sharing::{SharingSettings, WorkloadRule};
 pub use sources::{DateOrder, DecimalMark, LabelSettings, PrometheusSettings, Scale, TableSettings};
 pub use thresholds::{IdleSettings, Thresholds};
 
@@ -43,6 +45,8 @@ pub struct Settings {
     pub labels: LabelSettings,
     pub thresholds: Thresholds,
     pub idle: IdleSettings,
+    pub sharing: SharingSettings,
+    pub workload: Vec<WorkloadRule>,
 }
 
 impl Default for Settings {
@@ -65,6 +69,8 @@ impl Default for Settings {
             labels: LabelSettings::default(),
             thresholds: Thresholds::default(),
             idle: IdleSettings::default(),
+            sharing: SharingSettings::default(),
+            workload: Vec::new(),
         }
     }
 }

@@ -105,3 +105,23 @@ pub(crate) fn concurrency<'de, D: Deserializer<'de>>(input: D) -> Result<usize, 
 pub(crate) fn timeout_seconds<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
     between(input, "a time-out in seconds", 0.1, 3_600.0)
 }
+
+pub(crate) fn fraction<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
+    between(input, "a ratio", 0.0, 1.0)
+}
+
+pub(crate) fn optional_fraction<'de, D: Deserializer<'de>>(input: D) -> Result<Option<f64>, D::Error> {
+    fraction(input).map(Some)
+}
+
+pub(crate) fn headroom<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
+    between(input, "headroom", 0.0, 1.0)
+}
+
+pub(crate) fn overhead<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
+    between(input, "an overhead", 0.0, 0.5)
+}
+
+pub(crate) fn gibibytes<'de, D: Deserializer<'de>>(input: D) -> Result<Option<f64>, D::Error> {
+    between(input, "a memory in GiB", 0.0, 4_096.0).map(Some)
+}

@@ -1,0 +1,109 @@
+//! Sizes a pool for what ran at the same time, and replays what ran on it.
+
+mod pool;
+mod replay;
+
+use std::collections::BTreeMap;
+
+use gputhrift_model::plan::{Brief, Workload};
+use gputhrift_model::settings::SharingSettings;
+use gputhrift_model::time::{Interval, MINUTE, Millis};
+
+pub use replay::Replay;
+
+use self::pool::Pool;
+use crate::need::{Need, footprint};
+use crate::solver::{Options, Solved, solve};
+
+/// The length of time that each of a run's activity figures is the mean of.
+pub const GRAIN: Millis = 5 * MINUTE;
+const MOST_ROUNDS: usize = 8;
+
+#[derive(Clone, Debug, Default)]
+pub struct History {
+    /// Their `replicas` do not count: the runs say how many there were.
+    pub workloads: Vec<Workload>,
+    pub runs: Vec<Run>,
+}
+
+/// One replica, from its start to its end.
+#[derive(Clone, Debug)]
+pub struct Run {
+    pub workload: usize,
+    pub time: Interval,
+    /// For each [`GRAIN`] of the clock from the one that it starts in, in the unit of its workload's `compute`.
+    pub activity: std::sync::Arc<[f32]>,
+}
+
+pub struct SizedPool {
+    /// With the replicas that were given a place.
+    pub brief: Brief,
+    pub solved: Solved,
+    pub replay: Replay,
+}
+
+/// Plans for the busiest moment, and then also for what a replay turns away, until the waiting is at most
+/// `max_wait` of the running time. `empty` is the brief without workloads.
+pub fn size(history: &History, empty: &Brief, settings: &SharingSettings, options: Options) -> SizedPool {
+    let sizes: Vec<f64> = history.workloads.iter().map(|workload| least_cards(workload, empty)).collect();
+    let mut replicas = vec![0; history.workloads.len()];
+    let mut add_peak = |runs: &[usize]| {
+        let (_, at) =
+            peak(runs.iter().map(|&run| (history.runs[run].time, sizes[history.runs[run].workload])));
+        let present = runs.iter().map(|&run| &history.runs[run]).filter(|run| run.time.contains(at));
+        present.for_each(|run| replicas[run.workload] += 1);
+        let placed = history.workloads.iter().zip(&replicas).filter(|&(_, &replicas)| replicas > 0);
+        Brief {
+            workloads: placed.map(|(one, &replicas)| Workload { replicas, ..one.clone() }).collect(),
+            ..empty.clone()
+        }
+    };
+    let mut brief = add_peak(&(0..history.runs.len()).collect::<Vec<_>>());
+    let mut round = 1;
+    loop {
+        let solved = solve(&brief, options);
+        let pool = Pool::new(history, &brief, &solved.plan);
+        let replay = replay::replay(history, pool.clone(), settings.switch_overhead);
+        let mut turned_away = replay::turned_away(history, pool);
+        // What fits no card, or found the fleet full, would only be asked for again.
+        turned_away.retain(|&run| {
+            let workload = history.runs[run].workload;
+            sizes[workload] > 0.0
+                && solved.plan.unplaced.iter().all(|one| one.name != history.workloads[workload].name)
+        });
+        let is_enough = replay.waiting_share <= settings.max_wait && replay.runs_without_place == 0;
+        if is_enough || turned_away.is_empty() || round == MOST_ROUNDS {
+            return SizedPool { brief, solved, replay };
+        }
+        brief = add_peak(&turned_away);
+        round += 1;
+    }
+}
+
+/// The highest sum of what is present together, and the first moment of it.
+pub fn peak(parts: impl Iterator<Item = (Interval, f64)>) -> (f64, Millis) {
+    let mut changes: BTreeMap<Millis, f64> = BTreeMap::new();
+    for (time, size) in parts {
+        *changes.entry(time.start).or_default() += size;
+        *changes.entry(time.end).or_default() -= size;
+    }
+    let mut best = (0.0, changes.keys().next().copied().unwrap_or(0));
+    let mut sum = 0.0;
+    for (at, change) in changes {
+        sum += change;
+        if sum > best.0 + 1e-6 {
+            best = (sum, at);
+        }
+    }
+    best
+}
+
+/// Alone, and 0 if it fits no card.
+fn least_cards(workload: &Workload, brief: &Brief) -> f64 {
+    let on_cards = brief.card_types.iter().filter_map(|card| {
+        let need = Need::on(workload, card, brief.headroom)?;
+        let fitting = card.profiles.iter().filter(|profile| workload.gpus == 1 && need.fits(profile, card));
+        Some(fitting.map(|profile| footprint(profile, card)).fold(f64::from(workload.gpus), f64::min))
+    });
+    on_cards.reduce(f64::min).unwrap_or(0.0)
+}

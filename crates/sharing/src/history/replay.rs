@@ -1,0 +1,142 @@
+//! The waiting and the slowdown that a pool would have caused.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashMap, VecDeque};
+
+use gputhrift_model::plan::Mode;
+use gputhrift_model::time::{MINUTE, Millis};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::pool::{Place, Pool};
+use super::{GRAIN, History};
+use crate::need::Need;
+
+/// How far down the queue a freed place is offered, as a backfilling scheduler limits it.
+const BACKFILL_DEPTH: usize = 100;
+
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
+pub struct Replay {
+    pub runs: usize,
+    pub runs_that_wait: usize,
+    /// The pool has no place of their size.
+    pub runs_without_place: usize,
+    /// All waiting, over all running time.
+    pub waiting_share: f64,
+    pub longest_wait_minutes: f64,
+    /// How many times longer the work takes, from five-minute means of activity. 1 is no slowdown.
+    pub mean_slowdown: f64,
+    pub worst_slowdown: f64,
+    /// The workload that has it; null when none is slowed.
+    pub slowest: Option<String>,
+}
+
+/// By run: when and where it starts.
+fn schedule(history: &History, pool: &mut Pool, may_wait: bool) -> Vec<Option<(Millis, Place)>> {
+    let runs = &history.runs;
+    let mut arrivals: Vec<usize> = (0..runs.len()).filter(|&run| pool.suits(runs[run].workload)).collect();
+    arrivals.sort_by_key(|&run| (runs[run].time.start, !pool.is_planned[runs[run].workload]));
+    let mut arrivals = arrivals.into_iter().peekable();
+    let mut started = vec![None; runs.len()];
+    let mut ends: BinaryHeap<Reverse<(Millis, usize, Place)>> = BinaryHeap::new();
+    let mut queue = VecDeque::new();
+    loop {
+        let next_end = ends.peek().map(|end| end.0.0);
+        let Some(now) = arrivals.peek().map(|&run| runs[run].time.start).into_iter().chain(next_end).min()
+        else {
+            return started;
+        };
+        while let Some(&Reverse((_, run, place))) = ends.peek().filter(|end| end.0.0 == now) {
+            pool.give_back(runs[run].workload, place);
+            ends.pop();
+        }
+        let mut start = |run: usize| {
+            let place = pool.take(runs[run].workload);
+            started[run] = place.map(|place| (now, place));
+            ends.extend(place.map(|place| Reverse((now + runs[run].time.length(), run, place))));
+            place.is_some()
+        };
+        let mut passed_over = 0;
+        while next_end == Some(now) && passed_over < queue.len().min(BACKFILL_DEPTH) {
+            if start(queue[passed_over]) {
+                queue.remove(passed_over);
+            } else {
+                passed_over += 1;
+            }
+        }
+        while let Some(run) = arrivals.next_if(|&run| runs[run].time.start == now) {
+            if !start(run) && may_wait {
+                queue.push_back(run);
+            }
+        }
+    }
+}
+
+/// The runs that find no place on arrival, if those are not kept waiting, so that one delay causes no others.
+pub fn turned_away(history: &History, mut pool: Pool) -> Vec<usize> {
+    let started = schedule(history, &mut pool, false);
+    (0..started.len()).filter(|&run| started[run].is_none()).collect()
+}
+
+pub fn replay(history: &History, mut pool: Pool, switch_overhead: f64) -> Replay {
+    let started = schedule(history, &mut pool, true);
+    let placed = || history.runs.iter().zip(&started).filter_map(|(run, start)| Some((run, (*start)?)));
+    let waits = || placed().map(|(run, (at, _))| at - run.time.start);
+    let running: Millis = history.runs.iter().map(|run| run.time.length()).sum();
+    let activity = |run: &'_ super::Run, at: Millis, place: Place| {
+        let card = match place {
+            Place::Alone(kind) => pool.alone[kind].card,
+            Place::Shared(card) => pool.shared[card].card,
+        };
+        let unit =
+            gputhrift_model::plan::Workload { compute: 1.0, ..history.workloads[run.workload].clone() };
+        let scale = Need::of(&unit, card, 0.0).compute;
+        let grains = (at.div_euclid(GRAIN)..).zip(run.activity.iter());
+        grains
+            .filter(|(_, active)| **active > 0.0)
+            .map(|(grain, &active)| (grain, f64::from(active) * scale))
+            .collect::<Vec<_>>()
+    };
+    // A run that ends inside a grain does not meet the one that takes its place there, but is taken to.
+    let mut together: HashMap<(usize, i64), (f64, u32)> = HashMap::new();
+    for (run, (at, place)) in placed() {
+        let Place::Shared(card) = place else { continue };
+        for (grain, active) in activity(run, at, place) {
+            let sum = together.entry((card, grain)).or_default();
+            *sum = (sum.0 + active, sum.1 + 1);
+        }
+    }
+    // By workload: its work, and the time that the work takes.
+    let mut work = vec![(0.0, 0.0); history.workloads.len()];
+    for (run, (at, place)) in placed() {
+        for (grain, active) in activity(run, at, place) {
+            let stretch = match place {
+                Place::Alone(kind) => active / pool.alone[kind].share,
+                Place::Shared(card) => {
+                    let (load, sharers) = together[&(card, grain)];
+                    let switches = sharers > 1 && pool.shared[card].mode != Mode::Mps;
+                    load / if switches { 1.0 - switch_overhead } else { 1.0 }
+                }
+            };
+            let sums = &mut work[run.workload];
+            *sums = (sums.0 + active, sums.1 + active * stretch.max(1.0));
+        }
+    }
+    let ratio = |&(work, time): &(f64, f64)| if work > 0.0 { time / work } else { 1.0 };
+    let worst = work
+        .iter()
+        .map(ratio)
+        .enumerate()
+        .max_by(|a, b| a.1.total_cmp(&b.1))
+        .filter(|worst| worst.1 > 1.0 + 1e-6);
+    Replay {
+        runs: history.runs.len(),
+        runs_that_wait: waits().filter(|&wait| wait > 0).count(),
+        runs_without_place: history.runs.len() - placed().count(),
+        waiting_share: waits().sum::<Millis>() as f64 / running.max(1) as f64,
+        longest_wait_minutes: waits().max().unwrap_or(0) as f64 / MINUTE as f64,
+        mean_slowdown: ratio(&work.iter().fold((0.0, 0.0), |all, one| (all.0 + one.0, all.1 + one.1))),
+        worst_slowdown: worst.map_or(1.0, |worst| worst.1),
+        slowest: worst.map(|worst| history.workloads[worst.0].name.clone()),
+    }
+}

@@ -1,0 +1,154 @@
+//! What must be placed: replicas that are alike, the slots that they fit, and who may share with whom.
+
+use std::collections::BTreeMap;
+
+use gputhrift_model::plan::{Class, Mode, Platform, Workload};
+
+use super::supply::Supply;
+use crate::need::Need;
+
+/// What leaving out one GPU's work costs, against 1 for the dearest card: more than any way of placing it.
+pub const PENALTY: f64 = 100.0;
+
+/// Replicas that can take each other's places.
+#[derive(Clone)]
+pub struct Item {
+    /// Each workload, and how many of its replicas.
+    pub workloads: Vec<(usize, u32)>,
+    pub count: u32,
+    pub kind: usize,
+    /// By card type.
+    pub needs: Vec<Option<Need>>,
+    pub class: Class,
+    /// The row of the throughput table that it runs at.
+    pub measurement: Option<usize>,
+}
+
+/// Items that fit the same slots.
+#[derive(Clone)]
+pub struct Kind {
+    pub gpus: u32,
+    /// Smallest first.
+    pub slots: Vec<usize>,
+}
+
+/// Items that may share a card: one serving workload, or one tenant's batch and interactive work.
+#[derive(Clone)]
+pub struct Group {
+    pub items: Vec<usize>,
+    pub offers: Vec<usize>,
+}
+
+#[derive(Clone, Default)]
+pub struct Demand {
+    pub items: Vec<Item>,
+    pub kinds: Vec<Kind>,
+    pub groups: Vec<Group>,
+    /// Workloads that fit no card, with the reason.
+    pub misfits: Vec<(usize, String)>,
+    kinds_by_slots: BTreeMap<(u32, Vec<usize>), usize>,
+}
+
+impl Demand {
+    pub fn new(supply: &Supply) -> Self {
+        let brief = supply.brief;
+        let mut demand = Self::default();
+        let mut alike: BTreeMap<_, usize> = BTreeMap::new();
+        let mut groups: BTreeMap<(&str, Option<usize>), Vec<usize>> = BTreeMap::new();
+        for (index, workload) in brief.workloads.iter().enumerate().filter(|(_, one)| one.replicas > 0) {
+            let takes_turns =
+                workload.gpus == 1 && matches!(workload.class, Class::Batch | Class::Interactive);
+            let sizes = [workload.memory_gib, workload.compute, workload.duty].map(f64::to_bits);
+            let likeness = (&workload.tenant, workload.class, sizes, &workload.model);
+            if let Some(&item) = alike.get(&likeness).filter(|_| takes_turns) {
+                demand.items[item].workloads.push((index, workload.replicas));
+                demand.items[item].count += workload.replicas;
+                continue;
+            }
+            let needs: Vec<Option<Need>> =
+                brief.card_types.iter().map(|card| Need::on(workload, card, brief.headroom)).collect();
+            let slots = fitting_slots(workload, &needs, supply);
+            if slots.is_empty() {
+                demand.misfits.push((index, misfit(workload, supply)));
+                continue;
+            }
+            if takes_turns {
+                alike.insert(likeness, demand.items.len());
+            }
+            if takes_turns || workload.gpus == 1 && workload.class == Class::Serving {
+                let key = (workload.tenant.as_str(), (!takes_turns).then_some(index));
+                groups.entry(key).or_default().push(demand.items.len());
+            }
+            let (count, kind) = (workload.replicas, demand.kind(workload.gpus, slots));
+            let (workloads, class) = (vec![(index, count)], workload.class);
+            demand.items.push(Item { workloads, count, kind, needs, class, measurement: None });
+        }
+        for ((_, serving), items) in groups {
+            let replicas: u32 = items.iter().map(|&item| demand.items[item].count).sum();
+            let offers = offers_for(serving.is_some(), replicas, supply);
+            if !offers.is_empty() {
+                demand.groups.push(Group { items, offers });
+            }
+        }
+        demand
+    }
+
+    pub fn kind(&mut self, gpus: u32, slots: Vec<usize>) -> usize {
+        *self.kinds_by_slots.entry((gpus, slots)).or_insert_with_key(|(_, slots)| {
+            self.kinds.push(Kind { gpus, slots: slots.clone() });
+            self.kinds.len() - 1
+        })
+    }
+}
+
+fn fitting_slots(workload: &Workload, needs: &[Option<Need>], supply: &Supply) -> Vec<usize> {
+    let may_use_mig = workload.gpus == 1 && supply.brief.modes.contains(&Mode::Mig);
+    let fits = |&slot: &usize| {
+        let slot = supply.slots[slot];
+        let card = &supply.brief.card_types[slot.card];
+        supply.pools.iter().any(|pool| pool.card == slot.card)
+            && needs[slot.card].is_some_and(|need| {
+                slot.profile.is_none_or(|profile| may_use_mig && need.fits(&card.profiles[profile], card))
+            })
+    };
+    let mut slots: Vec<usize> = (0..supply.slots.len()).filter(fits).collect();
+    slots.sort_by(|&a, &b| supply.slots[a].footprint.total_cmp(&supply.slots[b].footprint));
+    slots
+}
+
+/// Where time-slicing holds all that MPS would, batch work is packed for it, and renamed afterwards.
+fn offers_for(is_serving: bool, replicas: u32, supply: &Supply) -> Vec<usize> {
+    let brief = supply.brief;
+    let needs_own_mps = brief.platform == Platform::Slurm || !brief.modes.contains(&Mode::TimeSlicing);
+    let suits = |&offer: &usize| {
+        let offer = supply.offers[offer];
+        replicas > offer.cards
+            && if offer.mode == Mode::Mps { is_serving || needs_own_mps } else { !is_serving }
+    };
+    (0..supply.offers.len()).filter(suits).collect()
+}
+
+fn misfit(workload: &Workload, supply: &Supply) -> String {
+    let brief = supply.brief;
+    let cards = || {
+        let listed = supply.pools.iter().map(|pool| &brief.card_types[pool.card]);
+        listed.filter(|card| workload.model.as_ref().is_none_or(|model| *model == card.model))
+    };
+    let Some(largest) = cards().max_by(|a, b| a.memory_gib.total_cmp(&b.memory_gib)) else {
+        return format!(
+            "it runs only on {}, and there is none",
+            workload.model.as_deref().unwrap_or("a GPU")
+        );
+    };
+    let memory = Need::of(workload, largest, brief.headroom).memory_gib;
+    if memory <= largest.memory_gib {
+        return "every card with enough memory is too slow for its compute".to_owned();
+    }
+    let (with, way_out) = if workload.memory_gib <= largest.memory_gib {
+        (" with headroom", "it would fit with less --headroom")
+    } else {
+        ("", "spread it over more GPUs, or choose a larger card")
+    };
+    let memory = if with.is_empty() { workload.memory_gib } else { memory };
+    format!("it needs {memory:.1} GiB{with}, and {} has {:.1}; {way_out}", largest.model, largest.memory_gib)
+}
