@@ -2,6 +2,7 @@
 
 mod args;
 mod output;
+mod planning;
 mod progress;
 
 use std::path::{Path, PathBuf};
@@ -15,7 +16,9 @@ use gputhrift_pipeline::collect::{self, Collection};
 use gputhrift_pipeline::demo::{Demo, MONTH_FILE};
 use gputhrift_pipeline::files::{DEFAULT_SETTINGS, load_settings, write_whole};
 use gputhrift_pipeline::{Audit, Error, Inputs, Request, doctor, init};
+use gputhrift_report::plan::{PlanCheck, PlanReport, SharingWhatIf};
 use gputhrift_report::{Diagnosis, Explanation, Report};
+use gputhrift_sources::ReadOptions;
 
 use crate::args::{Cli, Command, Document, Form, Layout, Reading, Sources};
 use crate::output::Output;
@@ -28,6 +31,7 @@ fn main() -> ExitCode {
     ExitCode::from(match error {
         Error::BadInput(_) => 2,
         Error::Failure(_) => 1,
+        Error::Breach(_) => 3,
     })
 }
 
@@ -53,7 +57,7 @@ fn run(cli: Cli) -> Result<(), Error> {
         }
         Command::Explain { subject, reading } => {
             let (inputs, request) = prepare(reading)?;
-            output.explanation(&audit(&inputs, request)?.explain(&subject)?)
+            explain(&audit(&inputs, request)?, &subject, &output)
         }
         Command::Doctor { reading } => {
             let (inputs, request) = prepare(reading)?;
@@ -72,7 +76,15 @@ fn run(cli: Cli) -> Result<(), Error> {
             let collection = Collection { file: file.or(cli.output), listen, library, interval, length };
             collect::run(&collection, &|line| output::note(&printable(line)))
         }
-        Command::Schema { document: Document::Doctor } => output.write(&Diagnosis::schema()),
+        Command::Plan(options) => planning::plan(options, &prepare, &output),
+        Command::Check { plan, workloads, emit } => planning::check(
+            &plan,
+            workloads.as_deref(),
+            emit.as_deref(),
+            &ReadOptions::new(&settings()?),
+            &output,
+        ),
+        Command::Whatif(lever) => planning::what_if(lever, &prepare, &output),
         Command::Demo { write, explain, scope, layout } => {
             // A site's own gputhrift.toml says nothing about the simulated fleet, unless it is asked for.
             let settings = if cli.config.is_some() { settings()? } else { Settings::default() };
@@ -88,8 +100,14 @@ fn run(cli: Cli) -> Result<(), Error> {
             }
             Ok(())
         }
-        Command::Schema { document: Document::Report } => output.write(&Report::schema()),
-        Command::Schema { document: Document::Explain } => output.write(&Explanation::schema()),
+        Command::Schema { document } => output.write(&match document {
+            Document::Report => Report::schema(),
+            Document::Explain => Explanation::schema(),
+            Document::Doctor => Diagnosis::schema(),
+            Document::Plan => PlanReport::schema(),
+            Document::Check => PlanCheck::schema(),
+            Document::WhatifSharing => SharingWhatIf::schema(),
+        }),
     }
 }
 
@@ -110,9 +128,14 @@ fn write_settings(path: &Path, files: Vec<PathBuf>, sources: Sources, now: Milli
     Ok(())
 }
 
+fn explain(audit: &Audit, subject: &str, output: &Output) -> Result<(), Error> {
+    let explanation = audit.explain(subject)?;
+    output.show(&explanation.warnings, |format| explanation.render(format))
+}
+
 fn show_demo(audit: &Audit, subject: Option<&str>, layout: &Layout, output: &Output) -> Result<(), Error> {
     match subject {
-        Some(subject) => output.explanation(&audit.explain(subject)?),
+        Some(subject) => explain(audit, subject, output),
         None => output.report(audit, layout),
     }
 }

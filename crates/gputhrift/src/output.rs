@@ -8,7 +8,7 @@ use gputhrift_model::warning::Warning;
 use gputhrift_model::words::printable;
 use gputhrift_pipeline::files::write_whole;
 use gputhrift_pipeline::{Audit, Error};
-use gputhrift_report::{CsvTable, Diagnosis, Explanation, Format};
+use gputhrift_report::{CsvTable, Diagnosis, Format};
 
 use crate::args::{Form, Layout, Rows};
 
@@ -47,9 +47,9 @@ impl Output {
         self.write(&report.render(self.format(layout.table), layout.top as usize))
     }
 
-    pub fn explanation(&self, explanation: &Explanation) -> Result<(), Error> {
-        self.warn(&explanation.warnings);
-        self.write(&explanation.render(self.format(Rows::Breakdown)))
+    pub fn show(&self, warnings: &[Warning], render: impl FnOnce(Format) -> String) -> Result<(), Error> {
+        self.warn(warnings);
+        self.write(&render(self.format(Rows::Breakdown)))
     }
 
     pub fn diagnosis(&self, diagnosis: &Diagnosis) -> Result<(), Error> {

@@ -27,7 +27,7 @@ pub enum Mode {
 }
 
 /// What hands out the GPUs, which decides how they can be shared.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Platform {
     /// Every card stands alone.
@@ -289,6 +289,17 @@ impl Platform {
             Self::Kubernetes => "kubernetes",
             Self::Slurm => "slurm",
             Self::Vm => "vm",
+        }
+    }
+}
+
+impl Objective {
+    pub const ALL: [Self; 2] = [Self::Cards, Self::Money];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cards => "cards",
+            Self::Money => "money",
         }
     }
 }

@@ -1,5 +1,6 @@
 //! What schedulers say: which nodes have which GPUs, and which runs held how many of them.
 
+use crate::plan::Platform;
 use crate::telemetry::{LabelKey, Labels, Owner, WorkloadKind};
 use crate::time::{Interval, Millis};
 
@@ -10,16 +11,26 @@ pub struct Roster {
     pub reservations: Vec<Reservation>,
     /// The latest time that the records are known to be good for.
     pub as_of: Option<Millis>,
+    /// The highest use of each vLLM server's KV cache, by `namespace/pod`.
+    pub kv_cache_peaks: std::collections::BTreeMap<String, f64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Node {
     pub cluster: String,
     pub name: String,
+    /// What lists it.
+    pub platform: Option<Platform>,
     /// Physical cards, in the order of their indices.
     pub cards: Vec<ListedCard>,
     /// Into how many replicas each device is divided; 0 when it is not.
     pub replicas: u32,
+    /// Its replicas are clients of MPS, and not time slices.
+    pub has_mps: bool,
+    /// How many MIG instances of each profile it has, on all of its cards together.
+    pub instances: Vec<(String, u32)>,
+    /// How many cards those are taken to be on.
+    pub mig_cards: u32,
     pub since: Option<Millis>,
     pub until: Option<Millis>,
     /// Why it takes no new work, such as `drained`; empty when it does.
@@ -168,6 +179,7 @@ impl Roster {
         self.nodes.extend(other.nodes);
         self.runs.extend(other.runs);
         self.reservations.extend(other.reservations);
+        self.kv_cache_peaks.extend(other.kv_cache_peaks);
         self.as_of = self.as_of.max(other.as_of);
     }
 

@@ -6,6 +6,7 @@ use gputhrift_ledger::{Dimension, Filter, Ledger, View};
 use gputhrift_levers::Horizon;
 use gputhrift_model::catalog::Catalog;
 use gputhrift_model::prices::PriceBook;
+use gputhrift_model::roster::Roster;
 use gputhrift_model::settings::Settings;
 use gputhrift_model::time::{HOUR, Millis};
 use gputhrift_model::units::Rate;
@@ -30,6 +31,8 @@ pub struct Request {
 
 pub struct Audit {
     pub ledger: Ledger,
+    /// The roster without its jobs and pods: nodes, virtual machines, and the use of KV caches.
+    pub(crate) inventory: Roster,
     request: Request,
     catalog: Catalog,
     prices: PriceBook,
@@ -100,8 +103,10 @@ impl Audit {
             notes: origin.notes,
         });
         let prices = PriceBook::new(&request.settings, request.gpu_price);
+        telemetry.roster.runs.retain(|run| run.start.is_none());
         Ok(Self {
             ledger,
+            inventory: telemetry.roster,
             request,
             catalog,
             prices,
@@ -153,15 +158,24 @@ impl Audit {
         })
     }
 
-    fn context(&self, view: &View) -> Context {
+    pub(crate) fn caveats(&self, view: &View) -> Vec<Warning> {
         let mut warnings = self.warnings.clone();
         warnings.extend(caveats::of(view, &self.request.settings, &self.catalog, &self.warnings));
         warnings.sort();
         warnings.dedup();
+        warnings
+    }
+
+    fn context(&self, view: &View) -> Context {
         Context {
-            assessment: gputhrift_levers::assess(view, &self.request.settings, self.horizon),
+            assessment: gputhrift_levers::assess(
+                view,
+                &self.request.settings,
+                self.horizon,
+                &self.inventory.kv_cache_peaks,
+            ),
             sources: self.sources.clone(),
-            warnings,
+            warnings: self.caveats(view),
             simulated: self.simulated,
         }
     }

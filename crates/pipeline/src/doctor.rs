@@ -135,7 +135,7 @@ fn topic(code: Code) -> &'static str {
         Code::Unpriced => "Prices",
         Code::Unmatched => "Rules that match",
         Code::NoInventory | Code::UnknownModel => "Inventory",
-        Code::Ambiguous | Code::Contradiction => "Certainty",
+        Code::Ambiguous | Code::Contradiction | Code::Assumed | Code::TimeLimit => "Certainty",
         Code::Unmeasured | Code::NoOwners | Code::MissingSignal => "Signals",
     }
 }

@@ -8,6 +8,9 @@ pub enum Error {
     /// A server or this machine failed.
     #[error("{0}")]
     Failure(String),
+    /// What was checked breaks a rule.
+    #[error("{0}")]
+    Breach(String),
 }
 
 impl From<SourceError> for Error {

@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
+use gputhrift_model::roster::Roster;
 use gputhrift_model::settings::ClusterSettings;
-use gputhrift_model::time::{DAY, Interval};
+use gputhrift_model::time::{DAY, Interval, MINUTE};
 use gputhrift_sources::prometheus::{self, Wanted};
 use gputhrift_sources::{
     Collector, Input, Progress, ReadOptions, Secrets, Telemetry, kubernetes, read_inputs, read_paths, slurm,
@@ -38,6 +39,15 @@ impl Inputs {
     pub(crate) fn is_live(&self) -> bool {
         self.has_server()
             || self.clusters.iter().any(|cluster| cluster.slurm.enabled || cluster.kubernetes.enabled)
+    }
+
+    /// For the nodes that schedulers list now.
+    pub(crate) fn inventory(&self, request: &Request, progress: &dyn Progress) -> Result<Roster, Error> {
+        let mut request = Request {
+            period: Period::Between { from: Some(request.now - MINUTE), to: None },
+            ..request.clone()
+        };
+        Ok(self.read(request.read_options(), &mut request, progress)?.0.roster)
     }
 
     /// Also returns whether a server has later samples than were fetched. With a live source, `--last` is fixed

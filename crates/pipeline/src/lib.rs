@@ -11,6 +11,7 @@ pub mod init;
 mod inputs;
 mod judging;
 pub mod period;
+pub mod plan;
 
 pub use audit::{Audit, Request};
 pub use error::Error;

@@ -25,6 +25,10 @@ impl Figures {
         Self { currency: currency.to_owned(), hour_decimals, money_decimals }
     }
 
+    pub fn whole(currency: &str) -> Self {
+        Self { currency: currency.to_owned(), hour_decimals: 0, money_decimals: 0 }
+    }
+
     pub fn hour_scale(&self) -> f64 {
         10_f64.powi(self.hour_decimals as i32)
     }

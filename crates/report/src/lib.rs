@@ -12,6 +12,7 @@ mod explanation_page;
 mod figures;
 mod focus;
 mod page;
+pub mod plan;
 mod report_page;
 mod rounding;
 mod scheduler_sections;

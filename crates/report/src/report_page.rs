@@ -1,6 +1,6 @@
 //! Lays out the report: money first, then where the hours went, who, what to do, and what could not be seen.
 
-use gputhrift_model::finding::{Estimate, Finding, Status};
+use gputhrift_model::finding::{Estimate, Finding, Lever, Status};
 use gputhrift_model::telemetry::UNATTRIBUTED;
 use gputhrift_model::time::{HOUR, Millis};
 use gputhrift_model::words::{count, duration, grouped, percent, quantity, some_of};
@@ -135,10 +135,20 @@ fn saving_sentence(report: &Report, figures: &Figures) -> Option<String> {
             .into_iter()
             .flatten()
             .collect();
+    let saves = |lever: Lever| {
+        report
+            .findings
+            .iter()
+            .any(|finding| finding.lever == lever && finding.monthly_gpu_hours.expected > Some(0.0))
+    };
+    let action = match (saves(Lever::Idle), saves(Lever::Sharing)) {
+        (true, true) => "Reclaiming idle GPUs and sharing others",
+        (false, true) => "Sharing GPUs",
+        (_, false) => "Reclaiming idle GPUs",
+    };
     match savings.gpu_hours.expected.filter(|&hours| hours > 0.0) {
-        _ if !phrases.is_empty() => Some(format!("Reclaiming idle GPUs should {}.", phrases.join(" and "))),
-        hours => hours
-            .map(|hours| format!("Reclaiming idle GPUs should free {} GPU-hours a month.", quantity(hours))),
+        _ if !phrases.is_empty() => Some(format!("{action} should {}.", phrases.join(" and "))),
+        hours => hours.map(|hours| format!("{action} should free {} GPU-hours a month.", quantity(hours))),
     }
 }
 
@@ -253,7 +263,7 @@ fn what_to_do(page: &mut Page, report: &Report, figures: &Figures, top: usize) {
     let (suspects, findings): (Vec<&Finding>, Vec<&Finding>) =
         report.findings.iter().partition(|finding| finding.pattern == "suspect");
     if findings.is_empty() {
-        let was_judged = report.levers.iter().all(|lever| lever.status != Status::NeedsData);
+        let was_judged = report.levers.iter().any(|lever| lever.status != Status::NeedsData);
         page.paragraph(if was_judged {
             "No dormant or stuck allocation was found."
         } else {
@@ -271,7 +281,7 @@ fn what_to_do(page: &mut Page, report: &Report, figures: &Figures, top: usize) {
             length(measured)
         ));
         let mut table =
-            Table::new(&["Workload", "Pattern", "Saves", "Hours freed", "Expected", "Low", "High"], 3..7);
+            Table::new(&["Subject", "Pattern", "Saves", "Hours freed", "Expected", "Low", "High"], 3..7);
         for finding in findings.iter().take(top) {
             let (money, star) = (finding.monthly_saving, |figure| starred(figure, finding.indicative));
             let pattern = format!(
@@ -348,12 +358,13 @@ fn inventory(report: &Report) -> Table {
 
 fn unseen(page: &mut Page, report: &Report) {
     let has_hours = report.fleet.totals.gpu_hours.capacity > 0.0;
-    let needs = report
-        .levers
-        .iter()
-        .flat_map(|lever| &lever.needs)
-        .filter(|_| has_hours)
-        .map(|need| format!("Finding idle GPUs also needs {need}."));
+    let needs = report.levers.iter().filter(|_| has_hours).flat_map(|lever| {
+        let task = match lever.name {
+            Lever::Idle => "Finding idle GPUs",
+            Lever::Sharing => "Finding GPUs to share",
+        };
+        lever.needs.iter().map(move |need| format!("{task} also needs {need}."))
+    });
     let items: Vec<String> =
         report.warnings.iter().map(|warning| warning.message.clone()).chain(needs).collect();
     if !items.is_empty() {

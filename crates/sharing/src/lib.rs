@@ -10,4 +10,5 @@ mod solver;
 pub mod whatif;
 
 pub use check::check;
+pub use need::Need;
 pub use solver::{Options, Solved, hourly_cost, solve};

@@ -32,7 +32,7 @@ impl SourceError {
         Self { line: Some(line), ..Self::input(place, cause) }
     }
 
-    pub(crate) fn in_json(place: &str, what: &str, error: &serde_json::Error) -> Self {
+    pub fn in_json(place: &str, what: &str, error: &serde_json::Error) -> Self {
         let message = error.to_string();
         let cause = message.split(" at line ").next().unwrap_or_default();
         Self::at_line(

@@ -12,6 +12,7 @@ pub mod kubernetes;
 mod machines;
 mod nvidia_smi;
 pub mod nvml;
+pub mod planning;
 mod progress;
 pub mod prometheus;
 pub mod slurm;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use gputhrift_model::catalog::{Catalog, vgpu_profile};
+use gputhrift_model::plan::Platform;
 use gputhrift_model::roster::{Claim, DeviceHint, ListedCard, Node, Part, Roster, Run};
 use gputhrift_model::telemetry::Owner;
 use gputhrift_model::warning::Code;
@@ -59,16 +60,6 @@ fn sized(profile: &str, catalog: &Catalog) -> Result<(String, Part), &'static st
         }
         _ => Err("is not a vGPU profile such as L40S-8C, a model, or `passthrough`"),
     }
-}
-
-/// Whether a table that fits no schema was meant as this one.
-pub fn is_meant(content: &Content) -> bool {
-    let Content::Text(head) = content else { return false };
-    let mut titles = head
-        .split(|&byte| byte == b'\n')
-        .take(20)
-        .flat_map(|line| line.split(|byte| b",;\t|".contains(byte)));
-    titles.any(|title| title.trim_ascii().eq_ignore_ascii_case(b"vm"))
 }
 
 pub fn read_table(input: &Input, content: &Content, collector: &Collector) -> Result<(), SourceError> {
@@ -195,7 +186,12 @@ fn take(
                 });
             }
         }
-        nodes.push(Node { name: of_host[0].host.clone(), cards, ..Node::default() });
+        nodes.push(Node {
+            name: of_host[0].host.clone(),
+            platform: Some(Platform::Vm),
+            cards,
+            ..Node::default()
+        });
     }
     if let Some(message) = skipped.message(place) {
         collector.warn(Code::BadRow, message);

@@ -1,5 +1,6 @@
 //! The command line. Its doc comments are the help text.
 
+mod plan;
 mod scope;
 mod sources;
 
@@ -12,6 +13,7 @@ use gputhrift_ledger::Dimension;
 use gputhrift_model::time::Millis;
 use gputhrift_pipeline::period;
 
+pub use plan::{PlanOptions, WhatIf};
 pub use scope::Scope;
 pub use sources::Sources;
 
@@ -60,6 +62,27 @@ pub enum Command {
         #[command(flatten)]
         reading: Reading,
     },
+    /// Plan the fewest GPUs for some workloads, by MIG, MPS, time-slicing or vGPU
+    #[command(after_help = "Examples:
+  gputhrift plan --gpu h100 --count 32 --memory 12 --compute 0.15
+  gputhrift plan workloads.csv --fleet nodes.csv --emit config/
+  gputhrift plan services.csv --gpu A100-SXM-80GB --throughput measured.csv
+  gputhrift plan --prometheus http://prometheus:9090 --kubernetes --last 14d --fleet scheduler")]
+    Plan(PlanOptions),
+    /// Check a plan that was edited by hand; the exit code is 3 if it breaks a rule
+    Check {
+        /// What `plan --format json` printed
+        plan: PathBuf,
+        /// Hold it to this table, in place of the workloads that it was made for
+        #[arg(long, value_name = "FILE")]
+        workloads: Option<PathBuf>,
+        /// If it holds, write the configuration and a runbook into this folder
+        #[arg(long, value_name = "DIR", conflicts_with = "workloads")]
+        emit: Option<PathBuf>,
+    },
+    /// Try a way to lower the cost, before changing anything
+    #[command(subcommand)]
+    Whatif(WhatIf),
     /// Test each source, and say what is missing and how to mend it
     Doctor {
         #[command(flatten)]
@@ -140,6 +163,9 @@ pub enum Document {
     Report,
     Explain,
     Doctor,
+    Plan,
+    Check,
+    WhatifSharing,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

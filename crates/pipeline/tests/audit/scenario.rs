@@ -121,7 +121,7 @@ pub fn run(files: &[(&str, &[u8])], request: Request) -> Result<Audit, Error> {
 pub fn refusal<T>(result: Result<T, Error>) -> String {
     match result {
         Err(Error::BadInput(message)) => message,
-        Err(Error::Failure(message)) => panic!("a failure, not a refusal: {message}"),
+        Err(other) => panic!("not a refusal: {other}"),
         Ok(_) => panic!("it was accepted"),
     }
 }

@@ -13,6 +13,9 @@ impl Page {
             Block::Paragraph(text) | Block::Aside(text) => format!("{}\n", escaped(text)),
             Block::Bullets(items) => items.iter().map(|item| format!("- {}\n", escaped(item))).collect(),
             Block::Table(table) => grid(table),
+            Block::Picture { title, picture } => {
+                format!("{}\n\n    {}\n", escaped(title), printable(picture))
+            }
             Block::Entry { title, lines, command } => {
                 let lines: String =
                     lines.iter().map(|(label, text)| format!("- **{label}:** {}\n", escaped(text))).collect();

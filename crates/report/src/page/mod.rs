@@ -15,6 +15,11 @@ pub enum Block {
     Aside(String),
     Bullets(Vec<String>),
     Table(Table),
+    /// One line of the program's own drawing, which is never wrapped.
+    Picture {
+        title: String,
+        picture: String,
+    },
     /// A titled entry with labelled lines, and perhaps a command to paste.
     Entry {
         title: String,

@@ -33,6 +33,10 @@ impl Page {
                     items.iter().for_each(|item| out.wrapped(item, "  - ", "    ", Style::new()))
                 }
                 Block::Table(table) => out.table(table),
+                Block::Picture { title, picture } => {
+                    out.wrapped(title, INDENT, INDENT, Style::new());
+                    out.line(&format!("{INDENT}{}", printable(picture)), COMMAND);
+                }
                 Block::Entry { title, lines, command } => {
                     out.wrapped(title, INDENT, INDENT, BOLD);
                     let widest = lines.iter().map(|(label, _)| label.len()).max().unwrap_or(0);

@@ -35,6 +35,20 @@ pub struct Run {
     pub activity: std::sync::Arc<[f32]>,
 }
 
+impl History {
+    /// The workloads with the replicas that they had when most ran.
+    pub fn at_its_busiest(&self) -> Vec<Workload> {
+        let (_, at) = peak(self.runs.iter().map(|run| (run.time, 1.0)));
+        let mut workloads: Vec<Workload> =
+            self.workloads.iter().map(|one| Workload { replicas: 0, ..one.clone() }).collect();
+        self.runs
+            .iter()
+            .filter(|run| run.time.contains(at))
+            .for_each(|run| workloads[run.workload].replicas += 1);
+        workloads
+    }
+}
+
 pub struct SizedPool {
     /// With the replicas that were given a place.
     pub brief: Brief,

@@ -30,7 +30,7 @@ pub fn crash(mode: Mode, sharers: usize) -> String {
 }
 
 pub fn assumptions(question: &Question) -> Vec<String> {
-    let mut assumptions = vec![
+    vec![
         format!(
             "Switching costs {} of a card while several take turns. That is a rule of thumb, usually 5% to 15%; \
              --switch-overhead takes your own figure.",
@@ -44,13 +44,7 @@ pub fn assumptions(question: &Question) -> Vec<String> {
         "A turn takes the whole card, however few SMs it uses. Under MPS and MIG, speed follows the SMs; contention for \
          memory bandwidth is not modelled."
             .to_owned(),
-    ];
-    assumptions.extend(question.are_machines.then(|| {
-        "A list of machines shows no activity. Each is taken to want a whole card while active, interactive ones for \
-         10% of the time and others always (--compute, --duty), and to need its framebuffer."
-            .to_owned()
-    }));
-    assumptions
+    ]
 }
 
 pub fn diagnosis(answer: &Answer, question: &Question) -> Vec<String> {

@@ -38,6 +38,9 @@ pub struct ReadOptions {
     pub labels: LabelSettings,
     /// The labels, or extra columns, to keep on each card.
     pub card_labels: BTreeSet<String>,
+
+    /// Whether a server is asked about vLLM's cache, which says nothing without a model's weights.
+    pub wants_kv_cache: bool,
     /// How much each reading thread holds before it spills to disk.
     pub buffer_bytes: usize,
     /// How much text a thread takes at a time.
@@ -52,7 +55,12 @@ impl ReadOptions {
             shards_per_gpu: settings.slurm.shards_per_gpu.map(u32::from),
             table: settings.table.clone(),
             labels: settings.labels.clone(),
-            card_labels: settings.price_labels(),
+            card_labels: settings
+                .price_labels()
+                .into_iter()
+                .chain([settings.sharing.class_label.clone()])
+                .collect(),
+            wants_kv_cache: settings.workload.iter().any(|rule| rule.weights_gib.is_some()),
             buffer_bytes: 24 << 20,
             block_bytes: 1 << 20,
         }

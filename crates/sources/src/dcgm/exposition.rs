@@ -17,7 +17,10 @@ use crate::table::dates::from_epoch;
 
 pub fn is_exposition(head: &[u8]) -> bool {
     head.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii_start).any(|line| {
-        let is_series = (line.starts_with(PREFIX.as_bytes()) || line.starts_with(b"kube_"))
+        let is_series = ([PREFIX, "kube_"]
+            .iter()
+            .chain(&state_metrics::KV_CACHE)
+            .any(|start| line.starts_with(start.as_bytes())))
             && line.get(name_length(line)) == Some(&b'{');
         is_series || line.starts_with(b"# HELP ") || line.starts_with(b"# TYPE ")
     })
@@ -105,7 +108,7 @@ impl Reader<'_> {
             let line = block.bytes[start..end].trim_ascii();
             start = end + 1;
             if !line.starts_with(PREFIX.as_bytes()) {
-                if line.starts_with(b"kube_") {
+                if line.starts_with(b"kube_") || line.starts_with(b"vllm:") {
                     self.state_line(line).unwrap_or_else(|cause| self.counts.skipped.add(number, cause));
                 }
                 continue;

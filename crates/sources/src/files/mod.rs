@@ -16,7 +16,7 @@ pub use text::read_text;
 use crate::collector::Collector;
 use crate::error::{Fault, SourceError};
 use crate::progress::{Progress, Work};
-use crate::{dcgm, kubernetes, machines, nvidia_smi, slurm, telemetry_table};
+use crate::{dcgm, kubernetes, machines, nvidia_smi, planning, slurm, telemetry_table};
 
 /// Reads files, and folders with all below them. `-` is standard input.
 pub fn read_paths(
@@ -93,7 +93,7 @@ fn read(input: &Input, collector: &Collector, progress: &dyn Progress) -> Result
                 .fault
             {
                 Fault::Unrecognised => machines::read_table(input, &content, collector).map_err(|other| {
-                    if other.fault == Fault::Unrecognised && !machines::is_meant(&content) {
+                    if other.fault == Fault::Unrecognised && !planning::has_title(input, &["vm"]) {
                         error
                     } else {
                         other

@@ -67,8 +67,9 @@ impl Objects {
     }
 
     pub fn into_roster(mut self, collector: &Collector) -> Roster {
+        let mut roster =
+            Roster { kv_cache_peaks: self.state_metrics.take_kv_cache_peaks(), ..Roster::default() };
         let history = std::mem::take(&mut self.state_metrics).into_objects();
-        let mut roster = Roster::default();
         // Series can come from several clusters, and each is read beside the listing only if it may be the same one.
         let is_one_cluster = history.len() == 1;
         for (cluster, objects) in history {
@@ -99,7 +100,7 @@ impl Objects {
                 format!("Left out {}: {}.", count(unread.len(), "GPU pod"), some_of(&unread)),
             );
         }
-        let mut roster = Roster { nodes: nodes.listed(), runs, reservations: Vec::new(), as_of: self.as_of };
+        let mut roster = Roster { nodes: nodes.listed(), runs, as_of: self.as_of, ..Roster::default() };
         let clusters = roster
             .nodes
             .iter_mut()

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use gputhrift_model::catalog::{mig_cards, split_mig_profile};
+use gputhrift_model::plan::Platform;
 use gputhrift_model::roster::{ListedCard, Node};
 use serde_json::Value;
 
@@ -114,7 +115,7 @@ impl Nodes {
     pub fn listed(self) -> Vec<Node> {
         self.described
             .into_values()
-            .map(|described| described.node)
+            .map(|described| Node { platform: Some(Platform::Kubernetes), ..described.node })
             .filter(|node| !node.cards.is_empty())
             .collect()
     }
@@ -192,8 +193,9 @@ fn describe(object: &Object, options: &ReadOptions) -> Described {
     };
     let (whole, instances): (Vec<_>, Vec<_>) =
         status.capacity.keys().filter_map(devices).partition(|(profile, _)| profile.is_empty());
-    let counted = whole.iter().map(|(_, count)| count).sum::<u32>()
-        + mig_cards(catalogued, instances.iter().map(|(profile, count)| (profile.as_str(), *count)));
+    let mig_cards =
+        mig_cards(catalogued, instances.iter().map(|(profile, count)| (profile.as_str(), *count)));
+    let counted = whole.iter().map(|(_, count)| count).sum::<u32>() + mig_cards;
     // Under the `single` strategy the label counts instances.
     let count = if described.single_profile.is_empty() { counted.max(labelled) } else { counted };
     let is_not_ready = status
@@ -209,7 +211,11 @@ fn describe(object: &Object, options: &ReadOptions) -> Described {
         } else {
             hami
         },
+        platform: None,
         replicas,
+        has_mps: labels.text("nvidia.com/gpu.sharing-strategy") == "mps",
+        instances,
+        mig_cards,
         since: object.metadata.creation_timestamp.0.or(object.observed.map(|(time, _)| time.start)),
         until: object.observed.filter(|&(_, goes_on)| !goes_on).map(|(time, _)| time.end),
         unavailable: [(is_not_ready, "not ready"), (object.spec.unschedulable, "cordoned")]

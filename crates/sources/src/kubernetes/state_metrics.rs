@@ -17,13 +17,16 @@ pub const OF_PODS: [&str; 5] =
     ["kube_pod_start_time", "kube_pod_completion_time", "kube_pod_owner", "kube_pod_info", "kube_pod_labels"];
 pub const OF_OTHERS: [&str; 3] = ["kube_node_labels", "kube_replicaset_owner", "kube_job_owner"];
 
+/// vLLM's, under its name and its former one. They come with a pod's labels, as the others do.
+pub const KV_CACHE: [&str; 2] = ["vllm:kv_cache_usage_perc", "vllm:gpu_cache_usage_perc"];
+
 const NODE_LABELS: [&str; 4] =
     ["nvidia.com/gpu.product", "nvidia.com/gpu.count", "nvidia.com/gpu.replicas", "nvidia.com/gpu.memory"];
 /// A series that stops longer than this before the others do has ended.
 const STALE: Millis = 5 * MINUTE;
 
 pub fn is_read(name: &str) -> bool {
-    TIMED.split('|').chain(OF_PODS).chain(OF_OTHERS).any(|known| known == name)
+    TIMED.split('|').chain(OF_PODS).chain(OF_OTHERS).chain(KV_CACHE).any(|known| known == name)
 }
 
 /// The first and last sample of a series, with the last value and the step before it.
@@ -33,11 +36,12 @@ pub struct Seen {
     last: Millis,
     step: Millis,
     value: f64,
+    peak: f64,
 }
 
 impl Seen {
     pub fn at(at: Millis, value: f64) -> Self {
-        Self { first: at, last: at, step: 0, value }
+        Self { first: at, last: at, step: 0, value, peak: value }
     }
 
     pub fn merge(&mut self, other: Self) {
@@ -46,7 +50,12 @@ impl Seen {
             .into_iter()
             .filter(|&step| step > 0 && step <= STALE);
         // The usual step is the longest, since a second scraper only shortens them.
-        *self = Self { first: earlier.first.min(later.first), step: steps.max().unwrap_or(0), ..later };
+        *self = Self {
+            first: earlier.first.min(later.first),
+            step: steps.max().unwrap_or(0),
+            peak: earlier.peak.max(later.peak),
+            ..later
+        };
     }
 }
 
@@ -58,6 +67,20 @@ impl StateMetrics {
         if labels.get("resource").is_none_or(|resource| resource.starts_with("nvidia_com_")) {
             self.0.entry((name.to_owned(), labels)).and_modify(|known| known.merge(seen)).or_insert(seen);
         }
+    }
+
+    /// By `namespace/pod`.
+    pub fn take_kv_cache_peaks(&mut self) -> BTreeMap<String, f64> {
+        let mut peaks = BTreeMap::new();
+        for ((_, labels), seen) in self.0.extract_if(.., |(name, _), _| KV_CACHE.contains(&name.as_str())) {
+            if let Some((namespace, pod)) =
+                labels.get("namespace").zip(labels.get("pod")).filter(|_| (0.0..=1.0).contains(&seen.peak))
+            {
+                let peak = peaks.entry(format!("{namespace}/{pod}")).or_insert(seen.peak);
+                *peak = seen.peak.max(*peak);
+            }
+        }
+        peaks
     }
 
     /// By cluster.

@@ -1,4 +1,4 @@
-//! Past pods and nodes from kube-state-metrics, where the server has them.
+//! Past pods and nodes from kube-state-metrics, and the use of vLLM's cache, where the server has them.
 
 use gputhrift_model::settings::PrometheusSettings;
 use gputhrift_model::time::{DAY, END_OF_TIME, Interval, SECOND};
@@ -8,7 +8,7 @@ use super::{extent, fetch};
 use crate::collector::Collector;
 use crate::error::SourceError;
 use crate::http::Client;
-use crate::kubernetes::state_metrics::{OF_OTHERS, OF_PODS, TIMED};
+use crate::kubernetes::state_metrics::{KV_CACHE, OF_OTHERS, OF_PODS, TIMED};
 use crate::progress::Progress;
 
 /// Returns how many samples it read.
@@ -28,7 +28,7 @@ pub fn read(
         return Ok(0);
     }
     let mut samples = fetch::run(client, &of_gpus, settings, times, collector, progress)?.samples;
-    for end in (times.start..times.end + DAY).step_by(DAY as usize).skip(1).map(|end| end.min(times.end)) {
+    for end in ends_of_days(times) {
         let last = |selector: &Selector| format!("last_over_time({}[1d])", selector.of(Shard::default()));
         let gpu_pods =
             last(&selector("kube_pod_container_resource_requests", ",resource=~\"nvidia_com_.*\"")?);
@@ -47,4 +47,28 @@ pub fn read(
         }
     }
     Ok(samples)
+}
+
+/// Each day's highest is enough.
+pub fn read_kv_cache(
+    client: &Client,
+    settings: &PrometheusSettings,
+    times: Interval,
+    collector: &Collector,
+) -> Result<(), SourceError> {
+    for name in KV_CACHE {
+        let selector = Selector::new(name, "", settings.selector.as_deref())
+            .map_err(|cause| SourceError::input(&client.name, cause))?;
+        let query = format!("max_over_time({}[1d])", selector.of(Shard::default()));
+        for end in ends_of_days(times) {
+            let reply = fetch::query(client, &query, end / SECOND, settings.allow_partial)
+                .map_err(|refusal| client.failure(refusal))?;
+            reply.named(name).push(&client.name, Interval::new(0, END_OF_TIME), collector)?;
+        }
+    }
+    Ok(())
+}
+
+fn ends_of_days(times: Interval) -> impl Iterator<Item = i64> {
+    (times.start..times.end + DAY).step_by(DAY as usize).skip(1).map(move |end| end.min(times.end))
 }

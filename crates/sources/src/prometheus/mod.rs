@@ -63,6 +63,9 @@ pub fn read(
         .filter(|_| settings.kube_state_metrics)
         .map(|times| history::read(&client, settings, times, collector, progress));
     let history = history.transpose()?.unwrap_or(0);
+    if let Some(times) = times.filter(|_| collector.options.wants_kv_cache) {
+        history::read_kv_cache(&client, settings, times, collector)?;
+    }
     if history > 0 {
         collector.add_origin(Origin {
             name: client.name.clone(),

@@ -2,7 +2,7 @@
 
 mod columns;
 mod gres;
-mod hostlist;
+pub(crate) mod hostlist;
 mod json;
 pub mod live;
 mod records;

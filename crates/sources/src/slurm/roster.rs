@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gputhrift_model::catalog::{Catalog, mig_cards};
+use gputhrift_model::plan::Platform;
 use gputhrift_model::roster::{
     self, Claim, DeviceHint, ListedCard, Part, Reservation, Roster, Run, SchedulerRecord,
 };
@@ -90,7 +91,13 @@ impl Listings {
             time,
             nodes,
         });
-        Roster { nodes: nodes.collect(), runs, reservations: reservations.collect(), as_of: self.as_of }
+        Roster {
+            nodes: nodes.collect(),
+            runs,
+            reservations: reservations.collect(),
+            as_of: self.as_of,
+            ..Roster::default()
+        }
     }
 }
 
@@ -226,6 +233,9 @@ fn listed(node: &Node, cluster: &str, catalog: &Catalog) -> roster::Node {
         name: node.name.clone(),
         cards: cards.filter(|_| !is_absent).collect(),
         unavailable: unavailable.to_owned(),
+        instances: instances.iter().map(|gres| (gres.mig_profile.clone(), gres.count)).collect(),
+        mig_cards: partitioned,
+        platform: Some(Platform::Slurm),
         ..roster::Node::default()
     }
 }

@@ -8,7 +8,12 @@ use unicode_normalization::UnicodeNormalization;
 pub enum Measure {
     Ratio,
     Mebibytes,
+    Gibibytes,
     Watts,
+    Milliseconds,
+    Price,
+    /// A count or a rate, without a unit.
+    Plain,
 }
 
 /// The factor to the measure's own unit.
@@ -35,6 +40,9 @@ impl Measure {
             (Self::Mebibytes, "b" | "bytes") => 1.0 / 1_048_576.0,
             (Self::Mebibytes, "kib" | "kb" | "ki") => 1.0 / 1024.0,
             (Self::Mebibytes, "gib" | "gb" | "gi") => 1024.0,
+            (Self::Gibibytes, unit) => Self::Mebibytes.unit(unit)?.0 / 1024.0,
+            (Self::Milliseconds, "ms") | (Self::Price, "$" | "€" | "£" | "usd" | "eur" | "gbp") => 1.0,
+            (Self::Milliseconds, "s") => 1e3,
             (Self::Watts, "mw") => 1e-3,
             (Self::Watts, "kw") => 1e3,
             _ => return None,
@@ -43,7 +51,11 @@ impl Measure {
 
     /// Whether a value of a thousand or more could be real.
     pub fn allows(self, value: f64) -> bool {
-        self == Self::Mebibytes || self == Self::Watts && value <= 2_500.0
+        match self {
+            Self::Ratio => false,
+            Self::Watts => value <= 2_500.0,
+            _ => true,
+        }
     }
 }
 

@@ -1,0 +1,59 @@
+//! `plan`, `check` and `whatif`.
+
+use std::path::Path;
+
+use gputhrift_model::plan::{Brief, Plan};
+use gputhrift_pipeline::plan::files::{self, SavedPlan};
+use gputhrift_pipeline::plan::{self, whatif};
+use gputhrift_pipeline::{Error, Inputs, Request};
+use gputhrift_report::Format;
+use gputhrift_sources::ReadOptions;
+
+use crate::args::{PlanOptions, Reading, WhatIf};
+use crate::output::{self, Output};
+use crate::progress::Bar;
+
+type Prepare<'a> = &'a dyn Fn(Reading) -> Result<(Inputs, Request), Error>;
+
+pub fn plan(options: PlanOptions, prepare: Prepare, output: &Output) -> Result<(), Error> {
+    let (folder, top) = (options.emit.clone(), options.top as usize);
+    output.spare(&options.tables())?;
+    folder.as_deref().map(files::refuse_a_foreign_folder).transpose()?;
+    let (reading, asked) = options.split();
+    let (inputs, request) = prepare(reading)?;
+    let report = plan::plan(&inputs, &request, &asked, &Bar::default())?;
+    output.show(&report.warnings, |format| report.render(format, top))?;
+    folder
+        .map_or(Ok(()), |folder| emit(&folder, &report.brief, &report.plan, report.render(Format::Json, top)))
+}
+
+pub fn check(
+    path: &Path,
+    workloads: Option<&Path>,
+    folder: Option<&Path>,
+    options: &ReadOptions,
+    output: &Output,
+) -> Result<(), Error> {
+    output.spare(&[Some(path), workloads].into_iter().flatten().map(Path::to_owned).collect::<Vec<_>>())?;
+    let saved = SavedPlan::read(path, workloads, options)?;
+    let checked = saved.check();
+    output.show(&[], |format| checked.render(format))?;
+    if !checked.faults.is_empty() {
+        return Err(Error::Breach("the plan does not hold".to_owned()));
+    }
+    folder.map_or(Ok(()), |folder| emit(folder, &saved.brief, &saved.plan, saved.text))
+}
+
+pub fn what_if(lever: WhatIf, prepare: Prepare, output: &Output) -> Result<(), Error> {
+    let WhatIf::Sharing(options) = lever;
+    let (reading, asked, trial) = options.split();
+    let (inputs, request) = prepare(reading)?;
+    let answer = whatif::sharing(&inputs, &request, &asked, trial, &Bar::default())?;
+    output.show(&answer.warnings, |format| answer.render(format))
+}
+
+fn emit(folder: &Path, brief: &Brief, plan: &Plan, json: String) -> Result<(), Error> {
+    let written = files::emit(folder, brief, plan, json)?;
+    output::note(&format!("Wrote {written} files. Start with {}.", folder.join("RUNBOOK.md").display()));
+    Ok(())
+}

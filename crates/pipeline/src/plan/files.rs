@@ -1,0 +1,112 @@
+//! A saved plan, its check, and the folder of configuration.
+
+use std::path::Path;
+
+use gputhrift_model::plan::{Brief, Plan};
+use gputhrift_report::document::SCHEMA_VERSION;
+use gputhrift_report::plan::PlanCheck;
+use gputhrift_sources::planning::read_workloads;
+use gputhrift_sources::{Input, ReadOptions, SourceError, read_text};
+use serde::Deserialize;
+
+use crate::Error;
+use crate::files::write_whole;
+
+pub const PLAN_FILE: &str = "plan.json";
+
+pub struct SavedPlan {
+    pub brief: Brief,
+    pub plan: Plan,
+    pub text: String,
+}
+
+impl SavedPlan {
+    /// `workloads` is a table to hold the plan to, in place of the workloads that it was made for.
+    pub fn read(path: &Path, workloads: Option<&Path>, options: &ReadOptions) -> Result<Self, Error> {
+        #[derive(Deserialize)]
+        struct Envelope {
+            schema_version: u32,
+            brief: Brief,
+        }
+        let (text, place) = (read_text(path)?, path.display().to_string());
+        let unreadable =
+            |error| SourceError::in_json(&place, "plan from `gputhrift plan --format json`", &error);
+        let Envelope { schema_version, mut brief } = serde_json::from_str(&text).map_err(unreadable)?;
+        let plan: Plan = serde_json::from_str(&text).map_err(unreadable)?;
+        if schema_version > SCHEMA_VERSION {
+            return Err(SourceError::input(&place, "a newer gputhrift wrote this plan").into());
+        }
+        if let Some(table) = workloads {
+            let pinned: std::collections::HashMap<String, Option<String>> =
+                brief.workloads.drain(..).map(|one| (one.name, one.model)).collect();
+            brief.workloads =
+                read_workloads(&Input::file(table)?, !brief.throughput.is_empty(), options, &mut Vec::new())?;
+            brief
+                .workloads
+                .iter_mut()
+                .filter(|one| one.model.is_some())
+                .for_each(|one| one.model = pinned.get(&one.name).cloned().flatten());
+        }
+        validate(&brief).map_err(|cause| SourceError::input(&place, format!("in `brief`, {cause}")))?;
+        Ok(Self { brief, plan, text })
+    }
+
+    pub fn check(&self) -> PlanCheck {
+        PlanCheck {
+            schema_version: SCHEMA_VERSION,
+            gpus: self.plan.layout.len(),
+            workloads: self.brief.workloads.len(),
+            unplaced: self.plan.unplaced.len(),
+            faults: gputhrift_sharing::check(&self.brief, &self.plan),
+        }
+    }
+}
+
+fn validate(brief: &Brief) -> Result<(), String> {
+    brief.card_types.iter().try_for_each(gputhrift_sharing::cards::validate)?;
+    let is_part = |ratio: f64| (0.0..=1.0).contains(&ratio);
+    match brief
+        .workloads
+        .iter()
+        .find(|one| one.gpus == 0 || one.memory_gib < 0.0 || !is_part(one.compute) || !is_part(one.duty))
+    {
+        Some(workload) => Err(format!("the needs of `{}` are impossible", workload.name)),
+        None if !is_part(brief.headroom) => Err("the headroom is not from 0 to 1".to_owned()),
+        None => Ok(()),
+    }
+}
+
+/// A folder is written into only if it is new, empty, or an earlier plan's.
+pub fn refuse_a_foreign_folder(folder: &Path) -> Result<(), Error> {
+    let is_empty =
+        !folder.exists() || std::fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none());
+    let is_ours = std::fs::read_to_string(folder.join(gputhrift_emit::RUNBOOK))
+        .is_ok_and(|text| text.starts_with(gputhrift_emit::RUNBOOK_TITLE));
+    if is_empty || is_ours {
+        return Ok(());
+    }
+    Err(Error::BadInput(format!("{} holds other files; give --emit a new or empty folder", folder.display())))
+}
+
+/// Replaces an earlier plan's files, and returns how many it wrote. The plan must have passed the checker.
+pub fn emit(folder: &Path, brief: &Brief, plan: &Plan, json: String) -> Result<usize, Error> {
+    refuse_a_foreign_folder(folder)?;
+    let mut files = gputhrift_emit::emit(brief, plan).map_err(Error::BadInput)?;
+    files.push((PLAN_FILE, json));
+    // The runbook marks the folder as a plan's, so that a write which fails can be repeated.
+    files.sort_by_key(|&(name, _)| name != gputhrift_emit::RUNBOOK);
+    let failed = |path: &Path, error: std::io::Error| {
+        Error::Failure(format!("cannot write {}: {}", path.display(), error.kind()))
+    };
+    for (name, text) in &files {
+        let path = folder.join(name);
+        std::fs::create_dir_all(path.parent().unwrap_or(folder)).map_err(|error| failed(&path, error))?;
+        write_whole(&path, |file| file.write_all(text.as_bytes()))?;
+    }
+    let stale =
+        gputhrift_emit::ALL_FILES.into_iter().filter(|name| files.iter().all(|(written, _)| written != name));
+    for path in stale.map(|name| folder.join(name)).filter(|path| path.is_file()) {
+        std::fs::remove_file(&path).map_err(|error| failed(&path, error))?;
+    }
+    Ok(files.len())
+}

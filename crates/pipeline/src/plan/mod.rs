@@ -1,0 +1,179 @@
+//! From workloads or telemetry, and cards or a fleet, to a plan that has passed its check.
+
+mod cards;
+pub mod files;
+mod fleet;
+mod subjects;
+pub mod whatif;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use gputhrift_levers::sharing::PREALLOCATION_FLAGS;
+use gputhrift_model::finding::HOURS_PER_MONTH;
+use gputhrift_model::plan::{Brief, FleetNode, Mode, Objective, Platform};
+use gputhrift_model::warning::{Code, Warning};
+use gputhrift_report::document::SCHEMA_VERSION;
+use gputhrift_report::plan::{Conditional, PlanReport};
+use gputhrift_sharing::explain::{Baseline, Comparison, Explanation};
+use gputhrift_sharing::history::{self, History, Replay};
+use gputhrift_sharing::{Options, Solved, check, solve};
+use gputhrift_sources::Progress;
+
+use self::cards::Shop;
+pub use self::subjects::Sketch;
+use self::subjects::Subjects;
+use crate::{Error, Inputs, Request};
+
+/// What to plan, and on what.
+#[derive(Clone, Default)]
+pub struct PlanRequest {
+    pub sketch: Option<Sketch>,
+    pub throughput: Option<PathBuf>,
+    pub gpu: Option<String>,
+    pub fleet: Option<FleetSource>,
+    pub gpus_per_node: Option<u32>,
+    pub platform: Option<Platform>,
+    pub profiles: Option<Vec<String>>,
+    /// Each file, with the model that it is of if that is given.
+    pub mig_listings: Vec<(Option<String>, PathBuf)>,
+    pub modes: Option<Vec<Mode>>,
+    pub headroom: Option<f64>,
+    pub objective: Option<Objective>,
+    pub time_limit: Option<Duration>,
+    /// The cards that these workloads have today.
+    pub today: Option<usize>,
+}
+
+#[derive(Clone)]
+pub enum FleetSource {
+    /// A fleet table, or a scheduler's saved listing.
+    File(PathBuf),
+    /// The nodes that the inputs list.
+    Scheduler,
+}
+
+struct Planned {
+    brief: Brief,
+    solved: Solved,
+    replay: Option<Replay>,
+}
+
+pub fn plan(
+    inputs: &Inputs,
+    request: &Request,
+    asked: &PlanRequest,
+    progress: &dyn Progress,
+) -> Result<PlanReport, Error> {
+    let mut shop = Shop::new(request, asked)?;
+    let subjects = Subjects::read(inputs, request, asked, &mut shop, progress)?;
+    let (mut empty, speeds) = fleet::read(inputs, request, asked, &subjects, &mut shop, progress)?;
+    shop.set_speeds(&mut empty, &speeds, &subjects)?;
+    let history = subjects.history(&mut shop, &empty, false)?;
+    let defaults = Options::default();
+    let options = Options { time_limit: asked.time_limit.unwrap_or(defaults.time_limit), ..defaults };
+    let settle = |history: &History, options: Options| {
+        let run = |empty: &Brief, options| match subjects.has_history() {
+            true => {
+                let sized = history::size(history, empty, &request.settings.sharing, options);
+                Planned { brief: sized.brief, solved: sized.solved, replay: Some(sized.replay) }
+            }
+            false => {
+                let brief = Brief { workloads: history.workloads.clone(), ..empty.clone() };
+                Planned { solved: solve(&brief, options), brief, replay: None }
+            }
+        };
+        let Some(size) = asked.gpus_per_node else { return run(&empty, options) };
+        let unshared = run(
+            &Brief { modes: vec![Mode::Whole, Mode::Mig], ..empty.clone() },
+            Options { is_estimate: true, ..options },
+        );
+        let ample = fleet::ample(&empty, size, unshared.solved.plan.gpus.max(history.workloads.len()));
+        run(&Brief { nodes: ample, ..empty.clone() }, options)
+    };
+    let Planned { mut brief, mut solved, replay } = settle(&history, options);
+    let today = today(asked, &subjects, &brief, &shop);
+    let mut explanation = Explanation::new(&brief, &solved.plan, today, options);
+    if asked.gpus_per_node.is_some() {
+        keep_used_nodes(&mut brief, &mut solved);
+        explanation.migration = Some(gputhrift_sharing::explain::migration(&brief, &solved.plan));
+    }
+    if let Some(fault) = check(&brief, &solved.plan).first() {
+        return Err(Error::Failure(format!(
+            "the plan failed its check, which is a fault in gputhrift, so it is not shown: {fault}"
+        )));
+    }
+    let monthly = |cost: Option<f64>| cost.map(|cost| cost * HOURS_PER_MONTH);
+    let mut conditional = None;
+    if !subjects.preallocating().is_empty() {
+        let halved =
+            settle(&subjects.history(&mut shop, &empty, true)?, Options { is_estimate: true, ..options })
+                .solved;
+        conditional = (halved.plan.gpus < solved.plan.gpus
+            && halved.plan.unplaced.len() <= solved.plan.unplaced.len())
+        .then(|| Conditional {
+            workloads: subjects.preallocating(),
+            gpus: halved.plan.gpus,
+            monthly_cost: monthly(halved.cost),
+            flags: PREALLOCATION_FLAGS.to_owned(),
+        });
+    }
+    if solved.ran_out_of_time {
+        shop.warnings.push(Warning::new(
+            Code::TimeLimit,
+            "The time limit stopped the search, so another run may find another plan; raise --time-limit.",
+        ));
+    }
+
+    Ok(PlanReport {
+        schema_version: SCHEMA_VERSION,
+        currency: request.settings.currency.clone(),
+        monthly_cost: monthly(solved.cost),
+        monthly_cost_lower_bound: monthly(solved.cost_bound),
+        indicative: shop.is_indicative,
+        plan: solved.plan,
+        explanation,
+        replay,
+        conditional,
+        warnings: shop.into_warnings(),
+        brief,
+    })
+}
+
+/// What is stated, or else what the workloads held at their peak, or else the fleet.
+fn today(asked: &PlanRequest, subjects: &Subjects, brief: &Brief, shop: &Shop) -> Option<Comparison> {
+    let price_of = |node: &FleetNode| node.price.or_else(|| brief.card_type(&node.model)?.price);
+    let parts: Vec<(usize, Option<f64>)> = match (asked.today, subjects.cards_today(shop)) {
+        (Some(gpus), _) => vec![(
+            gpus,
+            brief.card_types.first().filter(|_| brief.card_types.len() == 1).and_then(|card| card.price),
+        )],
+        (None, Some(held)) => held,
+        (None, None) if asked.fleet.is_some() => {
+            brief.nodes.iter().map(|node| (node.cards.len(), price_of(node))).collect()
+        }
+        (None, None) => return None,
+    };
+    Some(Comparison {
+        against: Baseline::Today,
+        gpus: parts.iter().map(|&(gpus, _)| gpus).sum(),
+        monthly_cost: parts.iter().map(|&(gpus, price)| Some(gpus as f64 * price? * HOURS_PER_MONTH)).sum(),
+        unplaced: 0,
+    })
+}
+
+/// Of nodes that were made up, only those in use stay, numbered from 1.
+fn keep_used_nodes(brief: &mut Brief, solved: &mut Solved) {
+    let mut kept: Vec<FleetNode> = Vec::new();
+    let mut nodes = std::mem::take(&mut brief.nodes).into_iter();
+    for gpus in solved.plan.layout.chunk_by_mut(|a, b| a.node == b.node) {
+        let name = format!("node-{}", kept.len() + 1);
+        kept.extend(
+            nodes
+                .find(|node| Some(&node.name) == gpus[0].node.as_ref())
+                .map(|node| FleetNode { name: name.clone(), ..node }),
+        );
+        gpus.iter_mut().for_each(|gpu| gpu.node = Some(name.clone()));
+    }
+    brief.nodes = kept;
+}
