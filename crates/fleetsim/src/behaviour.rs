@@ -9,6 +9,8 @@ pub enum Behaviour {
     /// Training that waits on its data loader.
     Starved,
     Serving,
+    /// Steady, on a small part of its card.
+    LightServing,
     /// Looks like a hang by utilisation and tensor activity.
     Fp64,
     /// Looks like a hang by memory traffic too; only its power tells.
@@ -61,6 +63,7 @@ impl Behaviour {
             Self::Training
             | Self::Starved
             | Self::Serving
+            | Self::LightServing
             | Self::Fp64
             | Self::Fp64InCache
             | Self::Checkpoint
@@ -87,6 +90,7 @@ impl Behaviour {
                 let from_noon = (at.rem_euclid(DAY) as f64 / DAY as f64 - 0.5).abs();
                 busy(between(0.55, 0.75) - 0.7 * from_noon, 0.8)
             }
+            Self::LightServing => busy(between(0.11, 0.19), 0.15),
             Self::Fp64 => (between(0.97, 1.0), 0.0, between(0.3, 0.6), between(0.3, 0.7), 0.6),
             Self::Fp64InCache => (1.0, 0.0, 0.01, between(0.7, 0.9), 0.1),
             Self::Checkpoint => still(0.85),

@@ -17,7 +17,7 @@ struct Pool {
     used_for: Use,
 }
 
-const POOLS: [Pool; 6] = [
+const POOLS: [Pool; 7] = [
     Pool {
         name: "h100",
         model: "NVIDIA H100 80GB HBM3",
@@ -29,7 +29,7 @@ const POOLS: [Pool; 6] = [
     Pool {
         name: "a100",
         model: "NVIDIA A100-SXM4-80GB",
-        nodes: 8,
+        nodes: 7,
         gpus_per_node: 8,
         gpus_per_job: 4,
         used_for: Use::Research,
@@ -65,6 +65,14 @@ const POOLS: [Pool; 6] = [
         gpus_per_node: 4,
         gpus_per_job: 1,
         used_for: Use::Notebooks,
+    },
+    Pool {
+        name: "embed",
+        model: "NVIDIA A100-SXM4-80GB",
+        nodes: 1,
+        gpus_per_node: 8,
+        gpus_per_job: 1,
+        used_for: Use::SmallModels,
     },
 ];
 

@@ -17,6 +17,7 @@ pub enum Use {
     Research,
     Serving,
     Notebooks,
+    SmallModels,
 }
 
 /// A job before it has a time: its steps in minutes, and how many of its GPUs it really uses.
@@ -49,6 +50,7 @@ impl Scheduler {
                 Use::Research => (self.research(), 10..12 * HOURS),
                 Use::Serving => (self.serving(), 10..48 * HOURS),
                 Use::Notebooks => (self.notebook(), 10..24 * HOURS),
+                Use::SmallModels => (self.small_model(), 10..HOURS),
             };
             self.jobs += 1;
             let user = format!("{}-u{}", script.tenant, self.dice.u8(1..5));
@@ -123,6 +125,11 @@ impl Scheduler {
             steps.push(self.step(Abandoned, 48 * HOURS..300 * HOURS));
         }
         Script { tenant: self.one_of(["search", "assistant"]), name, steps, gpus_used: usize::MAX }
+    }
+
+    fn small_model(&mut self) -> Script {
+        let steps = vec![self.step(StartUp, 2..10), self.step(LightServing, 300 * HOURS..900 * HOURS)];
+        Script { tenant: self.one_of(["search", "assistant"]), name: "embed", steps, gpus_used: usize::MAX }
     }
 
     fn notebook(&mut self) -> Script {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use gputhrift_fleetsim::{Behaviour, Device, Fleet, Spec, Truth};
 use gputhrift_ledger::{Ledger, Span, State};
+use gputhrift_model::finding::Lever;
 use gputhrift_model::time::{DAY, Interval, Millis};
 use gputhrift_pipeline::{Audit, Inputs, demo};
 use gputhrift_sources::Silent;
@@ -89,7 +90,9 @@ fn the_detector_finds_the_waste_and_spares_the_look_alikes() {
         .filter_map(|phase| phase.job.as_ref())
         .map(|job| format!("{}/{}", job.tenant, job.name))
         .collect();
-    let findings = by_tenant(&audit).findings;
+    let (findings, shareable): (Vec<_>, Vec<_>) =
+        by_tenant(&audit).findings.into_iter().partition(|finding| finding.lever == Lever::Idle);
+    assert_eq!(shareable.iter().map(|finding| &finding.subject).collect::<Vec<_>>(), ["A100-SXM-80GB"]);
     let innocent: Vec<&String> = findings
         .iter()
         .map(|finding| &finding.subject)

@@ -86,6 +86,7 @@ fn verdict(page: &mut Page, report: &PlanReport, money: &dyn Fn(Option<f64>) -> 
     } else {
         count(all, "workload")
     };
+    let who = if report.replay.is_some() { format!("At the peak, {who}") } else { who };
     let cost =
         report.monthly_cost.map(|cost| format!(", at {} a month", money(Some(cost)))).unwrap_or_default();
     if plan.gpus == 0 {
@@ -137,7 +138,7 @@ fn alternatives(report: &PlanReport, money: &dyn Fn(Option<f64>) -> String) -> T
             grouped(other.gpus as f64, 0),
             money(other.monthly_cost),
             if is_comparable { money(saving) } else { String::new() },
-            if worse > 0 { format!("leaves out {} more", count(worse, "workload")) } else { String::new() },
+            if worse > 0 { format!("leaves out {}", count(worse, "more workload")) } else { String::new() },
         ]);
     }
     let own = [
@@ -182,9 +183,10 @@ fn layouts(page: &mut Page, report: &PlanReport, top: usize) {
 }
 
 fn stranded(compute: usize, memory: usize) -> Option<String> {
-    (compute + memory > 0).then(|| {
-        format!("{} and {} are stranded", count(compute, "compute slice"), count(memory, "memory slice"))
-    })
+    let kinds = [(compute, "compute slice"), (memory, "memory slice")].into_iter().filter(|kind| kind.0 > 0);
+    let slices: Vec<String> = kinds.map(|(slices, noun)| count(slices, noun)).collect();
+    let verb = if compute + memory == 1 { "is" } else { "are" };
+    (compute + memory > 0).then(|| format!("{} {verb} stranded", slices.join(" and ")))
 }
 
 fn caption(shape: &Shape) -> String {

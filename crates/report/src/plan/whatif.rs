@@ -53,7 +53,7 @@ impl SharingWhatIf {
             answer.models.join(", ")
         )));
         page.paragraph(format!(
-            "Two or more want a card {:.1}% of the time, and an active one meets another {} of its time.",
+            "If none is slowed, two or more want a card {:.1}% of the time, and an active one meets another {} of its time.",
             answer.two_or_more_active * 100.0,
             percent(answer.active_meets_another)
         ));

@@ -144,7 +144,7 @@ impl Case<'_> {
 
     fn not_shared(&self) -> &'static str {
         match self.workload.class {
-            Class::Training => "Training is never put under MPS or time-slicing.",
+            Class::Training => "Training, or work without a class, is never put under MPS or time-slicing.",
             Class::Serving if self.workload.replicas == 1 => {
                 "Serving shares by MPS only with its own replicas, and it has one."
             }

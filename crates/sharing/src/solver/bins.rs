@@ -86,6 +86,12 @@ impl<'a> Filling<'a> {
         self.len() > self.offer.cards as usize
     }
 
+    /// With as many copies as any of its members could use.
+    fn repeatable(self, offer: usize, demand: &Demand) -> Bin {
+        let repeats = self.members.iter().map(|&(item, count)| demand.items[item].count.div_ceil(count));
+        Bin { offer, copies: repeats.max().unwrap_or(1), members: self.members }
+    }
+
     fn count_of(&self, index: usize) -> u32 {
         self.members.iter().rfind(|&&(member, _)| member == index).map_or(0, |&(_, count)| count)
     }
@@ -140,12 +146,7 @@ fn pack_hand(mut entries: Vec<Entry>, group: &Group, supply: &Supply, prices: &P
     let mut bins = Vec::new();
     let mut tried = 0;
     while tried < entries.len() {
-        let filled = group.offers.iter().flat_map(|&offer| {
-            let cost = prices.card[supply.offers[offer].pool] * f64::from(supply.offers[offer].cards);
-            let fillings = fillings(Filling::new(supply, supply.offers[offer]), tried, &entries);
-            fillings.into_iter().map(move |(prize, filling)| (prize / cost, offer, filling))
-        });
-        let best = filled.reduce(|best, other| if other.0 > best.0 + TOLERANCE { other } else { best });
+        let best = best_filling(tried, &entries, group, supply, prices);
         let Some((_, offer, filling)) = best.filter(|&(gain, ..)| gain >= NEARLY) else {
             tried += 1;
             continue;
@@ -159,6 +160,46 @@ fn pack_hand(mut entries: Vec<Entry>, group: &Group, supply: &Supply, prices: &P
         bins.push(Bin { offer, members: filling.members, copies });
     }
     bins
+}
+
+/// A bin around each item, where its members' prizes exceed the price of its cards.
+pub fn paying(
+    group: &Group,
+    prize: &dyn Fn(usize) -> f64,
+    supply: &Supply,
+    demand: &Demand,
+    prices: &Prices,
+) -> Vec<Bin> {
+    let entry = |&index: &usize| {
+        let item = &demand.items[index];
+        let weight = prices.shared(group, item, supply, |memory, load| memory + load);
+        Entry { index, item, left: item.count, prize: prize(index), weight }
+    };
+    let mut entries: Vec<Entry> =
+        group.items.iter().map(entry).filter(|entry| entry.prize > TOLERANCE).collect();
+    entries.sort_by(|a, b| (b.prize / b.weight).total_cmp(&(a.prize / a.weight)));
+    let around =
+        |seed| best_filling(seed, &entries, group, supply, prices).filter(|&(gain, ..)| gain > 1.0 + 1e-4);
+    (0..entries.len())
+        .filter_map(around)
+        .map(|(_, offer, filling)| filling.repeatable(offer, demand))
+        .collect()
+}
+
+/// With its members' prizes over the price of its cards, and its offer.
+fn best_filling<'a>(
+    seed: usize,
+    entries: &[Entry],
+    group: &Group,
+    supply: &'a Supply,
+    prices: &Prices,
+) -> Option<(f64, usize, Filling<'a>)> {
+    let filled = group.offers.iter().flat_map(|&offer| {
+        let cost = prices.card[supply.offers[offer].pool] * f64::from(supply.offers[offer].cards);
+        let fillings = fillings(Filling::new(supply, supply.offers[offer]), seed, entries);
+        fillings.into_iter().map(move |(prize, filling)| (prize / cost, offer, filling))
+    });
+    filled.reduce(|best, other| if other.0 > best.0 + TOLERANCE { other } else { best })
 }
 
 /// Ways to fill a bin around one entry, each with what its members would cost alone.
@@ -236,10 +277,7 @@ pub fn enumerate(supply: &Supply, demand: &Demand, most: usize) -> Option<Vec<Bi
                     }
                 }
                 if filling.is_shared() {
-                    let repeats =
-                        filling.members.iter().map(|&(item, count)| demand.items[item].count.div_ceil(count));
-                    let copies = repeats.max().unwrap_or(1);
-                    found.push((is_full, Bin { offer, members: filling.members, copies }));
+                    found.push((is_full, filling.repeatable(offer, demand)));
                 }
             }
         }

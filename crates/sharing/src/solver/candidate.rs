@@ -11,9 +11,10 @@ use super::lp::{Budget, Relaxed};
 use super::prices::Prices;
 use super::program::{Program, Role};
 use super::supply::Supply;
-use super::{greedy, preferences};
+use super::{dive, greedy, preferences};
 
 const MOST_SHARERS_TOLD_APART: usize = 200;
+const MOST_SHARERS_PRICED_APART: usize = 600;
 const MOST_BINS_ENUMERATED: usize = 4_000;
 /// With more columns of bins than this, those that the relaxation is sure of are not branched on.
 const MOST_BINS_SEARCHED: usize = 200;
@@ -50,7 +51,15 @@ impl Candidate {
         let all_bins = (sharers <= MOST_SHARERS_TOLD_APART)
             .then(|| bins::enumerate(supply, demand, MOST_BINS_ENUMERATED))
             .flatten();
-        let Some(all_bins) = all_bins else { return (best, bound) };
+        let Some(all_bins) = all_bins else {
+            let is_open = best.cost > bound + SLACK && sharers <= MOST_SHARERS_PRICED_APART;
+            let dived =
+                is_open.then(|| dive::dive(used_bins(&best.program, &best.values), supply, demand, budget));
+            let other = dived.flatten().map(|(program, relaxed)| {
+                Self::solve_from(program, Some(relaxed), bound, supply, demand, budget)
+            });
+            return (other.filter(|other| other.cost < best.cost - SLACK).unwrap_or(best), bound);
+        };
         let exact = Self::solve(Program::new(supply, demand, all_bins, true), bound, supply, demand, budget);
         let bound = bound.max(exact.bound);
         // At the same cost it is the better one to go on with, since it has every alternative.

@@ -3,6 +3,7 @@
 mod bins;
 mod candidate;
 mod demand;
+mod dive;
 mod draft;
 mod greedy;
 mod lp;

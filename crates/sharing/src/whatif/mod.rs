@@ -89,7 +89,7 @@ pub struct Speed {
     pub slowdown_from_division: f64,
     pub p50_ms: f64,
     pub p99_ms: f64,
-    /// The part of a workload's active time in which another competes for its SMs.
+    /// The part of a workload's active time in which another competes for its SMs. Slowed work is active longer.
     pub contention: f64,
 }
 
@@ -208,6 +208,7 @@ fn outcome(way: Way, loads: &[Load], rate_alone: f64, question: &Question) -> Ou
             timed.latencies[((timed.latencies.len() - 1) as f64 * part) as usize] * question.work_ms
         };
         let switches = way.mode() > Mode::Mps;
+        let competes = matches!(way, Way::Mps | Way::TimeSlicing | Way::VgpuBestEffort);
         Speed {
             throughput: (timed.rate / rate_alone).min(1.0),
             slowdown: mean(&timed),
@@ -217,7 +218,7 @@ fn outcome(way: Way, loads: &[Load], rate_alone: f64, question: &Question) -> Ou
                 .map_or(mean(&timed), |free| mean(&free)),
             p50_ms: at(0.5),
             p99_ms: at(0.99),
-            contention: if way.mode().is_shared() { timed.meets_another } else { 0.0 },
+            contention: if competes { timed.meets_another } else { 0.0 },
         }
     });
     let arranged = arranged(0.0);

@@ -60,7 +60,7 @@ pub fn diagnosis(answer: &Answer, question: &Question) -> Vec<String> {
     let trains = members().any(|one| one.class == Class::Training);
     if speed.slowdown < OVERCOMMITTED {
         lines.push(format!(
-            "Taking turns costs little: work takes {:.2} times as long as on a card of its own.",
+            "In turns, work takes {:.2} times as long as on a card of its own.",
             speed.slowdown
         ));
     } else {
