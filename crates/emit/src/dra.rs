@@ -32,7 +32,9 @@ pub fn claims(site: &Site) -> String {
             let parameters = json!({ "apiVersion": "resource.nvidia.com/v1beta1", "kind": "GpuConfig", "sharing": sharing });
             let config = json!({ "requests": ["gpu"], "opaque": { "driver": "gpu.nvidia.com", "parameters": parameters } });
             let mut metadata = metadata(&format!("{}-card-{number}", pool.name), first);
-            let names: Vec<&str> = gpu.workloads.iter().map(|seat| seat.name.as_str()).collect();
+            let alike = gpu.workloads.chunk_by(|a, b| a.name == b.name);
+            let names: Vec<String> =
+                alike.map(|seats| format!("{} × {}", seats.len(), seats[0].name)).collect();
             metadata["annotations"]["gputhrift/workload"] = names.join(", ").into();
             objects.push(object(
                 "ResourceClaim",

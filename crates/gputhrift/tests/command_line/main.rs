@@ -241,3 +241,19 @@ fn the_slurm_hook_maps_device_files_to_indices_and_cleans_up() {
         ["7\n", "7\n77\n", "77\n"]
     );
 }
+
+#[test]
+fn a_plan_is_emitted_edited_and_checked() {
+    let folder = Folder::with(&[("notes", "mine")]);
+    let plan = "plan --gpu h100 --count 32 --memory 12 --compute 0.15 --emit";
+    assert_eq!((folder.run(&format!("{plan} .")).code, folder.run(&format!("{plan} out")).code), (2, 0));
+    assert_eq!(folder.json("check out/plan.json")["gpus"], 8);
+    let edited = folder.read("out/plan.json").replacen("\"start\": 2", "\"start\": 1", 1);
+    std::fs::write(folder.0.path().join("edited.json"), edited).unwrap();
+    let checked = folder.run("check edited.json --emit again");
+    assert!(checked.code == 3 && checked.stdout.contains("cannot start at 1"), "{}", checked.stdout);
+    assert!(!folder.0.path().join("again").exists());
+
+    folder.run(&format!("{plan} out --platform vm"));
+    assert!(!folder.0.path().join("out/slurm/gres.conf").exists());
+}

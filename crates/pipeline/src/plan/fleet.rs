@@ -51,7 +51,7 @@ pub fn read(
     let scheduler = match &asked.fleet {
         Some(FleetSource::File(path)) => fleet.add_file(path, request, &listed)?,
         Some(FleetSource::Scheduler) => {
-            let mut only_schedulers = inputs.clone();
+            let mut only_schedulers = Inputs { streams: Vec::new(), ..inputs.clone() };
             only_schedulers
                 .clusters
                 .iter_mut()

@@ -2,11 +2,13 @@
 
 mod billing;
 mod doctor;
+mod emitted;
 mod files;
 mod idle_lever;
 mod kubernetes;
 mod machines;
 mod ownership;
+mod planning;
 mod prices;
 mod properties;
 mod public_data;
@@ -14,6 +16,7 @@ mod renderings;
 mod scenario;
 mod server_faults;
 mod services;
+mod sharing;
 mod slurm;
 mod states;
 mod tables;

@@ -8,9 +8,11 @@ use gputhrift_model::roster::Part;
 use gputhrift_model::time::{DAY, HOUR};
 use gputhrift_model::warning::Code;
 use gputhrift_pipeline::period::Period;
+use gputhrift_pipeline::plan::PlanRequest;
 use gputhrift_pipeline::{Audit, Error, Inputs, Request};
 use gputhrift_sources::{Collector, Silent, read_paths};
 
+use crate::planning::{on, plan_for};
 use crate::scenario::*;
 
 pub fn data(path: &str) -> PathBuf {
@@ -224,5 +226,34 @@ fn every_real_slurm_listing_gives_its_gpus() {
                 .sum()
         };
         assert_eq!((count(true), count(false)), gpus_in(&text), "{}", file.display());
+    }
+}
+
+/// The measurements and scenarios of ParvaGPU (SC 2024).
+#[test]
+#[ignore = "needs GPUTHRIFT_DATA"]
+fn measured_rates_are_met_on_the_fewest_cards_also_at_ten_times() {
+    let throughput = Some(data("planning/parvagpu/throughput.csv"));
+    let asked = PlanRequest { throughput, headroom: Some(0.0), ..on("A100-SXM-80GB") };
+    for scenario in 1..=6 {
+        let table =
+            std::fs::read_to_string(data(&format!("planning/parvagpu/scenario-{scenario}.csv"))).unwrap();
+        let mut report = plan_for(&table, "", &asked).unwrap();
+        report
+            .brief
+            .workloads
+            .iter_mut()
+            .flat_map(|one| &mut one.target)
+            .for_each(|target| target.rate *= 10.0);
+        let tenfold = gputhrift_sharing::solve(&report.brief, Default::default()).plan;
+        println!(
+            "scenario {scenario}: {} cards, and {} at ten times the rates",
+            report.plan.gpus, tenfold.gpus
+        );
+        assert!(
+            report.plan.optimal
+                && tenfold.optimal
+                && gputhrift_sharing::check(&report.brief, &tenfold).is_empty()
+        );
     }
 }

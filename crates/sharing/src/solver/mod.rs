@@ -2,6 +2,7 @@
 
 mod bins;
 mod candidate;
+mod covers;
 mod demand;
 mod dive;
 mod draft;

@@ -66,6 +66,8 @@ fn add_keeping(program: &mut Program, pool: usize, reward: f64, supply: &Supply)
     let mut rows: BTreeMap<Layout, usize> = BTreeMap::new();
     for (layouts, nodes) in alike {
         let mut entries = vec![(changed, -f64::from(supply.pools[pool].node_size))];
+        let whole = layouts.iter().filter(|layout| supply.is_whole(layout)).count() as u32;
+        entries.extend(program.limits[pool].taken_by_node(whole, supply.pools[pool].node_size));
         for same in layouts.chunk_by(|a, b| a == b) {
             let row = *rows.entry(same[0].clone()).or_insert_with(|| program.lp.row(0.0));
             entries.push((row, same.len() as f64));

@@ -59,11 +59,13 @@ pub struct Program {
     /// By item.
     pub class_of: Vec<usize>,
     pub tells_sharers_apart: bool,
+    /// By pool.
+    pub limits: Vec<NodeLimits>,
 }
 
 /// Rows that keep a pool's gangs and shared nodes within its nodes.
-#[derive(Default)]
-struct NodeLimits {
+#[derive(Clone, Default)]
+pub struct NodeLimits {
     /// By the number of cards that must be on one node.
     blocks: Vec<(u32, usize)>,
     /// Slurm allows MPS on one card of a node.
@@ -115,6 +117,7 @@ impl Program {
         let limits = program.add_node_limits(supply, demand);
         (0..program.classes.len()).for_each(|class| program.add_places(class, supply, demand, &limits));
         program.add_bins(bins, supply, &limits);
+        program.limits = limits;
         program
     }
 
@@ -199,9 +202,10 @@ impl Program {
             let mut entries: Vec<(usize, f64)> =
                 covered.into_iter().map(|(row, count)| (row, count.into())).collect();
             entries.push((pool_row(supply, offer.pool), -f64::from(offer.cards)));
-            entries.extend(limits[offer.pool].taken_by(offer.cards, supply.pools[offer.pool].node_size));
-            entries
-                .extend(limits[offer.pool].mps.filter(|_| offer.mode != Mode::Vgpu).map(|row| (row, -1.0)));
+            let (limits, node_size) = (&limits[offer.pool], supply.pools[offer.pool].node_size);
+            if offer.mode == Mode::Mps && limits.mps.is_some() || offer.binds_node {
+                entries.extend(limits.taken_by_node(node_size - offer.cards, node_size));
+            }
             self.add(
                 Column::integer(entries, bins.iter().map(|bin| f64::from(bin.copies)).sum()),
                 Role::Bins(bins),
@@ -211,6 +215,15 @@ impl Program {
 }
 
 impl NodeLimits {
+    /// By a node that can take no more MPS, and has only so many whole cards left.
+    pub fn taken_by_node(&self, whole: u32, node_size: u32) -> impl Iterator<Item = (usize, f64)> {
+        let blocks = self
+            .blocks
+            .iter()
+            .map(move |&(block, row)| (row, f64::from(whole / block) - f64::from(node_size / block)));
+        blocks.filter(|&(_, taken)| taken < 0.0).chain(self.mps.map(|row| (row, -1.0)))
+    }
+
     fn taken_by(&self, cards: u32, node_size: u32) -> impl Iterator<Item = (usize, f64)> {
         let blocks = self.blocks.iter().map(move |&(block, row)| {
             (row, -f64::from(cards / node_size * (node_size / block) + cards % node_size / block))

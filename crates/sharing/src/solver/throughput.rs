@@ -2,38 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use gputhrift_model::plan::{Mode, WHOLE, Workload};
-use gputhrift_model::words::quantity;
+use rayon::prelude::*;
 
 use super::candidate::{Candidate, rounded_up};
+use super::covers::{Service, service};
 use super::demand::{Demand, Item};
 use super::lp::{Budget, Column};
 use super::program::{Program, Role};
 use super::supply::Supply;
 
-/// The most compute slices that are searched exactly. The rest of a larger rate goes to the most efficient profile.
-const MOST_SLICES: usize = 700;
-const MOST_INSTANCES: f64 = 1e6;
-
-/// A workload's best measurement on one slot.
-#[derive(Clone, Copy)]
-struct Point {
-    row: usize,
-    slot: usize,
-    rate: f64,
-    /// Compute and memory.
-    slices: (usize, usize),
-}
-
-struct Service {
-    workload: usize,
-    rate: f64,
-    points: Vec<Point>,
-    /// Each as a count for every point. None takes both more compute and more memory than another.
-    covers: Vec<Vec<u32>>,
-    /// No other cover takes less of both.
-    is_exhaustive: bool,
-}
+const ROUNDS_OF_PRICING: usize = 20;
 
 /// The instances, and how few cards any choice could take.
 pub fn choose(supply: &Supply, budget: &Budget) -> (Demand, f64) {
@@ -53,18 +31,19 @@ pub fn choose(supply: &Supply, budget: &Budget) -> (Demand, f64) {
         }
     }
     let mut counts: Vec<Vec<u32>> = services.iter().map(|service| service.leanest(supply).clone()).collect();
-    let mut bound = 0.0;
+    let mut bound = price_covers(&mut services, &counts, supply, budget);
     // Covers make a small program that finds the plan. Free counts make a loose one that proves it, or improves it.
     for by_covers in [true, false] {
-        let (mut program, start) = formulate(&services, &counts, by_covers, supply, budget);
+        let (mut program, chosen) = formulate(&services, &counts, by_covers, supply);
+        let start = [packed(&services, &counts, supply, budget), chosen].concat();
         let Some(relaxed) = program.lp.relax(budget) else { break };
-        let least = rounded_up(relaxed.objective);
+        let least = rounded_up(relaxed.objective).max(bound);
         let mut values = start;
         if program.lp.objective(&values) > least {
             program.lp.confine_objective(1.0, least);
             let searched = program.lp.search(values, 0.0, budget);
             values = searched.values;
-            bound = if by_covers { bound } else { rounded_up(searched.bound) };
+            bound = if by_covers { bound } else { bound.max(rounded_up(searched.bound)) };
         }
         bound = if by_covers { bound } else { bound.max(least) };
         let first =
@@ -100,20 +79,25 @@ fn add_instances(demand: &mut Demand, services: &[Service], counts: &[Vec<u32>],
     }
 }
 
-/// The program, and its values for the counts so far. `supply` has one pool, without a limit.
+/// The values of the cards' columns for these counts.
+fn packed(services: &[Service], counts: &[Vec<u32>], supply: &Supply, budget: &Budget) -> Vec<f64> {
+    let mut so_far = Demand::default();
+    add_instances(&mut so_far, services, counts, supply);
+    let packing = Program::new(supply, &so_far, Vec::new(), false);
+    let mut values = Candidate::solve(packing, 0.0, supply, &so_far, budget).values;
+    values.truncate(Program::of_cards(supply, 0.0).roles.len());
+    values
+}
+
+/// The program, and the values of its other columns for the counts so far. `supply` has one pool, without a limit.
 fn formulate(
     services: &[Service],
     counts: &[Vec<u32>],
     by_covers: bool,
     supply: &Supply,
-    budget: &Budget,
 ) -> (Program, Vec<f64>) {
-    let mut so_far = Demand::default();
-    add_instances(&mut so_far, services, counts, supply);
-    let packing = Program::new(supply, &so_far, Vec::new(), false);
     let mut program = Program::of_cards(supply, counts.iter().flatten().map(|&count| f64::from(count)).sum());
-    let mut start = Candidate::solve(packing, 0.0, supply, &so_far, budget).values;
-    start.truncate(program.roles.len());
+    let mut start = Vec::new();
     for (service, counts) in services.iter().zip(counts) {
         if by_covers {
             let row = program.lp.row(1.0);
@@ -147,130 +131,25 @@ fn formulate(
     (program, start)
 }
 
-fn service(index: usize, workload: &Workload, rows: &[usize], supply: &Supply) -> Result<Service, String> {
-    let (brief, card) = (supply.brief, &supply.brief.card_types[0]);
-    let target = workload.target.ok_or("it has no rate")?;
-    let usable = rows.iter().filter_map(|&row| {
-        let name = &brief.throughput[row].profile;
-        let profile = card
-            .profiles
-            .iter()
-            .position(|profile| profile.name == *name && brief.modes.contains(&Mode::Mig));
-        let slices = profile.map_or((card.compute_slices.max(1), card.memory_slices.max(1)), |profile| {
-            (card.profiles[profile].compute_slices, card.profiles[profile].memory_slices)
-        });
-        let (slot, slices) = (supply.slot(0, profile), (slices.0 as usize, slices.1 as usize));
-        (profile.is_some() || name == WHOLE).then_some(Point {
-            row,
-            slot,
-            rate: brief.throughput[row].rate,
-            slices,
-        })
-    });
-    let latency = |point: &Point| brief.throughput[point.row].latency_ms;
-    let fastest = usable.clone().map(|point| latency(&point)).reduce(f64::min);
-    let fastest = fastest.ok_or("the throughput table has no row for it on a profile that may be used")?;
-    let mut points: Vec<Point> =
-        usable.filter(|point| latency(point) <= target.latency_ms && point.rate > 0.0).collect();
-    points.sort_by(|a, b| {
-        (a.slot, b.rate, latency(a))
-            .partial_cmp(&(b.slot, a.rate, latency(b)))
-            .unwrap_or(std::cmp::Ordering::Equal)
-    });
-    points.dedup_by_key(|point| point.slot);
-    let efficiency = |&at: &usize| points[at].rate / points[at].slices.0 as f64;
-    let Some(best) = (0..points.len()).max_by(|a, b| efficiency(a).total_cmp(&efficiency(b))) else {
-        return Err(format!(
-            "its best measured latency is {} ms, against {}",
-            quantity(fastest),
-            quantity(target.latency_ms)
-        ));
-    };
-    let rate = target.rate * (1.0 + brief.headroom);
-    let needed = (rate / points[best].rate).ceil();
-    if needed > MOST_INSTANCES {
-        return Err("its rate would take more than a million instances; check its unit".to_owned());
-    }
-    let in_bulk = (needed as usize).saturating_sub(MOST_SLICES / points[best].slices.0);
-    let mut covers = pareto_covers(&points, rate - in_bulk as f64 * points[best].rate);
-    covers.iter_mut().for_each(|cover| cover[best] += in_bulk as u32);
-    Ok(Service { workload: index, rate, points, covers, is_exhaustive: in_bulk == 0 })
-}
-
-/// Dynamic programming over slices of compute, keeping for each amount of memory the highest rate.
-fn pareto_covers(points: &[Point], rate: f64) -> Vec<Vec<u32>> {
-    #[derive(Clone)]
-    struct Partial {
-        rate: f64,
-        counts: Vec<u32>,
-    }
-    let mut covers = Vec::new();
-    let mut least_memory = usize::MAX;
-    let mut open = BTreeMap::from([((0, 0), Partial { rate: 0.0, counts: vec![0; points.len()] })]);
-    // By memory: the highest rate reached with less compute.
-    let mut reached: BTreeMap<usize, f64> = BTreeMap::new();
-    while let Some(((compute, memory), partial)) = open.pop_first() {
-        if memory >= least_memory
-            || reached.range(..=memory).next_back().is_some_and(|(_, &best)| best >= partial.rate)
-        {
-            continue;
+/// Adds the covers that are cheapest at the program's prices, and returns the best bound that those prices give.
+fn price_covers(services: &mut [Service], counts: &[Vec<u32>], supply: &Supply, budget: &Budget) -> f64 {
+    let mut each_slot = Demand::default();
+    (0..supply.slots.len()).for_each(|slot| _ = each_slot.kind(1, vec![slot]));
+    let mut bound = 0.0_f64;
+    for _ in 0..ROUNDS_OF_PRICING {
+        let Some(relaxed) = formulate(services, counts, true, supply).0.lp.relax(budget) else { break };
+        let prices = Program::prices(&relaxed, supply, &each_slot).alone;
+        let cheapest: Vec<_> = services.par_iter().map(|service| service.cheapest(&prices)).collect();
+        bound = bound.max(cheapest.iter().map(|(_, least)| least).sum());
+        let mut is_any_new = false;
+        for (service, (cover, _)) in services.iter_mut().zip(cheapest) {
+            let is_new = !service.covers.contains(&cover);
+            service.covers.extend(is_new.then_some(cover));
+            is_any_new |= is_new;
         }
-        let beaten: Vec<usize> = reached
-            .range(memory..)
-            .take_while(|(_, best)| **best <= partial.rate)
-            .map(|(&at, _)| at)
-            .collect();
-        beaten.iter().for_each(|at| _ = reached.remove(at));
-        reached.insert(memory, partial.rate);
-        if partial.rate >= rate * (1.0 - 1e-12) && compute > 0 {
-            least_memory = memory;
-            covers.push(partial.counts);
-            continue;
-        }
-        for (position, point) in points.iter().enumerate() {
-            let (key, rate) =
-                ((compute + point.slices.0, memory + point.slices.1), partial.rate + point.rate);
-            if open.get(&key).is_none_or(|known| known.rate < rate) {
-                let mut counts = partial.counts.clone();
-                counts[position] += 1;
-                open.insert(key, Partial { rate, counts });
-            }
+        if !is_any_new || rounded_up(bound) >= rounded_up(relaxed.objective) {
+            break;
         }
     }
-    covers
-}
-
-impl Service {
-    fn slices(&self, cover: &[u32]) -> (usize, usize) {
-        let parts = self.points.iter().zip(cover).map(|(point, &count)| (point.slices, count as usize));
-        parts.fold((0, 0), |all, (slices, count)| (all.0 + slices.0 * count, all.1 + slices.1 * count))
-    }
-
-    fn leanest(&self, supply: &Supply) -> &Vec<u32> {
-        let card = &supply.brief.card_types[0];
-        let size = |cover: &&Vec<u32>| {
-            let (compute, memory) = self.slices(cover);
-            (compute * card.memory_slices as usize).max(memory * card.compute_slices as usize)
-        };
-        self.covers.iter().min_by_key(size).unwrap_or(&self.covers[0])
-    }
-
-    fn is_met_by(&self, counts: &[u32]) -> bool {
-        let rates = self.points.iter().zip(counts).map(|(point, &count)| point.rate * f64::from(count));
-        counts.len() == self.points.len() && rates.sum::<f64>() >= self.rate * (1.0 - 1e-12)
-    }
-
-    /// Without instances that the rate does not need, which cost the program nothing on a card with room.
-    fn trimmed(&self, mut counts: Vec<u32>) -> Vec<u32> {
-        for position in (0..counts.len()).rev() {
-            while counts[position] > 0 {
-                counts[position] -= 1;
-                if !self.is_met_by(&counts) {
-                    counts[position] += 1;
-                    break;
-                }
-            }
-        }
-        counts
-    }
+    rounded_up(bound)
 }

@@ -129,3 +129,18 @@ fn a_time_sliced_node_takes_all_its_cards_and_one_tenant() {
     let bound = Brief { nodes, platform: Platform::Kubernetes, ..alone.clone() };
     assert_eq!((planned(&alone).gpus, planned(&bound).gpus), (6, 8));
 }
+
+#[test]
+fn a_fleet_that_has_a_plans_layout_is_planned_again_without_a_drain() {
+    for seed in 0..25 {
+        let workloads = random_workloads(&mut Rng::with_seed(seed), 30, 30);
+        let nodes = (0..10).map(|number| node(&number.to_string(), H100, 4, &[])).collect();
+        let modes = vec![Mode::Whole, Mode::Mig];
+        let mut brief = Brief { nodes, modes, ..Brief::new(vec![card(H100, &[])], workloads, 0.1) };
+        for gpu in planned(&brief).layout {
+            let node: usize = gpu.node.as_ref().unwrap().parse().unwrap();
+            brief.nodes[9 - node].cards[gpu.gpu.unwrap() as usize] = gpu.profiles();
+        }
+        assert_eq!(migration(&brief, &planned(&brief)).steps.len(), 0, "seed {seed}");
+    }
+}

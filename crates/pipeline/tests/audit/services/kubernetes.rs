@@ -15,7 +15,7 @@ use super::{Server, now, output, script, wait_until};
 use crate::kubernetes::state_metrics;
 use crate::scenario::*;
 
-fn kubectl(server: &Server, arguments: &[&str]) -> String {
+pub fn kubectl(server: &Server, arguments: &[&str]) -> String {
     output(
         script()
             .args(["run", "kubectl"])
@@ -25,7 +25,7 @@ fn kubectl(server: &Server, arguments: &[&str]) -> String {
     )
 }
 
-fn create(server: &Server, items: &[Value]) {
+pub fn create(server: &Server, items: &[Value]) {
     std::fs::write(
         server.path("objects.json"),
         json!({ "apiVersion": "v1", "kind": "List", "items": items }).to_string(),
@@ -77,7 +77,7 @@ fn objects() -> Vec<Value> {
 }
 
 /// A scenario's lines as OpenMetrics, moved to start at `start`.
-fn moved(text: &str, start: Millis) -> String {
+pub fn moved(text: &str, start: Millis) -> String {
     let line = |line: &str| {
         let (series, at) = line.rsplit_once(' ').unwrap();
         format!("{series} {}\n", (at.parse::<Millis>().unwrap() - START + start) / 1_000)

@@ -3,6 +3,7 @@
 
 mod focus;
 mod kubernetes;
+mod plans;
 mod prometheus;
 mod slurm;
 

@@ -1,0 +1,117 @@
+//! Plans from telemetry, and the sharing lever.
+
+use gputhrift_model::finding::{Finding, Lever, Status};
+use gputhrift_model::plan::Mode;
+use gputhrift_model::time::MINUTE;
+use gputhrift_pipeline::plan::PlanRequest;
+use gputhrift_report::Report;
+
+use crate::planning::{classic, on, page, plan_for};
+use crate::scenario::*;
+
+const MEMORY: &str = "DEV_FB_USED";
+
+/// Each of its own tenant, on its own H100.
+fn models(count: u32, activity: &str, memory_mib: &str) -> Scenario {
+    (0..count).fold(Scenario::default(), |scenario, index| {
+        scenario.held(index, &format!("t{index}"), &[(UTIL, activity), (MEMORY, memory_mib)])
+    })
+}
+
+fn finding(report: &Report) -> Option<&Finding> {
+    report.findings.iter().find(|finding| finding.lever == Lever::Sharing)
+}
+
+/// Four servers that hold 90% of their cards, and use a tenth of their KV caches at most.
+pub fn vllm_servers() -> String {
+    let caches = (0..4).flat_map(|index| {
+        [(10, 0.02), (20, 0.1), (30, 0.05)].map(|(minute, used)| {
+            let at = START + minute * MINUTE;
+            format!("vllm:kv_cache_usage_perc{{namespace=\"t{index}\",pod=\"job\"}} {used} {at}\n")
+        })
+    });
+    models(4, "15*60", "73400*60").0 + &caches.collect::<String>()
+}
+
+pub const WEIGHTS: &str = "[[workload]]\nweights_gib = 10";
+
+#[test]
+fn thirty_two_small_models_plan_eight_cards_and_the_report_shows_that_saving() {
+    let scenario = models(32, "15*120", "12288*120");
+    let plans = [PlanRequest::default(), classic()].map(|asked| plan_for(&scenario.0, "", &asked).unwrap());
+    assert_eq!(
+        plans.each_ref().map(|report| (report.plan.gpus, report.plan.optimal)),
+        [(8, true), (11, true)]
+    );
+    assert_says(&page(&plans[0]), &["Today 32", "none would have waited", "only bounds compute from above"]);
+    let report = scenario.report();
+    assert_near(finding(&report).unwrap().monthly_saving.expected, 24.0 * 730.0);
+    assert_near(report.savings.cash.expected, 24.0 * 730.0);
+}
+
+#[test]
+fn hours_that_the_idle_lever_claims_are_not_saved_again() {
+    let report = models(8, "15*120 0*120", "12288*240").report();
+    assert_near(finding(&report).unwrap().monthly_saving.expected, (4.0 - 2.0) * 730.0);
+    assert_near(report.savings.cash.high, (8.0 - 2.0) * 730.0);
+}
+
+#[test]
+fn busy_or_large_work_is_clear_and_unknown_memory_is_asked_for() {
+    let status = |scenario: Scenario| {
+        scenario.report().levers.into_iter().find(|lever| lever.name == Lever::Sharing).unwrap()
+    };
+    assert_eq!(status(models(8, "90*60", "12288*60")).status, Status::Clear);
+    assert_eq!(status(models(8, "15*60", "12288*59 50000")).status, Status::Clear);
+    let blind = status(models(8, "15*60", "-"));
+    assert_eq!(blind.status, Status::NeedsData);
+    assert_says(&blind.needs[0], &["DCGM_FI_DEV_FB_USED"]);
+}
+
+#[test]
+fn the_pool_is_sized_for_what_runs_at_the_same_time() {
+    let shifts = (0..12).fold(Scenario::default(), |scenario, index| {
+        let during = |value: u32| format!("-*{} {value}*60", index / 4 * 60);
+        scenario.held(index, &format!("t{index}"), &[(UTIL, &during(15)), (MEMORY, &during(12_288))])
+    });
+    let report = plan_for(&shifts.0, "", &PlanRequest::default()).unwrap();
+    let replay = report.replay.unwrap();
+    assert_eq!((report.plan.gpus, replay.runs, replay.runs_that_wait), (1, 12, 0));
+}
+
+#[test]
+fn the_replay_shows_the_wait_that_a_smaller_pool_causes() {
+    let scenario = models(4, "15*600", "12288*600");
+    let scenario = scenario.held(4, "late", &[(UTIL, "-*590 15*10"), (MEMORY, "-*590 12288*10")]);
+    let asked = on("h100");
+    let folder = tempfile::TempDir::new().unwrap();
+    std::fs::write(folder.path().join("fleet"), "model,gpus\nH100-SXM-80GB,1\n").unwrap();
+    let fleet = Some(gputhrift_pipeline::plan::FleetSource::File(folder.path().join("fleet")));
+    let replay = plan_for(&scenario.0, "", &PlanRequest { fleet, ..asked }).unwrap().replay.unwrap();
+    assert_eq!((replay.runs_that_wait, replay.longest_wait_minutes), (1, 10.0));
+}
+
+#[test]
+fn notebooks_take_turns_by_their_label_and_the_replay_shows_them_meeting() {
+    let notebooks = (0..4).fold(Scenario::default(), |scenario, index| {
+        let labels = format!("namespace=lab pod=book{index} class=interactive");
+        scenario.gpu(index, &labels, &[(UTIL, "100*20 0*180"), (MEMORY, "8192*200")])
+    });
+    let report = plan_for(&notebooks.0, "", &PlanRequest::default()).unwrap();
+
+    assert_eq!((report.plan.gpus, report.plan.layout[0].mode), (1, Mode::TimeSlicing));
+    assert_near(report.replay.unwrap().mean_slowdown, 4.0 / 0.9);
+}
+
+#[test]
+fn preallocated_memory_is_not_need() {
+    let plan = |settings: &str| plan_for(&vllm_servers(), settings, &PlanRequest::default()).unwrap();
+    let unknown = plan("");
+    assert_eq!((unknown.plan.gpus, unknown.conditional.as_ref().unwrap().gpus), (4, 2));
+    assert_says(&page(&unknown), &["looks preallocated", "--gpu-memory-utilization"]);
+    assert_eq!(plan("[[workload]]\ntenant = 't*'\nmemory_gib = 12").plan.gpus, 1);
+    assert_near(plan(WEIGHTS).brief.workloads[0].memory_gib, 10.0 + (73_400.0 / 1024.0 - 10.0) * 0.1);
+
+    let saving = finding(&Scenario(vllm_servers()).report()).unwrap().monthly_saving;
+    assert_eq!((saving.expected, saving.high), (Some(0.0), Some(2.0 * 730.0)));
+}
