@@ -15,7 +15,11 @@ use crate::files::{DEFAULT_SETTINGS, write_whole};
 use crate::inputs::Inputs;
 
 pub const MONTH_FILE: &str = "month.csv.gz";
-const EXAMPLE_SETTINGS: &str = include_str!("../data/example-settings.toml");
+const EXAMPLES: [(&str, &str); 3] = [
+    (DEFAULT_SETTINGS, include_str!("../data/example-settings.toml")),
+    ("planning/workloads.csv", include_str!("../data/example-workloads.csv")),
+    ("planning/fleet.csv", include_str!("../data/example-fleet.csv")),
+];
 
 pub struct Demo(Arc<Fleet>);
 
@@ -35,21 +39,24 @@ impl Demo {
         Inputs { streams: vec![table("the simulator", self.0.clone())], simulated: true, ..Inputs::default() }
     }
 
-    /// Writes the month, a settings file, and six hours of two nodes in every format. Replaces nothing.
+    /// Writes the month, a settings file, tables to plan from, and six hours of two nodes in every format. Replaces nothing.
     pub fn write(&self, folder: &Path) -> Result<(), Error> {
         let formats_folder = folder.join("formats");
         let excerpts = excerpts(&self.excerpt())
             .map_err(|error| Error::Failure(format!("cannot make the examples: {error}")))?;
         let mut files: Vec<_> =
             excerpts.into_iter().map(|(name, bytes)| (formats_folder.join(name), bytes)).collect();
-        files.push((folder.join(DEFAULT_SETTINGS), EXAMPLE_SETTINGS.into()));
+        files.extend(EXAMPLES.map(|(name, text)| (folder.join(name), text.into())));
         let month = folder.join(MONTH_FILE);
         if let Some(taken) =
             files.iter().map(|(path, _)| path).chain([&month]).find(|path| path.symlink_metadata().is_ok())
         {
             return Err(Error::BadInput(format!("{} exists; give --write a new folder", taken.display())));
         }
-        std::fs::create_dir_all(&formats_folder)
+        files
+            .iter()
+            .filter_map(|(path, _)| path.parent())
+            .try_for_each(std::fs::create_dir_all)
             .map_err(|error| Error::Failure(format!("cannot make {}: {error}", folder.display())))?;
         files.iter().try_for_each(|(path, bytes)| write_whole(path, |file| file.write_all(bytes)))?;
         write_whole(&month, |file| {

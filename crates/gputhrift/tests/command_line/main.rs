@@ -81,6 +81,8 @@ fn the_readme_shows_the_demos_real_output_and_its_files_give_the_same() {
     assert_eq!(body(&from_files.stdout), body(&demo.stdout));
     let priced = folder.json("report example/formats/table.xlsx --config example/gputhrift.toml");
     assert_eq!(priced["prices"][0]["basis"], "owned, model A100");
+    let plan = folder.json("plan example/planning/workloads.csv --fleet example/planning/fleet.csv");
+    assert_eq!((&plan["optimal"], &plan["unplaced"]), (&true.into(), &serde_json::json!([])));
     assert_eq!(folder.run("demo --write example").code, 2);
 }
 
@@ -95,9 +97,15 @@ fn the_published_schemas_are_current() {
 
 #[test]
 fn every_settings_example_in_the_docs_is_valid() {
-    let documents =
-        ["docs/settings.md", "docs/prices.md", "docs/inputs.md", "docs/schedulers.md", "docs/chargeback.md"]
-            .map(project_file);
+    let documents = [
+        "docs/settings.md",
+        "docs/prices.md",
+        "docs/inputs.md",
+        "docs/schedulers.md",
+        "docs/chargeback.md",
+        "docs/sharing.md",
+    ]
+    .map(project_file);
     let examples: Vec<&str> = documents.iter().flat_map(|document| code_blocks(document, "toml")).collect();
     assert!(examples.len() >= 3);
     for example in examples {

@@ -165,7 +165,9 @@ pub fn answer(question: &Question) -> Answer {
         [Way::VgpuBestEffort, Way::VgpuEqualShare, Way::VgpuFixedShare].into_iter().filter(|_| has_vgpu);
     let in_one_system = [Way::Mps, Way::TimeSlicing].into_iter().filter(|_| !question.are_machines);
     let ways: Vec<Way> = [Way::Whole, Way::Mig].into_iter().chain(in_one_system).chain(vgpu).collect();
-    let alone = run(&loads, &vec![Discipline::Reserved(1.0); loads.len()], question);
+    // The chances of meeting are shown to a tenth of a percent, which takes more pieces where few share a card.
+    let pieces = PIECES.0 * (32 / loads[0].members.len()).clamp(1, 8);
+    let alone = run(&loads, &vec![Discipline::Reserved(1.0); loads.len()], pieces, question.seed);
     let mut models: Vec<String> = loads.iter().map(|load| load.card.model.clone()).collect();
     models.sort();
     models.dedup();
@@ -199,7 +201,7 @@ fn outcome(way: Way, loads: &[Load], rate_alone: f64, question: &Question) -> Ou
     let trace = |overhead: f64| {
         let disciplines: Vec<Discipline> =
             arranged(overhead).ok()?.into_iter().map(|(discipline, _)| discipline).collect();
-        Some(run(loads, &disciplines, question))
+        Some(run(loads, &disciplines, PIECES.0, question.seed))
     };
     let mean = |trace: &Trace| trace.latencies.iter().sum::<f64>() / trace.latencies.len() as f64;
     let speed = trace(question.switch_overhead).map(|mut timed| {
@@ -237,16 +239,17 @@ fn outcome(way: Way, loads: &[Load], rate_alone: f64, question: &Question) -> Ou
 }
 
 /// Each card counts by its copies, and each piece of work by how often it happens.
-fn run(loads: &[Load], disciplines: &[Discipline], question: &Question) -> Trace {
+fn run(loads: &[Load], disciplines: &[Discipline], pieces: usize, seed: u64) -> Trace {
     let weight = |load: &Load| load.copies as f64 * load.members.iter().map(|one| one.duty).sum::<f64>();
-    let (all_weight, cards) = (loads.iter().map(weight).sum::<f64>(), question.cards.len() as f64);
+    let all_weight: f64 = loads.iter().map(weight).sum();
+    let cards: f64 = loads.iter().map(|load| load.copies as f64).sum();
     let mut all = Trace::default();
     for (load, &discipline) in loads.iter().zip(disciplines) {
         let clients: Vec<Client> =
             load.members.iter().map(|one| Client { compute: one.compute, duty: one.duty }).collect();
         let part = weight(load) / all_weight;
-        let pieces = ((PIECES.0 as f64 * part) as usize).max(PIECES.1).next_multiple_of(clients.len());
-        let trace = simulate(&clients, discipline, pieces, question.seed);
+        let pieces = ((pieces as f64 * part) as usize).max(PIECES.1).next_multiple_of(clients.len());
+        let trace = simulate(&clients, discipline, pieces, seed);
         all.latencies.extend(trace.latencies);
         all.rate += trace.rate * load.copies as f64;
         all.crowded += trace.crowded * load.copies as f64 / cards;
