@@ -89,14 +89,16 @@ impl Candidate {
         demand: &Demand,
         budget: &Budget,
     ) -> Self {
-        let values = greedy::complete(&program, &[], supply, demand);
-        let Some(relaxed) = relaxed else {
-            return Self { cost: program.lp.objective(&values), program, values, bound: 0.0 };
-        };
-        let rounded = greedy::complete(&program, &relaxed.values, supply, demand);
-        let is_better = program.lp.objective(&rounded) < program.lp.objective(&values);
-        let values = if is_better { rounded } else { values };
-        let is_narrowed = narrow(&mut program, &relaxed.values, &values);
+        let afresh = || greedy::complete(&program, &[], supply, demand);
+let Some(relaxed) = relaxed else {
+    let values = afresh();
+    return Self { cost: program.lp.objective(&values), program, values, bound: 0.0 };
+};
+let rounded = greedy::complete(&program, &relaxed.values, supply, demand);
+// Among many bins, a plan from nothing is slow to make and does not beat the rounded one.
+let other = (bin_columns(&program).len() <= MOST_BINS_SEARCHED).then(afresh);
+let values = other.filter(|other| program.lp.objective(other) <= program.lp.objective(&rounded)).unwrap_or(rounded);
+let is_narrowed = narrow(&mut program, &relaxed.values, &values);
         let bound = tightened(relaxed.objective, supply);
         let mut candidate = Self { cost: program.lp.objective(&values), program, values, bound };
         let least = bound.max(known_bound);
@@ -105,7 +107,7 @@ impl Candidate {
             if supply.dearest.is_none() {
                 lp.confine_objective(1.0, least);
             }
-            let searched = lp.search(candidate.values.clone(), 0.0, budget);
+            let searched = lp.search(candidate.values.clone(), budget);
             let values = greedy::complete(&candidate.program, &searched.values, supply, demand);
             if lp.objective(&values) < candidate.cost {
                 (candidate.cost, candidate.values) = (lp.objective(&values), values);
@@ -122,18 +124,21 @@ impl Candidate {
         let program = preferences::restate(self.program.clone(), &self.values, supply, demand);
         let mut start = self.values.clone();
         start.resize(program.roles.len(), 0.0);
-        let searched = program.lp.search(start, 0.0, budget);
+        let searched = program.lp.search(start, budget);
         let values = greedy::complete(&program, &searched.values, supply, demand);
         let cost = self.program.lp.objective(&values);
         if cost <= self.cost + SLACK { Self { program, values, cost, ..self } } else { self }
     }
 }
 
+fn bin_columns(program: &Program) -> Vec<usize> {
+    (0..program.roles.len()).filter(|&at| matches!(program.roles[at], Role::Bins(_))).collect()
+}
+
 /// Holds the bins on which the relaxation and the start agree, if there are many. Returns whether it did.
 fn narrow(program: &mut Program, relaxed: &[f64], start: &[f64]) -> bool {
-    let bins: Vec<usize> =
-        (0..start.len()).filter(|&at| matches!(program.roles[at], Role::Bins(_))).collect();
-    let is_many = bins.len() > MOST_BINS_SEARCHED && !program.tells_sharers_apart;
+    let bins = bin_columns(program);
+let is_many = bins.len() > MOST_BINS_SEARCHED && !program.tells_sharers_apart;
     for at in bins.into_iter().filter(|&at| is_many && (relaxed[at] - start[at]).abs() < SLACK) {
         program.lp.columns[at].bounds = (start[at], start[at]);
     }

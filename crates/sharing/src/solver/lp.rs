@@ -100,17 +100,31 @@ impl Lp {
         })
     }
 
-    /// Branches and bounds from a feasible start, until it is within `gap` of the bound or its work is spent.
-    pub fn search(&self, start: Vec<f64>, gap: f64, budget: &Budget) -> Searched {
+    /// Branches and bounds from a feasible start, until it meets the bound or its work is spent.
+    pub fn search(&self, mut start: Vec<f64>, budget: &Budget) -> Searched {
+        // Columns that are held to one value would slow every step.
+        let is_held = |at: usize| self.columns[at].bounds == (start[at], start[at]);
+        let (held, open): (Vec<usize>, Vec<usize>) = (0..start.len()).partition(|&at| is_held(at));
+        let mut rest = Self { columns: open.iter().map(|&at| self.columns[at].clone()).collect(), floors: self.floors.clone() };
+        let mut held_cost = 0.0;
+        for at in held {
+            held_cost += self.columns[at].cost * start[at];
+            self.columns[at].entries.iter().for_each(|&(row, factor)| rest.floors[row] -= factor * start[at]);
+        }
+        let searched = rest.branch(open.iter().map(|&at| start[at]).collect(), budget);
+        open.into_iter().zip(searched.values).for_each(|(at, value)| start[at] = value);
+        Searched { values: start, bound: searched.bound + held_cost }
+    }
+
+    fn branch(&self, start: Vec<f64>, budget: &Budget) -> Searched {
         let mut searched = Searched { values: start, bound: f64::NEG_INFINITY };
         let Some(time) = budget.time_left() else { return searched };
         let (problem, variables, _) = self.translated(true);
-        let open = self.columns.iter().filter(|column| column.bounds.0 < column.bounds.1);
-        let size: usize = open.map(|column| column.entries.len()).sum();
+        let size: usize = self.columns.iter().map(|column| column.entries.len()).sum();
         let mut options = SolveOptions::default();
         options.time_limit = Some(time);
         options.node_limit = Some((budget.work / (size + 200) as f64) as u64);
-        options.mip_gap = gap;
+        options.mip_gap = 0.0;
         options.warm_start = Some(variables.iter().copied().zip(searched.values.iter().copied()).collect());
         // The start is feasible, so an error is the solver's own, and the start stands.
         let Ok(outcome) = problem.solve_with(options) else { return searched };

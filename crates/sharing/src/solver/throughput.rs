@@ -41,7 +41,7 @@ pub fn choose(supply: &Supply, budget: &Budget) -> (Demand, f64) {
         let mut values = start;
         if program.lp.objective(&values) > least {
             program.lp.confine_objective(1.0, least);
-            let searched = program.lp.search(values, 0.0, budget);
+            let searched = program.lp.search(values, budget);
             values = searched.values;
             bound = if by_covers { bound } else { bound.max(rounded_up(searched.bound)) };
         }
