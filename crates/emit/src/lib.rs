@@ -14,7 +14,7 @@ mod slurm;
 mod vgpu;
 mod yaml;
 
-use gputhrift_model::plan::{Brief, Plan, Platform};
+use gputhrift_model::plan::{Brief, OffPeak, Plan, Platform};
 
 use self::pools::Site;
 
@@ -46,7 +46,7 @@ pub const ALL_FILES: [&str; 16] = [
 pub type Files = Vec<(&'static str, String)>;
 
 /// The plan must have passed the checker.
-pub fn emit(brief: &Brief, plan: &Plan) -> Result<Files, String> {
+pub fn emit(brief: &Brief, plan: &Plan, off_peak: &[OffPeak]) -> Result<Files, String> {
     let site = Site::new(brief, plan)?;
     let mut files = match brief.platform {
         Platform::Bare => [kubernetes::files(&site), slurm::files(&site)].concat(),
@@ -57,6 +57,6 @@ pub fn emit(brief: &Brief, plan: &Plan) -> Result<Files, String> {
     if brief.platform != Platform::Vm {
         files.extend([(mig_parted::FILE, mig_parted::config(&site)), (script::FILE, script::script(&site))]);
     }
-    files.push((RUNBOOK, runbook::runbook(&site, plan)));
+    files.push((RUNBOOK, runbook::runbook(&site, plan, off_peak)));
     Ok(files)
 }

@@ -219,14 +219,6 @@ impl<'a> Pool<'a> {
         self.setups.iter().find_map(|setup| setup.sharing)
     }
 
-    /// The tenant whose replicas share its cards.
-    pub fn owner(&self) -> Option<&'a str> {
-        self.requests
-            .iter()
-            .find(|request| request.mode.is_shared())
-            .map(|request| request.workload.tenant.as_str())
-    }
-
     pub fn has_interactive_work(&self) -> bool {
         self.requests.iter().any(|request| request.workload.class == Class::Interactive)
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::fmt::Write;
 
-use gputhrift_model::plan::{Mode, Plan, Platform};
+use gputhrift_model::plan::{Mode, OffPeak, Plan, Platform};
 use gputhrift_model::words::{count, printable};
 use gputhrift_sharing::explain::{Step, migration};
 
@@ -24,8 +24,8 @@ helm upgrade gpu-operator nvidia/gpu-operator -n gpu-operator --reuse-values -f 
 These values replace the operator's MIG and plugin configuration on every node. Copy into the two ConfigMaps any entry
 that other nodes' labels still name. The operator does not notice later edits of a ConfigMap: restart the plugin then.
 
-`kubernetes/workloads.yaml` has each workload's request, node selector and toleration. Start those with several GPUs
-first. With the DRA driver, use `kubernetes/dra.yaml` in place of the plugin's configuration and resources.
+`kubernetes/workloads.yaml` has each workload's request, node selector and toleration. Each names its tenant as its
+namespace, which must exist. Start those with several GPUs first. With the DRA driver, use `kubernetes/dra.yaml` in place of the plugin's configuration and resources.
 ";
 
 const SLURM: &str = "
@@ -45,7 +45,7 @@ const MACHINES: &str = "
 for pass-through or for vGPU, so on a host with both, give those machines the card's largest vGPU profile instead.
 ";
 
-pub fn runbook(site: &Site, plan: &Plan) -> String {
+pub fn runbook(site: &Site, plan: &Plan, off_peak: &[OffPeak]) -> String {
     let mut text = format!(
         "{TITLE}\n\n{} in {}. Nothing has been applied: review each file, and try one node first.\n\n\
          | Pool | Model | GPUs used | Its cards |\n|---|---|--:|---|\n",
@@ -81,6 +81,18 @@ pub fn runbook(site: &Site, plan: &Plan) -> String {
             .collect::<Vec<_>>()
             .join("\n# or\n");
         text += "\n```\n";
+    }
+    if !off_peak.is_empty() {
+        text += "\n## Work without a place of its own\n\nIt ran when others did not, and asks for what they leave free.\n\n| Workload | Tenant | Asks for |\n|---|---|---|\n";
+        off_peak.iter().for_each(|one| {
+            _ = writeln!(
+                text,
+                "| {} | {} | {} |",
+                quoted(&one.name),
+                quoted(&one.tenant),
+                quoted(&one.request())
+            )
+        });
     }
     let notes = notes(site, plan);
     if !notes.is_empty() {
@@ -215,7 +227,9 @@ fn notes(site: &Site, plan: &Plan) -> Vec<String> {
     let names: BTreeSet<&str> =
         requests().flat_map(|request| [request.workload.name.as_str(), &request.workload.tenant]).collect();
     let renamed = names.into_iter().filter(|&name| identifier(name) != name);
-    notes.extend(renamed.map(|name| format!("{} is written as `{}`.", quoted(name), identifier(name))));
+    notes.extend(renamed.map(|name| {
+        format!("{} becomes `{}` where its own spelling cannot be used.", quoted(name), identifier(name))
+    }));
     notes
 }
 

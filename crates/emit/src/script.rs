@@ -15,8 +15,14 @@ set -eu
 
 mig_mode() { nvidia-smi -i "$1" --query-gpu=mig.mode.current --format=csv,noheader; }
 
+stop_mps() {
+  [ -d "/run/nvidia-mps/$1" ] || return 0
+  echo quit | CUDA_MPS_PIPE_DIRECTORY="/run/nvidia-mps/$1" nvidia-cuda-mps-control || true
+}
+
 # Both commands fail when there is nothing to destroy, so what is left is checked instead.
 clear_instances() {
+  stop_mps "$1"
   [ "$(mig_mode "$1")" = Enabled ] || return 0
   nvidia-smi mig -i "$1" -dci || true
   nvidia-smi mig -i "$1" -dgi || true

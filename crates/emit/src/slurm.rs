@@ -1,6 +1,6 @@
 //! Slurm's gres.conf, its lines of slurm.conf, and what jobs ask for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use gputhrift_model::plan::Mode;
@@ -90,14 +90,13 @@ fn account(tenant: &str) -> String {
     if is_plain(tenant) { tenant.to_owned() } else { identifier(tenant) }
 }
 
-/// Shards isolate nothing, so their nodes are in a partition that only their tenant may use.
-fn partition_owner<'a>(pool: &Pool<'a>) -> Option<&'a str> {
-    pool.owner().filter(|_| pool.setups.iter().all(|setup| setup.sharing.is_some()))
-}
-
-fn partition(pool: &Pool) -> String {
-    partition_owner(pool)
-        .map_or(ISOLATED_PARTITION.to_owned(), |tenant| format!("{}-shared", identifier(tenant)))
+/// Shards and MPS isolate little, so they are asked for in a partition that only their tenant may use.
+fn partition(request: &Request) -> (String, Option<String>) {
+    let tenant = Some(&request.workload.tenant).filter(|_| request.mode.is_shared());
+    (
+        tenant.map_or(ISOLATED_PARTITION.to_owned(), |tenant| format!("{}-shared", identifier(tenant))),
+        tenant.map(|tenant| account(tenant)),
+    )
 }
 
 fn settings(site: &Site) -> String {
@@ -111,15 +110,26 @@ AccountingStorageTRES=gres/gpu,{}\n",
         kinds.collect::<Vec<_>>().join(","),
         all.keys().map(|name| format!("gres/{name}")).collect::<Vec<_>>().join(",")
     );
-    let mut partitions: BTreeMap<(String, Option<&str>), Vec<String>> = BTreeMap::new();
+    let mut partitions: BTreeMap<(String, Option<String>), Vec<String>> = BTreeMap::new();
+    let mut has_open_mps = false;
     for pool in &site.pools {
         let counts: Vec<String> = gres(pool).iter().map(|(name, count)| format!("{name}:{count}")).collect();
         _ = writeln!(text, "NodeName={} Gres={} Features={}", node_list(pool), counts.join(","), pool.name);
-        partitions.entry((partition(pool), partition_owner(pool))).or_default().push(node_list(pool));
+        let is_open = pool.setups.iter().any(|setup| setup.sharing.is_none());
+        has_open_mps |= is_open && pool.sharing().is_some();
+        let open = is_open.then(|| (ISOLATED_PARTITION.to_owned(), None));
+        for partition in pool.requests.iter().map(partition).chain(open).collect::<BTreeSet<_>>() {
+            partitions.entry(partition).or_default().push(node_list(pool));
+        }
     }
-    for ((name, tenant), nodes) in partitions {
-        let accounts = tenant.map(|tenant| format!(" AllowAccounts={}", account(tenant))).unwrap_or_default();
-        _ = writeln!(text, "PartitionName={name} Nodes={}{accounts}", nodes.join(","));
+    if has_open_mps {
+        text += "# First: sacctmgr add qos no-mps set MaxTRESPerJob=gres/mps=0, with AccountingStorageEnforce=limits.\n";
+    }
+    for ((name, account), nodes) in partitions {
+        let limit = account.map_or(if has_open_mps { " QOS=no-mps" } else { "" }.to_owned(), |account| {
+            format!(" AllowAccounts={account}")
+        });
+        _ = writeln!(text, "PartitionName={name} Nodes={}{limit}", nodes.join(","));
     }
     text
 }
@@ -133,7 +143,7 @@ fn requests(site: &Site) -> String {
             let (name, account) = (identifier(&request.workload.name), account(&request.workload.tenant));
             let options = format!(
                 "--job-name={name} --account={account} --partition={} --constraint={}",
-                partition(pool),
+                partition(request).0,
                 pool.name
             );
             let setting = request
@@ -168,6 +178,9 @@ fn asks(site: &Site, pool: &Pool, request: &Request) -> String {
         }
         (Mode::TimeSlicing, _) => "--gres=shard:1".to_owned(),
         (_, Some(profile)) => format!("--gres=gpu:{profile}:1"),
+        (_, None) if pool.nodes.is_empty() => {
+            format!("--nodes={} --gres=gpu:{}:1", request.gpus, chip(&pool.card.model))
+        }
         (_, None) => format!("--gres=gpu:{}:{}", chip(&pool.card.model), request.gpus),
     }
 }

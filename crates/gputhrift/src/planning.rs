@@ -2,11 +2,10 @@
 
 use std::path::Path;
 
-use gputhrift_model::plan::{Brief, Plan};
 use gputhrift_pipeline::plan::files::{self, SavedPlan};
 use gputhrift_pipeline::plan::{self, whatif};
 use gputhrift_pipeline::{Error, Inputs, Request};
-use gputhrift_report::Format;
+
 use gputhrift_sources::ReadOptions;
 
 use crate::args::{PlanOptions, Reading, WhatIf};
@@ -23,8 +22,7 @@ pub fn plan(options: PlanOptions, prepare: Prepare, output: &Output) -> Result<(
     let (inputs, request) = prepare(reading)?;
     let report = plan::plan(&inputs, &request, &asked, &Bar::default())?;
     output.show(&report.warnings, |format| report.render(format, top))?;
-    folder
-        .map_or(Ok(()), |folder| emit(&folder, &report.brief, &report.plan, report.render(Format::Json, top)))
+    folder.map_or(Ok(()), |folder| emit(&folder, SavedPlan::of(report)))
 }
 
 pub fn check(
@@ -41,7 +39,7 @@ pub fn check(
     if !checked.faults.is_empty() {
         return Err(Error::Breach("the plan does not hold".to_owned()));
     }
-    folder.map_or(Ok(()), |folder| emit(folder, &saved.brief, &saved.plan, saved.text))
+    folder.map_or(Ok(()), |folder| emit(folder, saved))
 }
 
 pub fn what_if(lever: WhatIf, prepare: Prepare, output: &Output) -> Result<(), Error> {
@@ -52,8 +50,8 @@ pub fn what_if(lever: WhatIf, prepare: Prepare, output: &Output) -> Result<(), E
     output.show(&answer.warnings, |format| answer.render(format))
 }
 
-fn emit(folder: &Path, brief: &Brief, plan: &Plan, json: String) -> Result<(), Error> {
-    let written = files::emit(folder, brief, plan, json)?;
+fn emit(folder: &Path, saved: SavedPlan) -> Result<(), Error> {
+    let written = files::emit(folder, saved)?;
     output::note(&format!("Wrote {written} files. Start with {}.", folder.join("RUNBOOK.md").display()));
     Ok(())
 }

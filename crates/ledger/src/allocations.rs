@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gputhrift_model::roster::Roster;
-use gputhrift_model::telemetry::{Census, Owner, OwnerId};
+use gputhrift_model::telemetry::{Labels, Owner, OwnerId};
 use gputhrift_model::time::Interval;
 
 use crate::rows::{Allocation, CardRecord, Holding, HoldingId, Ledger};
@@ -13,13 +13,16 @@ impl Ledger {
     /// undated scrape is still an inventory.
     pub fn assemble(
         mut cards: Vec<CardRecord>,
-        census: &Census,
+        owners: &[(Owner, Labels)],
         roster: &Roster,
         window: Option<Interval>,
     ) -> Self {
         if cards.iter().any(|record| !record.hours.is_empty()) {
             cards.retain(|record| !record.hours.is_empty());
         }
+        // One order, whether the records were judged at once or joined from a store.
+        cards.sort_by(|a, b| a.card.cmp(&b.card));
+        cards.iter_mut().for_each(|record| record.holdings.sort_by(Holding::order));
         let measured = cards.iter().flat_map(|record| record.measured.iter()).collect();
         let mut ledger = Self {
             window,
@@ -30,7 +33,7 @@ impl Ledger {
             unavailable: roster.nodes.iter().filter(|node| !node.unavailable.is_empty()).cloned().collect(),
         };
         for id in ledger.holdings_by_owner() {
-            ledger.allocate(id, census, roster);
+            ledger.allocate(id, owners, roster);
         }
         ledger.tell_namesakes_apart();
         ledger
@@ -68,7 +71,7 @@ impl Ledger {
     }
 
     /// Without a scheduler to say, the devices that one named workload holds at overlapping times are one run.
-    fn allocate(&mut self, id: HoldingId, census: &Census, roster: &Roster) {
+    fn allocate(&mut self, id: HoldingId, owners: &[(Owner, Labels)], roster: &Roster) {
         let &Holding { held, worked, attribution, owner, run, .. } = self.holding(id);
         let continues = self.allocations.last().is_some_and(|last| {
             let overlaps = !last.owner.workload.is_empty() && held.start < last.held.end;
@@ -76,8 +79,7 @@ impl Ledger {
         });
         if !continues {
             let run = run.map(|run| &roster.runs[run]);
-            let (labelled, mut labels) =
-                owner.map(|id| census.owners[id.0 as usize].clone()).unwrap_or_default();
+            let (labelled, mut labels) = owner.map(|id| owners[id.0 as usize].clone()).unwrap_or_default();
             labels.extend(run.iter().flat_map(|run| run.labels.clone()));
             // A listing need not give the tenant or the user, which labels may.
             let or_labelled =

@@ -2,9 +2,11 @@
 //!
 //! [`Judge`] reduces one card's samples to a [`CardRecord`], so cards can be judged apart and in parallel.
 //! [`Ledger::assemble`] joins the records, and a [`View`] reads them with prices and a filter.
+//! An [`Excerpt`] is the records of some time, which can be cut and joined again without loss.
 
 mod allocations;
 mod calendar;
+mod excerpt;
 mod join;
 mod judge;
 mod read;
@@ -13,6 +15,7 @@ mod shares;
 mod tenants;
 
 pub use calendar::Calendar;
+pub use excerpt::{CardIndex, Excerpt, Standing};
 pub use join::{CardPlan, Joined, join};
 pub use judge::{Judge, cadence};
 pub use read::{Amount, Charge, Dimension, Filter, Item, Line, LineKey, Tally, UNALLOCATED, View};

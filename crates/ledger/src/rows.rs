@@ -7,6 +7,7 @@ use gputhrift_model::telemetry::{Card, Labels, MigInstance, Owner, OwnerId};
 use gputhrift_model::time::{Interval, IntervalSet, Millis};
 use gputhrift_model::units::{GpuTime, Share};
 use gputhrift_model::words;
+use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Ledger {
@@ -45,7 +46,7 @@ pub struct Allocation {
 }
 
 /// How a holder is known to have held a device, surest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Attribution {
     /// The scheduler names the device.
     Scheduler,
@@ -58,11 +59,12 @@ pub enum Attribution {
     /// The scheduler knows the run, and its device is unknown. The card only bears its cost.
     Unplaced,
     /// Nothing names an owner.
+    #[default]
     Unattributed,
 }
 
 /// How a card is known.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Listing {
     /// From its samples alone.
     #[default]
@@ -79,7 +81,7 @@ pub struct HoldingId {
     pub holding: usize,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct CardRecord {
     pub card: Card,
     pub model: Option<GpuModel>,
@@ -93,6 +95,8 @@ pub struct CardRecord {
     pub cadence: Option<Millis>,
     /// When the activity of at least one of its devices was known.
     pub measured: IntervalSet,
+    /// Its time in the fleet.
+    pub present: IntervalSet,
     pub hours: Vec<CardHour>,
     pub holdings: Vec<Holding>,
     /// What its devices did while a run that could not be placed may have held them. It is in no total.
@@ -118,7 +122,7 @@ pub struct CardHour {
 }
 
 /// One allocation's hold on one device.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Holding {
     /// An index into [`Ledger::allocations`].
     pub allocation: usize,
@@ -138,8 +142,8 @@ pub struct Holding {
     pub stills: Vec<Span>,
     /// Runs that would be stuck if memory traffic were reported and absent.
     pub suspects: Vec<Span>,
-    /// Time in the window during which the device's signals disagreed.
-    pub contradicted: Millis,
+    /// When in the window the device's signals disagreed.
+    pub contradicted: IntervalSet,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -190,8 +194,12 @@ pub struct Span {
     pub interval: Interval,
     /// The state at its start.
     pub state: State,
-    pub means: Means,
-    pub memory_growth_mib: Option<i32>,
+    /// Value × time and the time reported, for each of the [`Means`] in their order. Unlike means, they add up.
+    pub sums: [(i64, i64); 5],
+    /// The first and the last reading.
+    pub memory_mib: Option<(i32, i32)>,
+    /// From the first activity in it to the end of the last.
+    pub worked: Option<Interval>,
 }
 
 /// Time-weighted means, as ratios, watts and MiB.
@@ -251,6 +259,26 @@ impl CardHour {
 
     pub fn mean_watts(&self) -> Option<f64> {
         (self.metered > 0).then(|| self.microjoules as f64 / f64::from(self.metered) / 1e3)
+    }
+}
+
+impl Span {
+    pub fn means(&self) -> Means {
+        let mean = |position: usize, signal: Signal| {
+            let (sum, time) = self.sums[position];
+            (time > 0).then(|| signal.decode(sum as f64 / time as f64) as f32)
+        };
+        Means {
+            activity: mean(0, Signal::Engine),
+            tensor: mean(1, Signal::Tensor),
+            memory_traffic: mean(2, Signal::Dram),
+            power_w: mean(3, Signal::Power),
+            memory_used_mib: mean(4, Signal::MemoryUsed),
+        }
+    }
+
+    pub fn memory_growth_mib(&self) -> Option<i32> {
+        self.memory_mib.map(|(first, last)| last - first)
     }
 }
 

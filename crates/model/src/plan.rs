@@ -171,8 +171,10 @@ pub struct Plan {
     /// The cards that it takes, with the empty ones of a node that is bound to one tenant.
     pub gpus: usize,
     /// No plan that places as much takes fewer cards.
+    #[serde(default)]
     pub lower_bound: usize,
     /// No plan is better at the objective, and that was proven.
+    #[serde(default)]
     pub optimal: bool,
     pub unplaced: Vec<Unplaced>,
     pub layout: Vec<PlannedGpu>,
@@ -224,6 +226,29 @@ pub struct Seat {
 pub struct Instance {
     pub start: u32,
     pub profile: String,
+}
+
+/// A workload from telemetry that has no place of its own, and what it asks for when it runs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct OffPeak {
+    pub name: String,
+    pub tenant: String,
+    pub model: String,
+    pub mode: Mode,
+    pub profile: Option<String>,
+    pub gpus: u32,
+}
+
+impl OffPeak {
+    pub fn request(&self) -> String {
+        let shared = || format!("its tenant's {}", self.mode.title());
+        let place = self.profile.clone().or(self.mode.is_shared().then(shared));
+        format!(
+            "{} on {}",
+            place.unwrap_or_else(|| crate::words::count(self.gpus as usize, "whole GPU")),
+            self.model
+        )
+    }
 }
 
 impl Class {

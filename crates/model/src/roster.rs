@@ -1,10 +1,15 @@
 //! What schedulers say: which nodes have which GPUs, and which runs held how many of them.
+//!
+//! The store keeps these by the names of their fields and variants, so add to them and rename none.
+
+use serde::{Deserialize, Serialize};
 
 use crate::plan::Platform;
 use crate::telemetry::{LabelKey, Labels, Owner, WorkloadKind};
 use crate::time::{Interval, Millis};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Roster {
     pub nodes: Vec<Node>,
     pub runs: Vec<Run>,
@@ -15,7 +20,8 @@ pub struct Roster {
     pub kv_cache_peaks: std::collections::BTreeMap<String, f64>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Node {
     pub cluster: String,
     pub name: String,
@@ -39,14 +45,16 @@ pub struct Node {
 }
 
 /// Text that the scheduler does not give is empty.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
 pub struct ListedCard {
     pub model: String,
     pub uuid: String,
 }
 
 /// One run of a job, pod or virtual machine. A requeued job has several.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Run {
     pub cluster: String,
     pub owner: Owner,
@@ -62,7 +70,8 @@ pub struct Run {
 }
 
 /// What only a scheduler knows about a run. Text that it does not give is empty.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
 pub struct SchedulerRecord {
     /// Slurm's raw job id, or a pod's UID.
     pub id: String,
@@ -80,7 +89,8 @@ pub struct SchedulerRecord {
 }
 
 /// Some devices of one kind.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Claim {
     /// Accounting gives only a total for all of a job's nodes.
     pub nodes: Vec<String>,
@@ -97,7 +107,7 @@ pub struct Claim {
 }
 
 /// How much of each device is claimed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Part {
     #[default]
     All,
@@ -107,14 +117,15 @@ pub enum Part {
     Replica,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum DeviceHint {
     /// The number of a device file, or else the card's index.
     Number(u32),
     Uuid(String),
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Reservation {
     pub cluster: String,
     pub name: String,

@@ -1,6 +1,10 @@
 //! What sources hand to the ledger: a census of cards and owners, then each card's samples in time order.
+//!
+//! The store keeps cards and owners by the names of their fields, so add to them and rename none.
 
 use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
 
 use crate::signal::Readings;
 use crate::time::{Interval, Millis};
@@ -9,7 +13,8 @@ use crate::time::{Interval, Millis};
 pub const UNATTRIBUTED: &str = "(unattributed)";
 
 /// One physical GPU. Text that the input does not give is empty.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Card {
     pub cluster: String,
     pub node: String,
@@ -48,14 +53,15 @@ impl Card {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
 pub struct MigInstance {
     pub id: String,
     pub profile: String,
 }
 
 /// What kind of thing a workload is, which decides how it is named and stopped.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum WorkloadKind {
     Pod,
     SlurmJob,
@@ -64,7 +70,8 @@ pub enum WorkloadKind {
 }
 
 /// Who holds a device. Text that the input does not give is empty.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Owner {
     pub tenant: String,
     pub workload: String,

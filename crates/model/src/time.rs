@@ -1,6 +1,7 @@
 //! Instants and half-open intervals, in milliseconds since the Unix epoch.
 
 use jiff::{Timestamp, ZonedDateTime, civil::Date, tz::TimeZone};
+use serde::{Deserialize, Serialize};
 
 pub type Millis = i64;
 
@@ -13,7 +14,7 @@ pub const DAY: Millis = 24 * HOUR;
 pub const END_OF_TIME: Millis = 7_258_118_400 * SECOND;
 
 /// The time from `start` up to, and not including, `end`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Interval {
     pub start: Millis,
     pub end: Millis,
@@ -44,7 +45,7 @@ impl Interval {
 }
 
 /// Sorted intervals that neither overlap nor touch.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct IntervalSet(Vec<Interval>);
 
 impl IntervalSet {
@@ -83,6 +84,18 @@ impl IntervalSet {
         self.0[first..].iter().map_while(move |interval| interval.intersect(bounds))
     }
 
+    pub fn union(&self, other: &Self) -> Self {
+        self.iter().chain(other.iter()).collect()
+    }
+
+    pub fn intersection(&self, other: &Self) -> Self {
+        Self(other.iter().flat_map(|interval| self.within(interval)).collect())
+    }
+
+    pub fn overlaps(&self, interval: Interval) -> bool {
+        self.within(interval).next().is_some()
+    }
+
     /// The parts of `bounds` that the set leaves uncovered.
     pub fn gaps_in(&self, bounds: Interval) -> Self {
         let mut gaps = Self::default();
@@ -104,6 +117,11 @@ impl FromIterator<Interval> for IntervalSet {
         sorted.into_iter().for_each(|interval| set.push(interval));
         set
     }
+}
+
+/// The last multiple of `step` at or before `at`.
+pub fn floor(at: Millis, step: Millis) -> Millis {
+    at - at.rem_euclid(step)
 }
 
 pub fn hours(duration: Millis) -> f64 {

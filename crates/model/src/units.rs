@@ -33,7 +33,7 @@ impl Share {
 
 /// Share × time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct GpuTime(i128);
+pub struct GpuTime(pub i128);
 
 const GPU_HOUR: f64 = Share::WHOLE.0 as f64 * HOUR as f64;
 

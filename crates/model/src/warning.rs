@@ -1,10 +1,10 @@
 //! What a result cannot vouch for.
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// Later versions may add codes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Code {
     /// The data is too short, or has no times, so nothing can be called idle.
@@ -47,9 +47,15 @@ pub enum Code {
     Assumed,
     /// The search for a plan ran out of time, so another run may find another plan.
     TimeLimit,
+    /// The store has no telemetry for some time, or has not been brought up to date.
+    Gap,
+    /// The store cannot give exactly what was asked: another window, time zone or thresholds.
+    Stored,
+    /// A month is closed, so its charges are those of its statement.
+    Closed,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct Warning {
     pub code: Code,
     pub message: String,

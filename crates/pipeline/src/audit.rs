@@ -15,10 +15,11 @@ use gputhrift_model::words;
 use gputhrift_report::{Context, Explanation, Report, Source};
 use gputhrift_sources::{Progress, ReadOptions};
 
+use crate::caveats;
 use crate::error::Error;
 use crate::inputs::Inputs;
+use crate::judging::Frame;
 use crate::period::Period;
-use crate::{caveats, judging};
 
 #[derive(Clone)]
 pub struct Request {
@@ -74,7 +75,7 @@ impl Audit {
     ) -> Result<Self, Error> {
         let (mut telemetry, more_follows) = inputs.read(options, &mut request, progress)?;
         let catalog = Catalog::with(&request.settings.gpu);
-        let mut ledger = judging::judge(&telemetry, &catalog, &request, progress)?;
+        let mut ledger = Frame::new(&telemetry, &request)?.ledger(&catalog, progress)?;
         let mut warnings = std::mem::take(&mut telemetry.warnings);
         warnings.extend(telemetry.collisions());
         warnings.extend(caveats::of_tenant_rules(&ledger.assign_tenants(&request.settings.tenant)));

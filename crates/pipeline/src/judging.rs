@@ -1,8 +1,9 @@
 //! Settles the window, joins the roster to the cards, and judges them all.
 
-use gputhrift_ledger::{Calendar, Judge, Ledger, cadence, join};
+use gputhrift_ledger::{Calendar, CardRecord, Judge, Ledger, cadence, join};
 use gputhrift_model::catalog::Catalog;
 use gputhrift_model::roster::Roster;
+use gputhrift_model::telemetry::Card;
 use gputhrift_model::time::{DAY, END_OF_TIME, Interval, Millis};
 use gputhrift_model::words::moment;
 use gputhrift_sources::{Progress, Telemetry, Work};
@@ -37,74 +38,137 @@ fn data_span(sampled: Option<Interval>, roster: &Roster) -> Option<Interval> {
         .or_else(|| runs(true).reduce(Interval::hull))
 }
 
-pub fn judge(
-    telemetry: &Telemetry,
-    catalog: &Catalog,
-    request: &Request,
-    progress: &dyn Progress,
-) -> Result<Ledger, Error> {
-    let (census, roster, zone) = (telemetry.census(), &telemetry.roster, &request.settings.timezone);
-    let mut cadences = (0..census.cards.len())
-        .filter_map(|card| telemetry.series(card).map(|series| cadence(&series)).transpose());
-    let fleet_cadence = cadences.next().transpose()?;
-    let sampled = census
-        .sampled
-        .zip(fleet_cadence)
-        .map(|(sampled, cadence)| Interval::new(sampled.start, sampled.end - 1 + cadence));
-    let span = data_span(sampled, roster);
-    let (from, to) = request.period.ends(span.map_or(request.now, |span| span.end.min(request.now)));
-    refuse_the_future(from, request)?;
-    let bounds = match (roster.is_empty(), span) {
-        (true, _) => Interval::new(from.unwrap_or(0), to.unwrap_or(END_OF_TIME).min(request.now)),
-        // What the roster leaves open lasts for the window, so that needs both its ends.
-        (false, span) => {
-            let end = to.or(span.map(|span| span.end)).unwrap_or(request.now).min(request.now);
-            Interval::new(from.or(span.map(|span| span.start)).unwrap_or(end), end)
-        }
-    };
-    let span = span.unwrap_or_default();
-    let data = format!("the data runs from {} to {}", moment(span.start, zone), moment(span.end, zone));
-    let used = if roster.is_empty() { span.intersect(bounds).unwrap_or_default() } else { bounds };
-    // A last sample stands for one interval, which is no longer than all the samples' time.
-    let reach = Interval::new(used.start, (used.end + span.length()).min(bounds.end));
-    if used.length() > LONGEST_WINDOW {
-        return Err(Error::BadInput(format!(
-            "{data}, and the window would be over ten years; if a time is wrong, --from and --to leave it out"
-        )));
-    }
+/// The times that one reading is judged for.
+pub struct Frame<'a> {
+    telemetry: &'a Telemetry,
+    request: &'a Request,
+    /// Only time inside is recorded.
+    pub bounds: Interval,
+    /// Of the data.
+    pub span: Interval,
+    sampled: Option<Interval>,
+    fleet_cadence: Option<Millis>,
+    asked: (Option<Millis>, Option<Millis>),
+    /// Whether any input names an owner.
+    pub names_owners: bool,
+}
 
-    let joined = join(census, roster, catalog, sampled.map_or(bounds, |sampled| sampled.hull(bounds)));
-    let judge = Judge {
-        thresholds: &request.settings.thresholds,
-        catalog,
-        calendar: &Calendar::new(reach, zone),
-        bounds,
-        names_owners: !census.owners.is_empty() || !roster.runs.is_empty(),
-        fleet_cadence,
-        roster,
-    };
-    progress.start(Work::JudgingCards, joined.cards.len() as u64);
-    let cards = joined.cards.par_iter().enumerate().filter(|(_, (_, plan))| !plan.is_guest);
-    let judged = cards.map(|(number, (card, plan))| {
-        let guests =
-            plan.bookings.iter().filter_map(|booking| booking.guest).map(|guest| telemetry.series(guest));
-        let judged =
-            judge.card(card, &telemetry.series(number)?, plan, &guests.collect::<Result<Vec<_>, _>>()?);
-        progress.advance(1);
-        Ok(judged)
-    });
-    let (cards, presences): (Vec<_>, Vec<_>) = judged.collect::<Result<_, Error>>()?;
-
-    let present = presences.into_iter().flatten().reduce(Interval::hull);
-    if present.is_none() && span.length() > 0 && span.intersect(bounds).is_none() {
-        let cause = if span.start >= request.now {
-            "which is in the future; check --timezone"
-        } else {
-            "and none lies in the window asked for"
+impl<'a> Frame<'a> {
+    pub fn new(telemetry: &'a Telemetry, request: &'a Request) -> Result<Self, Error> {
+        let (census, roster) = (telemetry.census(), &telemetry.roster);
+        let mut cadences = (0..census.cards.len())
+            .filter_map(|card| telemetry.series(card).map(|series| cadence(&series)).transpose());
+        let fleet_cadence = cadences.next().transpose()?;
+        let sampled = census
+            .sampled
+            .zip(fleet_cadence)
+            .map(|(sampled, cadence)| Interval::new(sampled.start, sampled.end - 1 + cadence));
+        let span = data_span(sampled, roster);
+        let (from, to) = request.period.ends(span.map_or(request.now, |span| span.end.min(request.now)));
+        refuse_the_future(from, request)?;
+        let bounds = match (roster.is_empty(), span) {
+            (true, _) => Interval::new(from.unwrap_or(0), to.unwrap_or(END_OF_TIME).min(request.now)),
+            // What the roster leaves open lasts for the window, so that needs both its ends.
+            (false, span) => {
+                let end = to.or(span.map(|span| span.end)).unwrap_or(request.now).min(request.now);
+                Interval::new(from.or(span.map(|span| span.start)).unwrap_or(end), end)
+            }
         };
-        return Err(Error::BadInput(format!("{data}, {cause}")));
+
+        let names_owners = !census.owners.is_empty() || !roster.runs.is_empty();
+        let span = span.unwrap_or_default();
+        let frame = Self {
+            telemetry,
+            request,
+            bounds,
+            span,
+            sampled,
+            fleet_cadence,
+            asked: (from, to),
+            names_owners,
+        };
+        if frame.used().length() > LONGEST_WINDOW {
+            return Err(frame.refusal(
+                "and the window would be over ten years; if a time is wrong, --from and --to leave it out",
+            ));
+        }
+        Ok(frame)
     }
-    let window = present
-        .map(|present| Interval::new(from.unwrap_or(present.start), to.map_or(present.end, |_| bounds.end)));
-    Ok(Ledger::assemble(cards, census, roster, window))
+
+    fn used(&self) -> Interval {
+        if self.telemetry.roster.is_empty() {
+            self.span.intersect(self.bounds).unwrap_or_default()
+        } else {
+            self.bounds
+        }
+    }
+
+    fn refusal(&self, cause: &str) -> Error {
+        let [from, to] =
+            [self.span.start, self.span.end].map(|at| moment(at, &self.request.settings.timezone));
+        Error::BadInput(format!("the data runs from {from} to {to}, {cause}"))
+    }
+
+    pub fn ledger(&self, catalog: &Catalog, progress: &dyn Progress) -> Result<Ledger, Error> {
+        let cards = self.judge(catalog, None, progress)?;
+        let window = self.window(&cards)?;
+        Ok(Ledger::assemble(cards, &self.telemetry.census().owners, &self.telemetry.roster, window))
+    }
+
+    /// `None` for data without times.
+    pub fn window(&self, cards: &[CardRecord]) -> Result<Option<Interval>, Error> {
+        let present = cards.iter().filter_map(|record| record.present.hull()).reduce(Interval::hull);
+        if present.is_none() && self.span.length() > 0 && self.span.intersect(self.bounds).is_none() {
+            return Err(self.refusal(if self.span.start >= self.request.now {
+                "which is in the future; check --timezone"
+            } else {
+                "and none lies in the window asked for"
+            }));
+        }
+        let (from, to) = self.asked;
+        Ok(present.map(|present| {
+            Interval::new(from.unwrap_or(present.start), to.map_or(present.end, |_| self.bounds.end))
+        }))
+    }
+
+    /// With `to_store`, the records are an excerpt's, each within the bounds that it gives for the card.
+    pub fn judge(
+        &self,
+        catalog: &Catalog,
+        to_store: Option<&(dyn Fn(&Card) -> Interval + Sync)>,
+        progress: &dyn Progress,
+    ) -> Result<Vec<CardRecord>, Error> {
+        let Self { telemetry, request, bounds, .. } = *self;
+        let (roster, used) = (&telemetry.roster, self.used());
+        // A last sample stands for one interval, which is no longer than all the samples' time.
+        let reach = Interval::new(used.start, (used.end + self.span.length()).min(bounds.end));
+        let joined = join(
+            telemetry.census(),
+            roster,
+            catalog,
+            self.sampled.map_or(bounds, |sampled| sampled.hull(bounds)),
+        );
+        let judge = Judge {
+            thresholds: &request.settings.thresholds,
+            catalog,
+            calendar: &Calendar::new(reach, &request.settings.timezone),
+            bounds,
+            names_owners: self.names_owners,
+            fleet_cadence: self.fleet_cadence,
+            roster,
+            cuts_spans: to_store.is_some(),
+        };
+        progress.start(Work::JudgingCards, joined.cards.len() as u64);
+        let cards = joined.cards.par_iter().enumerate().filter(|(_, (_, plan))| !plan.is_guest);
+        let judged = cards.map(|(number, (card, plan))| {
+            let guests =
+                plan.bookings.iter().filter_map(|booking| booking.guest).map(|guest| telemetry.series(guest));
+            let judge = Judge { bounds: to_store.map_or(bounds, |bounds_of| bounds_of(card)), ..judge };
+            let judged =
+                judge.card(card, &telemetry.series(number)?, plan, &guests.collect::<Result<Vec<_>, _>>()?);
+            progress.advance(1);
+            Ok(judged)
+        });
+        judged.collect()
+    }
 }

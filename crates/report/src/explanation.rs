@@ -133,11 +133,11 @@ fn stretch(view: &View, span: &Span, extent: Interval) -> Option<Stretch> {
         to: rfc3339(interval.end, view.zone),
         hours: time::hours(interval.length()),
         state: state_name(span.state),
-        activity: mean(span.means.activity),
-        tensor: mean(span.means.tensor),
-        memory_traffic: mean(span.means.memory_traffic),
-        power_w: mean(span.means.power_w),
-        memory_used_mib: mean(span.means.memory_used_mib),
+        activity: mean(span.means().activity),
+        tensor: mean(span.means().tensor),
+        memory_traffic: mean(span.means().memory_traffic),
+        power_w: mean(span.means().power_w),
+        memory_used_mib: mean(span.means().memory_used_mib),
         span: Span { interval, ..span.clone() },
     })
 }

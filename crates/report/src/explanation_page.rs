@@ -162,7 +162,7 @@ fn stretches(timeline: &[Stretch]) -> Table {
             minute(&stretch.from),
             duration(stretch.span.interval.length()),
             stretch.state.to_owned(),
-            stretch.span.means.describe(),
+            stretch.span.means().describe(),
         ]
     };
     table.rows = longest.into_iter().map(row).collect();

@@ -170,6 +170,12 @@ impl<'a> Checker<'a> {
             gpu.mode == Mode::Mps && places > card.mps_clients as usize,
             format!("MPS allows {} clients", card.mps_clients),
         );
+        let outgrows_its_part =
+            |member: &&Workload| self.memory(member) * places as f64 > card.memory_gib + ROUNDING;
+        fault(
+            gpu.mode == Mode::Mps && places > members.len() && members.iter().any(outgrows_its_part),
+            format!("one of {places} equal parts of its memory is too small for a client"),
+        );
         if gpu.mode != Mode::Vgpu {
             let memory: f64 = members.iter().map(|member| self.memory(member)).sum();
             return fault(

@@ -130,7 +130,7 @@ pub struct SharingOptions {
     #[command(flatten)]
     workloads: Workloads,
 
-    /// On how many cards [default: 1 for --count, today's for machines, and else the fewest that could do]
+    /// On how many cards [default: 1 for --count, today's for machines, and else as many as `plan` takes]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..), help_heading = CARDS)]
     cards: Option<u32>,
 

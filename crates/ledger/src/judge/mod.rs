@@ -3,7 +3,6 @@
 mod holds;
 mod meter;
 mod recorder;
-
 mod standing;
 mod states;
 
@@ -25,6 +24,7 @@ use crate::join::CardPlan;
 use crate::rows::{CardRecord, Holding, Listing};
 use crate::shares::{self, Claimant, Timeline};
 
+#[derive(Clone, Copy)]
 pub struct Judge<'a> {
     pub thresholds: &'a Thresholds,
     pub catalog: &'a Catalog,
@@ -36,18 +36,19 @@ pub struct Judge<'a> {
     /// For cards with a single sample.
     pub fleet_cadence: Option<Millis>,
     pub roster: &'a Roster,
+    /// Cuts spans at every slot and at the bounds, as an [`crate::Excerpt`] needs them.
+    pub cuts_spans: bool,
 }
 
 impl Judge<'_> {
-    /// Returns the card's record, and its time in the fleet within the bounds. `guests` has the series of the
-    /// guest cards that the plan's bookings name, in their order.
+    /// `guests` has the series of the guest cards that the plan's bookings name, in their order.
     pub fn card(
         &self,
         card: &Card,
         series: &[Series],
         plan: &CardPlan,
         guests: &[Vec<Series>],
-    ) -> (CardRecord, Option<Interval>) {
+    ) -> CardRecord {
         let model = self.catalog.find(&card.model).model();
         let size =
             self.catalog.vgpu(&card.model).map_or(Share::WHOLE, |(_, part, whole)| Share::of(part, whole));
@@ -120,7 +121,7 @@ impl Judge<'_> {
         let mut instances: Vec<MigInstance> =
             series.iter().filter_map(|series| series.instance.clone()).collect();
         instances.dedup();
-        let record = CardRecord {
+        CardRecord {
             card: card.clone(),
             model: model.cloned(),
             listing: plan.listing,
@@ -129,18 +130,18 @@ impl Judge<'_> {
             has_owner: !plan.bookings.is_empty() || series.iter().any(|series| series.owner.is_some()),
             cadence: own_cadence,
             measured: measured.collect(),
+            present: present.into_iter().collect(),
             hours: meter.finish(&holdings, plan.listing == Listing::Implied, size),
             holdings,
             beside: found.beside.into_iter().zip(beside).filter_map(record).collect(),
-        };
-        (record, present)
+        }
     }
 
     fn holding(&self, mut hold: Hold, shares: Timeline, gauge: &Gauge) -> Option<Holding> {
         // A label gets no share while the scheduler has given the whole card to others.
         hold.times = shares.iter().map(|&(time, _)| time).collect();
         hold.times.within(self.bounds).next()?;
-        let mut recorder = Recorder::new(&hold, shares, self.calendar, self.bounds)?;
+        let mut recorder = Recorder::new(&hold, shares, self)?;
         let mut suspended = hold.run.map_or(0, |run| self.roster.runs[run].record.suspended);
         for part in hold.times.iter() {
             let tiles = hold.tiles(part);

@@ -6,11 +6,12 @@ use gputhrift_model::signal::{Readings, Signal};
 use gputhrift_model::time::{HOUR, Interval, MINUTE, Millis};
 use gputhrift_model::units::Share;
 
+use super::Judge;
 use super::holds::Hold;
 use super::standing::Segment;
 use super::states::{Gauge, Look, Verdicts, extent, runs_of};
 use crate::calendar::Calendar;
-use crate::rows::{Holding, HourRow, Means, Span, State};
+use crate::rows::{Holding, HourRow, Span, State};
 
 const FIVE_MINUTES: Millis = 5 * MINUTE;
 
@@ -18,63 +19,53 @@ pub struct Recorder<'a> {
     holding: Holding,
     calendar: &'a Calendar,
     bounds: Interval,
+    cuts_spans: bool,
 }
 
 impl<'a> Recorder<'a> {
-    pub fn new(
-        hold: &Hold,
-        shares: Vec<(Interval, Share)>,
-        calendar: &'a Calendar,
-        bounds: Interval,
-    ) -> Option<Self> {
+    pub fn new(hold: &Hold, shares: Vec<(Interval, Share)>, judge: &Judge<'a>) -> Option<Self> {
+        let &Judge { calendar, bounds, cuts_spans, .. } = judge;
         let holding = Holding {
-            allocation: 0,
             owner: hold.owner,
             run: hold.run,
             attribution: hold.attribution,
             instance: hold.instance.cloned(),
             held: hold.times.hull()?,
-            worked: None,
             shares: shares
                 .into_iter()
                 .filter_map(|(time, share)| Some((time.intersect(bounds)?, share)))
                 .collect(),
-            hours: Vec::new(),
-            spans: Vec::new(),
-            stills: Vec::new(),
-            suspects: Vec::new(),
-            contradicted: 0,
+            ..Holding::default()
         };
-        Some(Self { holding, calendar, bounds })
+        Some(Self { holding, calendar, bounds, cuts_spans })
     }
 
     pub fn add(&mut self, tiles: &[Segment], verdicts: &Verdicts, gauge: &Gauge) {
         let limits = gauge.thresholds;
-        let bounds = self.bounds;
+        let Self { bounds, calendar, cuts_spans, .. } = *self;
         let in_window = |run: &Range<usize>| extent(&tiles[run.clone()]).intersect(bounds);
         let spans = |runs: Vec<Range<usize>>| {
-            runs.into_iter()
-                .filter(|run| in_window(run).is_some())
-                .map(|run| span(tiles, verdicts, run, gauge))
+            let mut spans = Vec::new();
+            for (run, inside) in
+                runs.into_iter().filter_map(|run| Some((extent(&tiles[run.clone()]), in_window(&run)?)))
+            {
+                if cuts_spans {
+                    spans.extend(calendar.cut(inside).map(|(_, time)| span(tiles, verdicts, time, gauge)));
+                } else {
+                    spans.push(span(tiles, verdicts, run, gauge));
+                }
+            }
+            spans
         };
         let holding = &mut self.holding;
         holding.spans.extend(spans(runs_of(&verdicts.states).collect()));
         holding.stills.extend(spans(verdicts.runs(tiles, Look::Still, limits.still_after)));
         holding.suspects.extend(spans(verdicts.runs(tiles, Look::Suspect, limits.stuck_after)));
         let contradictions = verdicts.runs(tiles, Look::Contradictory, limits.still_after);
-        holding.contradicted +=
-            contradictions.iter().filter_map(in_window).map(Interval::length).sum::<Millis>();
+        contradictions.iter().filter_map(in_window).for_each(|time| holding.contradicted.push(time));
 
-        let works = |&tile: &usize| {
-            verdicts.activity[tile] >= limits.still_activity && verdicts.states[tile] != State::Stuck
-        };
-        let edges = [(0..tiles.len()).find(works), (0..tiles.len()).rfind(works)];
-        holding.worked = edges
-            .into_iter()
-            .flatten()
-            .map(|tile| tiles[tile].time)
-            .chain(holding.worked)
-            .reduce(Interval::hull);
+        let worked = worked(tiles, verdicts, 0..tiles.len(), gauge);
+        holding.worked = holding.worked.into_iter().chain(worked).reduce(Interval::hull);
         self.add_hours(tiles, verdicts);
     }
 
@@ -146,13 +137,22 @@ fn add_moment(
     }
 }
 
-fn span(tiles: &[Segment], verdicts: &Verdicts, run: Range<usize>, gauge: &Gauge) -> Span {
-    let state = verdicts.states[run.start];
-    let activity = &verdicts.activity[run.clone()];
-    let tiles = &tiles[run];
+fn worked(tiles: &[Segment], verdicts: &Verdicts, run: Range<usize>, gauge: &Gauge) -> Option<Interval> {
+    let works = |&tile: &usize| {
+        verdicts.activity[tile] >= gauge.thresholds.still_activity && verdicts.states[tile] != State::Stuck
+    };
+    Some(tiles[run.clone().find(works)?].time.hull(tiles[run.rev().find(works)?].time))
+}
+
+fn span(tiles: &[Segment], verdicts: &Verdicts, interval: Interval, gauge: &Gauge) -> Span {
+    let run = tiles.partition_point(|tile| tile.time.end <= interval.start)
+        ..tiles.partition_point(|tile| tile.time.start < interval.end);
+    let worked = worked(tiles, verdicts, run.clone(), gauge).and_then(|worked| worked.intersect(interval));
+    let (state, activity, tiles) = (verdicts.states[run.start], &verdicts.activity[run.clone()], &tiles[run]);
     let mut sums = [(0_i64, 0_i64); 5];
     for (tile, &activity) in tiles.iter().zip(activity) {
-        let readings = &tile.readings;
+        let (readings, length) =
+            (&tile.readings, tile.time.end.min(interval.end) - tile.time.start.max(interval.start));
         let power = gauge.card_only(readings, Signal::Power);
         let values = [
             activity,
@@ -163,26 +163,11 @@ fn span(tiles: &[Segment], verdicts: &Verdicts, run: Range<usize>, gauge: &Gauge
         ];
         for ((sum, time), value) in sums.iter_mut().zip(values) {
             if value >= 0 {
-                *sum += i64::from(value) * tile.time.length();
-                *time += tile.time.length();
+                *sum += i64::from(value) * length;
+                *time += length;
             }
         }
     }
-    let mean = |position: usize, signal: Signal| {
-        let (sum, time) = sums[position];
-        (time > 0).then(|| signal.decode(sum as f64 / time as f64) as f32)
-    };
     let memory = || tiles.iter().filter_map(|tile| tile.readings.get(Signal::MemoryUsed));
-    Span {
-        interval: extent(tiles),
-        state,
-        means: Means {
-            activity: mean(0, Signal::Engine),
-            tensor: mean(1, Signal::Tensor),
-            memory_traffic: mean(2, Signal::Dram),
-            power_w: mean(3, Signal::Power),
-            memory_used_mib: mean(4, Signal::MemoryUsed),
-        },
-        memory_growth_mib: memory().next().zip(memory().next_back()).map(|(first, last)| last - first),
-    }
+    Span { interval, state, sums, memory_mib: memory().next().zip(memory().next_back()), worked }
 }

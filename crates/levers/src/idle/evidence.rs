@@ -30,7 +30,7 @@ pub fn evidence(waste: &Waste, view: &View) -> Vec<String> {
         let (length, start) = (duration(longest.time.length()), moment(longest.time.start, view.zone));
         evidence.push(format!(
             "The longest run lasted {length} from {start}: {}.",
-            longest.span.means.describe()
+            longest.span.means().describe()
         ));
     }
     if waste.pattern != Pattern::Suspect {

@@ -89,19 +89,28 @@ impl Pool<'_> {
     }
 
     /// `None` unless the plan passes its check, and has a place for every run.
-    fn sized(&self, headroom: f64, max_wait: f64, halved: bool) -> Option<SizedPool> {
-        let history = self.found.history(self.members.iter().copied(), headroom, halved);
+    fn sized(&self, settings: &SharingSettings, halved: bool) -> Option<SizedPool> {
+        let headroom = settings.headroom;
+        let history = self.found.history(self.members.iter().copied(), headroom, halved, None);
         let empty = Brief::new(vec![self.card().clone()], Vec::new(), headroom);
-        let settings = SharingSettings { max_wait, ..self.settings.clone() };
+
         let sized =
-            history::size(&history, &empty, &settings, Options { is_estimate: true, ..Options::default() });
-        let is_sound =
-            sized.replay.runs_without_place == 0 && sized.replay.waiting_share <= self.settings.max_wait;
+            history::size(&history, &empty, settings, Options { is_estimate: true, ..Options::default() });
+        let is_sound = sized.replay.runs_without_place == 0
+            && sized.replay.waiting_share <= self.settings.max_wait
+            && sized.replay.worst_slowdown <= settings.max_slowdown;
         Some(sized).filter(|sized| is_sound && check(&sized.brief, &sized.solved.plan).is_empty())
     }
 
     fn finding(&self) -> Option<Finding> {
-        let SharingSettings { headroom, max_wait, .. } = *self.settings;
+        let SharingSettings { headroom, max_slowdown, .. } = *self.settings;
+        let bold = SharingSettings { headroom: 0.0, ..self.settings.clone() };
+        let wary = SharingSettings {
+            headroom: 2.0 * headroom,
+            max_wait: 0.0,
+            max_slowdown: max_slowdown.midpoint(1.0),
+            ..self.settings.clone()
+        };
         let span =
             self.members.iter().flat_map(|one| &one.runs).map(|(run, _)| run.time).reduce(Interval::hull)?;
         let pool_hours = time::hours(self.view.ledger.measured.within(span).map(Interval::length).sum());
@@ -116,12 +125,12 @@ impl Pool<'_> {
         };
         // Even one card would cost more than they use.
         (in_use > pool_hours).then_some(())?;
-        let (expected, hopeful) = (self.sized(headroom, max_wait, false), self.sized(0.0, max_wait, true));
+        let (expected, hopeful) = (self.sized(self.settings, false), self.sized(&bold, true));
         let high = freed(&hopeful).max(freed(&expected));
         let today = cards_held(self.members.iter().copied());
         let is_conditional = self.members.iter().any(|one| one.seems_preallocated) && high > freed(&expected);
         (freed(&expected) > 1e-6 || is_conditional).then_some(())?;
-        let low = freed(&self.sized(2.0 * headroom, 0.0, false)).min(freed(&expected));
+        let low = freed(&self.sized(&wary, false)).min(freed(&expected));
         let hours = Estimate { low: Some(low), expected: Some(freed(&expected)), high: Some(high) };
         let rate = held.cost().filter(|_| held.unpriced == GpuTime::ZERO).map(|cost| cost / held.hours());
         let monthly_gpu_hours = hours.map(|hours| self.monthly.scale(hours));
@@ -150,7 +159,7 @@ impl Pool<'_> {
                 self.monthly.formula()
             ),
             assumptions: self.assumptions(),
-            risk: "A workload that outgrows its instance runs out of memory, and changing a node's layout drains it.".to_owned(),
+            risk: "A workload that outgrows its instance is slowed or runs out of memory, and changing a node's layout drains it.".to_owned(),
             fix: "Run `gputhrift plan` on the same inputs, with --emit DIR for the configuration and --fleet to keep to \
                 your nodes."
                 .to_owned(),
@@ -203,7 +212,7 @@ impl Pool<'_> {
                 self.settings.percentile * 100.0,
                 percent(self.settings.headroom)
             ),
-            "The low figure has twice the headroom and no waiting. The high one has no headroom, and halves preallocated \
+            "The low figure has twice the headroom, no waiting and half the slowdown. The high one has no headroom, and halves preallocated \
              memory."
                 .to_owned(),
             "Each card is set up on its own; a scheduler that shares whole nodes may need more.".to_owned(),

@@ -229,19 +229,24 @@ impl Observations {
         known.or(Some(self.cards.len() - 1))
     }
 
-    /// What ran on its card today still fits there with headroom. With `halved`, memory that seems preallocated
-    /// is taken to fit in half of the card.
+    /// What fits a card without headroom still fits it with all that the card has. That card is its own, or else
+    /// one of `target_gib`. With `halved`, memory that seems preallocated is taken to fit in half of its own.
     pub fn history<'a>(
         &self,
         of: impl IntoIterator<Item = &'a Observed>,
         headroom: f64,
         halved: bool,
+        target_gib: Option<f64>,
     ) -> History {
         let mut history = History::default();
         for observed in of {
-            let card = &self.cards[observed.card].0;
-            let most = if halved && observed.seems_preallocated { half_of(card) } else { card.memory_gib };
-            let memory_gib = observed.workload.memory_gib.min(most / (1.0 + headroom));
+            let (card, seen) = (&self.cards[observed.card].0, observed.workload.memory_gib);
+            let most = match target_gib.unwrap_or(card.memory_gib) {
+                _ if halved && observed.seems_preallocated => half_of(card),
+                room if seen <= room => room,
+                _ => f64::INFINITY,
+            };
+            let memory_gib = seen.min(most / (1.0 + headroom));
             let workload = history.workloads.len();
             history.runs.extend(observed.runs.iter().map(|(run, _)| Run { workload, ..run.clone() }));
             history.workloads.push(Workload { memory_gib, ..observed.workload.clone() });

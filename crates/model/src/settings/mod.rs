@@ -4,6 +4,7 @@ mod billing;
 mod schedulers;
 mod sharing;
 mod sources;
+mod store;
 mod thresholds;
 pub mod values;
 
@@ -17,6 +18,7 @@ pub use billing::{BillingSettings, ChargeBasis, ChargeRule, ReservationRule, Spr
 pub use schedulers::{ClusterSettings, KubernetesSettings, SlurmSettings};
 pub use sharing::{SharingSettings, WorkloadRule};
 pub use sources::{DateOrder, DecimalMark, LabelSettings, PrometheusSettings, Scale, TableSettings};
+pub use store::StoreSettings;
 pub use thresholds::{IdleSettings, Thresholds};
 
 use crate::catalog::GpuModel;
@@ -37,6 +39,7 @@ pub struct Settings {
     pub slurm: SlurmSettings,
     pub kubernetes: KubernetesSettings,
     pub cluster: Vec<ClusterSettings>,
+    pub store: StoreSettings,
     pub tenant: Vec<TenantRule>,
     pub charge: Vec<ChargeRule>,
     pub reservation: Vec<ReservationRule>,
@@ -61,6 +64,7 @@ impl Default for Settings {
             slurm: SlurmSettings::default(),
             kubernetes: KubernetesSettings::default(),
             cluster: Vec::new(),
+            store: StoreSettings::default(),
             tenant: Vec::new(),
             charge: Vec::new(),
             reservation: Vec::new(),
@@ -110,6 +114,8 @@ impl Settings {
             .files_mut()
             .chain(self.slurm.files_mut())
             .chain(&mut self.kubernetes.kubeconfig)
+            .chain(&mut self.store.path)
+            .chain(&mut self.store.password_file)
             .collect();
         for ClusterSettings { files, prometheus, slurm, kubernetes, .. } in &mut self.cluster {
             paths.extend(
@@ -164,6 +170,9 @@ impl Settings {
                 "each [[cluster]] needs a name of its own, and `{}` is not one",
                 cluster.name
             ));
+        }
+        if self.store.path.is_some() && self.store.url.is_some() {
+            return Err("[store] needs either `path` or `url`, and not both".to_owned());
         }
         billing::check(&self.tenant, &self.reservation)?;
         self.thresholds.check()

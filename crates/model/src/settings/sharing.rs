@@ -17,6 +17,9 @@ pub struct SharingSettings {
     /// The waiting that a pool may cause, as a part of its workloads' running time.
     #[serde(deserialize_with = "values::fraction")]
     pub max_wait: f64,
+    /// How many times longer a pool may make any workload's work take.
+    #[serde(deserialize_with = "values::slowdown")]
+    pub max_slowdown: f64,
     /// The part of a time-sliced card that is lost while several workloads take turns.
     #[serde(deserialize_with = "values::overhead")]
     pub switch_overhead: f64,
@@ -30,6 +33,7 @@ impl Default for SharingSettings {
             headroom: 0.1,
             percentile: 0.95,
             max_wait: 0.01,
+            max_slowdown: 1.5,
             switch_overhead: 0.1,
             class_label: "class".to_owned(),
         }

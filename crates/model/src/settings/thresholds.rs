@@ -1,14 +1,14 @@
 //! The limits that verdicts rest on. The file gives ratios and minutes; they are kept as parts per million
 //! and milliseconds.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::values::{minutes, ratio, watts};
 use crate::time::{MINUTE, Millis};
 
 const PERCENT: i32 = 10_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Thresholds {
     #[serde(deserialize_with = "ratio")]

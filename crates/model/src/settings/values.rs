@@ -125,3 +125,7 @@ pub(crate) fn overhead<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Er
 pub(crate) fn gibibytes<'de, D: Deserializer<'de>>(input: D) -> Result<Option<f64>, D::Error> {
     between(input, "a memory in GiB", 0.0, 4_096.0).map(Some)
 }
+
+pub(crate) fn slowdown<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
+    between(input, "a slowdown", 1.0, 1_000.0)
+}

@@ -215,8 +215,8 @@ impl<'a> Caveats<'a> {
 
     fn signals(&mut self) {
         let contradicted: Vec<_> =
-            self.view.holdings().filter(|(_, holding)| holding.contradicted > 0).collect();
-        if let Some(longest) = contradicted.iter().map(|(_, holding)| holding.contradicted).max() {
+            self.view.holdings().filter(|(_, holding)| !holding.contradicted.is_empty()).collect();
+        if let Some(longest) = contradicted.iter().map(|(_, holding)| holding.contradicted.length()).max() {
             let devices: BTreeSet<String> =
                 contradicted.iter().map(|&(id, _)| self.view.ledger.device_name(id)).collect();
             self.add(Code::Contradiction, format!(

@@ -8,7 +8,7 @@ use gputhrift_model::prices::{Basis, PriceBook, Terms};
 use gputhrift_model::telemetry::{Card, Labels};
 use gputhrift_model::time::Millis;
 use gputhrift_model::warning::{Code, Warning};
-use gputhrift_model::words::closest;
+use gputhrift_model::words::{closest, some_of};
 use gputhrift_sharing::cards::{card_type, relative_speed};
 use gputhrift_sources::planning::{MigListing, read_mig_listing};
 use gputhrift_sources::{SourceError, read_text};
@@ -188,8 +188,11 @@ impl Shop {
         {
             let known = offered().collect::<Vec<_>>().join(", ");
             let hint =
-                if known.is_empty() { "they have no MIG".to_owned() } else { format!("they have {known}") };
-            return Err(Error::BadInput(format!("`{unknown}` is not a MIG profile of these cards; {hint}")));
+                if known.is_empty() { "there is no MIG".to_owned() } else { format!("there are {known}") };
+            return Err(Error::BadInput(format!(
+                "`{unknown}` is not a MIG profile of {}; {hint}",
+                some_of(models().map(|model| &model.model))
+            )));
         }
         let with_mig = models().filter(|model| !model.mig.is_empty()).count();
         let is_used = |model: &Option<String>| {

@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
-use gputhrift_model::plan::{Brief, Plan};
+use gputhrift_model::plan::{Brief, OffPeak, Plan};
+use gputhrift_report::Format;
 use gputhrift_report::document::SCHEMA_VERSION;
-use gputhrift_report::plan::PlanCheck;
+use gputhrift_report::plan::{PlanCheck, PlanReport};
 use gputhrift_sources::planning::read_workloads;
 use gputhrift_sources::{Input, ReadOptions, SourceError, read_text};
 use serde::Deserialize;
@@ -17,6 +18,8 @@ pub const PLAN_FILE: &str = "plan.json";
 pub struct SavedPlan {
     pub brief: Brief,
     pub plan: Plan,
+    pub off_peak: Vec<OffPeak>,
+    /// As it is written beside the configuration.
     pub text: String,
 }
 
@@ -48,7 +51,21 @@ impl SavedPlan {
                 .for_each(|one| one.model = pinned.get(&one.name).cloned().flatten());
         }
         validate(&brief).map_err(|cause| SourceError::input(&place, format!("in `brief`, {cause}")))?;
-        Ok(Self { brief, plan, text })
+        let mut document: serde_json::Map<String, serde_json::Value> =
+            serde_json::from_str(&text).map_err(unreadable)?;
+        let off_peak = document.get("replay").and_then(|replay| Vec::deserialize(&replay["off_peak"]).ok());
+        // An edit may have made the bound, the costs and the reasons false, and the check does not renew them.
+        document.retain(|key, _| {
+            ["schema_version", "gpus", "unplaced", "layout", "brief"].contains(&key.as_str())
+        });
+        let text = format!("{:#}\n", serde_json::Value::Object(document));
+        Ok(Self { brief, plan, off_peak: off_peak.unwrap_or_default(), text })
+    }
+
+    pub fn of(report: PlanReport) -> Self {
+        let text = report.render(Format::Json, 0);
+        let off_peak = report.replay.map(|replay| replay.off_peak).unwrap_or_default();
+        Self { brief: report.brief, plan: report.plan, off_peak, text }
     }
 
     pub fn check(&self) -> PlanCheck {
@@ -89,10 +106,11 @@ pub fn refuse_a_foreign_folder(folder: &Path) -> Result<(), Error> {
 }
 
 /// Replaces an earlier plan's files, and returns how many it wrote. The plan must have passed the checker.
-pub fn emit(folder: &Path, brief: &Brief, plan: &Plan, json: String) -> Result<usize, Error> {
+pub fn emit(folder: &Path, saved: SavedPlan) -> Result<usize, Error> {
     refuse_a_foreign_folder(folder)?;
-    let mut files = gputhrift_emit::emit(brief, plan).map_err(Error::BadInput)?;
-    files.push((PLAN_FILE, json));
+    let mut files =
+        gputhrift_emit::emit(&saved.brief, &saved.plan, &saved.off_peak).map_err(Error::BadInput)?;
+    files.push((PLAN_FILE, saved.text));
     // The runbook marks the folder as a plan's, so that a write which fails can be repeated.
     files.sort_by_key(|&(name, _)| name != gputhrift_emit::RUNBOOK);
     let failed = |path: &Path, error: std::io::Error| {

@@ -12,6 +12,7 @@ use std::time::Duration;
 use gputhrift_levers::sharing::PREALLOCATION_FLAGS;
 use gputhrift_model::finding::HOURS_PER_MONTH;
 use gputhrift_model::plan::{Brief, FleetNode, Mode, Objective, Platform};
+use gputhrift_model::settings::SharingSettings;
 use gputhrift_model::warning::{Code, Warning};
 use gputhrift_report::document::SCHEMA_VERSION;
 use gputhrift_report::plan::{Conditional, PlanReport};
@@ -91,12 +92,14 @@ pub fn plan(
         let ample = fleet::ample(&empty, size, unshared.solved.plan.gpus.max(history.workloads.len()));
         run(&Brief { nodes: ample, ..empty.clone() }, options)
     };
-    let Planned { mut brief, mut solved, replay } = settle(&history, options);
-    let today = today(asked, &subjects, &brief, &shop);
+    let planned = settle(&history, options);
+    let today = today(asked, &subjects, &planned.brief, &shop);
+    shop.warnings.extend(drawbacks(&planned, today.as_ref(), &request.settings.sharing));
+    let Planned { mut brief, mut solved, replay } = planned;
     let mut explanation = Explanation::new(&brief, &solved.plan, today, options);
     if asked.gpus_per_node.is_some() {
         keep_used_nodes(&mut brief, &mut solved);
-        explanation.migration = Some(gputhrift_sharing::explain::migration(&brief, &solved.plan));
+        explanation.migration = None;
     }
     if let Some(fault) = check(&brief, &solved.plan).first() {
         return Err(Error::Failure(format!(
@@ -118,13 +121,6 @@ pub fn plan(
             flags: PREALLOCATION_FLAGS.to_owned(),
         });
     }
-    if solved.ran_out_of_time {
-        shop.warnings.push(Warning::new(
-            Code::TimeLimit,
-            "The time limit stopped the search, so another run may find another plan; raise --time-limit.",
-        ));
-    }
-
     Ok(PlanReport {
         schema_version: SCHEMA_VERSION,
         currency: request.settings.currency.clone(),
@@ -140,26 +136,49 @@ pub fn plan(
     })
 }
 
-/// What is stated, or else what the workloads held at their peak, or else the fleet.
+/// What is stated, or else what the workloads held, or else the fleet.
 fn today(asked: &PlanRequest, subjects: &Subjects, brief: &Brief, shop: &Shop) -> Option<Comparison> {
     let price_of = |node: &FleetNode| node.price.or_else(|| brief.card_type(&node.model)?.price);
-    let parts: Vec<(usize, Option<f64>)> = match (asked.today, subjects.cards_today(shop)) {
-        (Some(gpus), _) => vec![(
-            gpus,
-            brief.card_types.first().filter(|_| brief.card_types.len() == 1).and_then(|card| card.price),
-        )],
-        (None, Some(held)) => held,
+    let (against, (gpus, hourly)) = match (asked.today, subjects.today(shop)) {
+        (Some(gpus), _) => {
+            let only = brief.card_types.first().filter(|_| brief.card_types.len() == 1);
+            (Baseline::Today, (gpus, only.and_then(|card| Some(card.price? * gpus as f64))))
+        }
+        (None, Some(held)) => (Baseline::Today, held),
         (None, None) if asked.fleet.is_some() => {
-            brief.nodes.iter().map(|node| (node.cards.len(), price_of(node))).collect()
+            let hourly = brief.nodes.iter().map(|node| Some(price_of(node)? * node.cards.len() as f64)).sum();
+            (Baseline::WholeFleet, (brief.nodes.iter().map(|node| node.cards.len()).sum(), hourly))
         }
         (None, None) => return None,
     };
-    Some(Comparison {
-        against: Baseline::Today,
-        gpus: parts.iter().map(|&(gpus, _)| gpus).sum(),
-        monthly_cost: parts.iter().map(|&(gpus, price)| Some(gpus as f64 * price? * HOURS_PER_MONTH)).sum(),
-        unplaced: 0,
-    })
+    Some(Comparison { against, gpus, monthly_cost: hourly.map(|cost| cost * HOURS_PER_MONTH), unplaced: 0 })
+}
+
+/// What a reader of the headline must also know.
+fn drawbacks(planned: &Planned, today: Option<&Comparison>, settings: &SharingSettings) -> Vec<Warning> {
+    let Planned { solved, replay, .. } = planned;
+    let costs_more = today
+        .and_then(|today| today.monthly_cost)
+        .zip(solved.cost)
+        .is_some_and(|(today, cost)| cost * HOURS_PER_MONTH > today + 0.5);
+    let drawbacks = [
+        (
+            solved.ran_out_of_time,
+            Code::TimeLimit,
+            "The time limit stopped the search, so another run may find another plan; raise --time-limit.",
+        ),
+        (
+            costs_more && replay.is_some(),
+            Code::Assumed,
+            "The pool is sized for the peak and priced for all of the time, so it costs more than the hours held today.",
+        ),
+        (
+            replay.as_ref().is_some_and(|replay| replay.worst_slowdown > settings.max_slowdown),
+            Code::Assumed,
+            "No pool was found that keeps every slowdown within sharing.max_slowdown; see the replay.",
+        ),
+    ];
+    drawbacks.into_iter().filter(|one| one.0).map(|(_, code, message)| Warning::new(code, message)).collect()
 }
 
 /// Of nodes that were made up, only those in use stay, numbered from 1.

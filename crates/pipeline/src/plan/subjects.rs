@@ -2,11 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use gputhrift_ledger::Amount;
 use gputhrift_levers::sharing::{Observations, Observer, cards_held};
 use gputhrift_model::plan::{Brief, CardType, Class, Measurement, Workload};
+use gputhrift_model::prices::glob_matches;
 use gputhrift_model::roster::{DeviceHint, Node, Part, Roster};
 use gputhrift_model::telemetry::Labels;
-use gputhrift_model::time::{DAY, Millis};
+use gputhrift_model::time::{self, DAY, Millis};
+use gputhrift_model::units::GpuTime;
 use gputhrift_model::warning::{Code, Warning};
 use gputhrift_model::words::{count, duration, some_of};
 use gputhrift_sharing::history::History;
@@ -43,7 +46,7 @@ pub struct Machine {
 
 pub enum Subjects {
     Listed { workloads: Vec<Workload>, throughput: Vec<Measurement> },
-    Observed { found: Observations, inventory: Roster },
+    Observed { found: Observations, inventory: Roster, measured: Millis },
     Machines { machines: Vec<Machine>, inventory: Roster },
 }
 
@@ -107,6 +110,7 @@ impl Subjects {
                 other.name
             ));
         }
+        keep_filtered(&mut workloads, request)?;
         let mut names = std::collections::HashSet::new();
         if let Some(twice) = workloads.iter().find(|workload| !names.insert(&workload.name)) {
             return refuse(&format!("two workloads are called `{}`", twice.name));
@@ -157,7 +161,7 @@ impl Subjects {
         shop.warnings
             .extend(audit.caveats(&view).into_iter().filter(|warning| warning.code != Code::Unpriced));
         shop.warnings.extend(caveats(&found, measured, request));
-        Ok(Self::Observed { found, inventory })
+        Ok(Self::Observed { found, inventory, measured })
     }
 
     pub fn has_history(&self) -> bool {
@@ -198,33 +202,22 @@ impl Subjects {
         suspects.map(|one| one.workload.name.clone()).collect()
     }
 
-    /// By model: how many cards they held at their peak, and the price of one.
-    pub fn cards_today(&self, shop: &Shop) -> Option<Vec<(usize, Option<f64>)>> {
-        let price = |model: &str| shop.price(model, "", &Labels::new()).map(|(price, _)| price);
+    /// The most cards that they held at once, and what an average hour cost.
+    pub fn today(&self, shop: &Shop) -> Option<(usize, Option<f64>)> {
         match self {
             Self::Listed { .. } => None,
-            Self::Observed { found, .. } => {
-                let on = |card: usize| found.workloads.iter().filter(move |one| one.card == card);
-                Some(
-                    found
-                        .cards
-                        .iter()
-                        .enumerate()
-                        .map(|(index, (card, _))| (cards_held(on(index)), price(&card.model)))
-                        .collect(),
-                )
+            Self::Observed { found, measured, .. } => {
+                let held: Amount = found.workloads.iter().map(|one| one.held).sum();
+                let cost = held.cost().filter(|_| held.unpriced == GpuTime::ZERO);
+                Some((cards_held(&found.workloads), cost.map(|cost| cost / time::hours(*measured))))
             }
             Self::Machines { machines, .. } => {
                 let cards = machines
                     .iter()
                     .flat_map(|one| one.cards.iter().map(|card| (card, one.workload.model.as_deref())));
-                Some(
-                    cards
-                        .collect::<BTreeMap<_, _>>()
-                        .into_values()
-                        .map(|model| (1, model.and_then(price)))
-                        .collect(),
-                )
+                let cards: BTreeMap<_, _> = cards.collect();
+                let price = |model: &Option<&str>| Some(shop.price((*model)?, "", &Labels::new())?.0);
+                Some((cards.len(), cards.values().map(price).sum()))
             }
         }
     }
@@ -233,7 +226,25 @@ impl Subjects {
     pub fn history(&self, shop: &mut Shop, brief: &Brief, halved: bool) -> Result<History, Error> {
         let mut history = match self {
             Self::Listed { workloads, .. } => History { workloads: workloads.clone(), runs: Vec::new() },
-            Self::Observed { found, .. } => found.history(&found.workloads, brief.headroom, halved),
+            Self::Observed { found, .. } => {
+                let largest = brief.card_types.iter().map(|card| card.memory_gib).reduce(f64::max);
+                let history = found.history(
+                    &found.workloads,
+                    brief.headroom,
+                    halved,
+                    largest.filter(|_| shop.reference.is_some()),
+                );
+                let tight = history
+                    .workloads
+                    .iter()
+                    .zip(&found.workloads)
+                    .filter(|(now, seen)| !halved && now.memory_gib < seen.workload.memory_gib);
+                let tight: Vec<&str> = tight.map(|(now, _)| now.name.as_str()).collect();
+                if !tight.is_empty() {
+                    shop.assume(format!("Too near a whole card's memory for the full headroom, and so stated as the card's less headroom: {}.", some_of(tight)));
+                }
+                history
+            }
             Self::Machines { machines, .. } => {
                 // A framebuffer is already a limit, and needs no headroom.
                 let exact = |one: &Machine| Workload {
@@ -298,6 +309,22 @@ impl Sketch {
         };
         Ok((0..tenants).map(workload).collect())
     }
+}
+
+fn keep_filtered(workloads: &mut Vec<Workload>, request: &Request) -> Result<(), Error> {
+    let filter = &request.filter;
+    let allows = |patterns: &[String], name: &str| {
+        patterns.is_empty() || patterns.iter().any(|pattern| glob_matches(pattern, name))
+    };
+    workloads.retain(|one| allows(&filter.tenants, &one.tenant) && allows(&filter.workloads, &one.name));
+    let cause = match () {
+        () if filter.conditions().len() > filter.tenants.len() + filter.workloads.len() => {
+            "a table of workloads can be filtered only by --tenant and --workload".to_owned()
+        }
+        () if workloads.is_empty() => format!("no workload matches {}", filter.conditions().join(", ")),
+        () => return Ok(()),
+    };
+    Err(Error::BadInput(cause))
 }
 
 fn machines(
@@ -397,6 +424,10 @@ fn caveats(found: &Observations, measured: Millis, request: &Request) -> Vec<War
     about(
         |one| !one.has_class && one.workload.gpus == 1,
         "Without a `class` label or [[workload]] table, and so kept to whole GPUs and MIG",
+    );
+    about(
+        |one| one.has_class && one.workload.tenant == format!("({})", one.workload.name),
+        "Without a tenant, and so each taken as its own",
     );
     about(
         |one| one.uses_kv_cache,

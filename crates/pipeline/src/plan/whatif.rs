@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 
 use gputhrift_model::plan::{Brief, CardType, Workload};
+use gputhrift_model::words::some_of;
 use gputhrift_report::document::SCHEMA_VERSION;
 use gputhrift_report::plan::SharingWhatIf;
 use gputhrift_sharing::whatif::{MOST_ON_A_CARD, Question, answer, deal};
+use gputhrift_sharing::{Options, solve};
 use gputhrift_sources::Progress;
 
 use super::PlanRequest;
@@ -19,7 +21,7 @@ const LEAST: f64 = 1e-3;
 
 #[derive(Clone, Copy)]
 pub struct Trial {
-    /// Without it: one for flags, those of today for machines, and else as few as hold their memory and load.
+    /// Without it: one for flags, those of today for machines, and else as many as a plan takes.
     pub cards: Option<usize>,
     pub as_machines: bool,
     pub switch_overhead: Option<f64>,
@@ -57,23 +59,28 @@ pub fn sharing(
             let card = shop.card(name)?;
             shop.reference = Some(card.model.clone());
             let history = subjects.history(&mut shop, &Brief::new(Vec::new(), Vec::new(), 0.0), false)?;
-            let workloads = if subjects.has_history() { history.at_its_busiest() } else { history.workloads };
-            let total = |size: &dyn Fn(&Workload) -> f64| {
-                workloads
-                    .iter()
-                    .map(|one| size(one) * f64::from(one.replicas) * f64::from(one.gpus))
-                    .sum::<f64>()
-            };
-            if total(&|_| 1.0) > MOST_REPLICAS as f64 {
+            let mut workloads =
+                if subjects.has_history() { history.at_its_busiest() } else { history.workloads };
+            let large: Vec<String> =
+                workloads.extract_if(.., |one| one.gpus > 1).map(|one| one.name).collect();
+            if !large.is_empty() {
+                shop.assume(format!(
+                    "Left out, since work on several GPUs needs whole ones: {}.",
+                    some_of(large)
+                ));
+            }
+            if workloads.iter().map(|one| one.replicas as usize).sum::<usize>() > MOST_REPLICAS {
                 return refuse(format!(
                     "at most {MOST_REPLICAS} replicas can be simulated; take a sample of them"
                 ));
             }
-            let fewest = (total(&|one| one.memory_gib) / card.memory_gib)
-                .max(total(&|one| one.compute * one.duty))
-                .ceil() as usize;
+            let planned = || {
+                let brief =
+                    Brief::new(vec![card.clone()], workloads.clone(), request.settings.sharing.headroom);
+                solve(&brief, Options { is_estimate: true, ..Options::default() }).plan.gpus.max(1)
+            };
             let is_sketch = asked.sketch.is_some_and(|sketch| sketch.count.is_some());
-            deal(&card, &workloads, trial.cards.unwrap_or(if is_sketch { 1 } else { fewest.max(1) }))
+            deal(&card, &workloads, trial.cards.unwrap_or_else(|| if is_sketch { 1 } else { planned() }))
         }
         _ => return refuse("name the card to share, with --gpu MODEL".to_owned()),
     };

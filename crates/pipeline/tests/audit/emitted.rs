@@ -24,7 +24,7 @@ notebook,vision,interactive,12,1,10,0.5,0.1
 }
 
 pub fn files(report: &PlanReport) -> BTreeMap<&'static str, String> {
-    gputhrift_emit::emit(&report.brief, &report.plan).unwrap().into_iter().collect()
+    gputhrift_emit::emit(&report.brief, &report.plan, &[]).unwrap().into_iter().collect()
 }
 
 pub fn documents(text: &str) -> Vec<Value> {
@@ -49,7 +49,7 @@ fn a_users_name_stays_text() {
     }
     let report = plan_on_fleet("a,t,batch,1,1,1,0.1,1", "node,model,gpus\nn;reboot,L4,1", None).unwrap();
     assert_says(
-        &gputhrift_emit::emit(&report.brief, &report.plan).unwrap_err(),
+        &gputhrift_emit::emit(&report.brief, &report.plan, &[]).unwrap_err(),
         &["`n;reboot` cannot be written"],
     );
 }
@@ -99,4 +99,15 @@ fn the_script_divides_a_node_as_planned_and_puts_it_back() {
     let cleared = "mig -i 0 -dci\nmig -i 0 -dgi\n-i 0 -mig 1\nmig -i 0 -cgi";
     assert_eq!(changes("h100-mig-1"), format!("{cleared} 3g.40gb:0,3g.40gb:4 -C\n"));
     assert_eq!(changes("h100-before-1"), format!("{cleared} {} -C\n", ["1g.10gb"; 7].join(",")));
+}
+
+#[test]
+fn only_its_tenant_may_ask_slurm_for_a_shared_card() {
+    let files = files(&mixed(Platform::Slurm));
+    let partitions: Vec<&str> =
+        files["slurm/slurm.conf.lines"].lines().filter(|line| line.starts_with("Partition")).collect();
+    let limits: Vec<&str> = partitions.iter().map(|line| line.rsplit(' ').next().unwrap()).collect();
+    assert_eq!(limits, ["QOS=no-mps", "AllowAccounts=search", "AllowAccounts=vision"]);
+    let mut shared = files["slurm/requests.txt"].lines().filter(|line| line.contains("gres=mps"));
+    assert!(shared.next().is_some_and(|line| line.contains("--partition=search-shared")));
 }

@@ -77,7 +77,7 @@ fn the_stated_near_miss_is_enough_to_fit() {
 
 #[test]
 fn money_chooses_between_models_until_the_cheap_ones_run_out() {
-    let fleet = "node,model,gpus,price,speed\nbig,H100-SXM-80GB,8,4,1\nsmall,L40S,2,1,0.5\n";
+    let fleet = "node,model,gpus,price,speed\nbig,H100-SXM-80GB,8,$4.00,1\nsmall,L40S,2,1,0.5\n";
     let report = plan_on_fleet("a,t,training,4,1,40,0.4,1\nb,t,training,1,1,90,1,1", fleet, None).unwrap();
     assert_eq!(
         (report.monthly_cost, report.plan.optimal, report.indicative),
@@ -163,4 +163,13 @@ fn twenty_training_machines_on_four_cards_are_diagnosed() {
     );
     let plan = plan_for(&table, "", &PlanRequest::default()).unwrap();
     assert_eq!((plan.plan.gpus, plan.explanation.comparisons[0].gpus), (20, 4));
+}
+
+#[test]
+fn what_a_small_fleet_leaves_out_is_counted_in_replicas_and_claims_no_saving() {
+    let report = plan_on_fleet("a,t,training,20,1,5,0.1,1", "model,gpus\nH100-SXM-80GB,2", None).unwrap();
+    assert_says(
+        &page(&report),
+        &["14 of 20 replicas fit", "The whole fleet 2 $5,766* Whole", "leaves out 12 more replicas"],
+    );
 }

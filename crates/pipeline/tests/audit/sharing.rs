@@ -43,7 +43,10 @@ fn thirty_two_small_models_plan_eight_cards_and_the_report_shows_that_saving() {
         plans.each_ref().map(|report| (report.plan.gpus, report.plan.optimal)),
         [(8, true), (11, true)]
     );
-    assert_says(&page(&plans[0]), &["Today 32", "none would have waited", "only bounds compute from above"]);
+    assert_says(
+        &page(&plans[0]),
+        &["for the hours held 32", "none would have waited", "only bounds compute from above"],
+    );
     let report = scenario.report();
     assert_near(finding(&report).unwrap().monthly_saving.expected, 24.0 * 730.0);
     assert_near(report.savings.cash.expected, 24.0 * 730.0);
@@ -77,6 +80,10 @@ fn the_pool_is_sized_for_what_runs_at_the_same_time() {
     let report = plan_for(&shifts.0, "", &PlanRequest::default()).unwrap();
     let replay = report.replay.unwrap();
     assert_eq!((report.plan.gpus, replay.runs, replay.runs_that_wait), (1, 12, 0));
+    assert_eq!(
+        (replay.off_peak.len(), replay.off_peak[0].request()),
+        (8, "1g.20gb on H100-SXM-80GB".to_owned())
+    );
 }
 
 #[test]
@@ -92,15 +99,36 @@ fn the_replay_shows_the_wait_that_a_smaller_pool_causes() {
 }
 
 #[test]
-fn notebooks_take_turns_by_their_label_and_the_replay_shows_them_meeting() {
+fn notebooks_take_turns_by_their_label_unless_the_replay_shows_them_meeting() {
     let notebooks = (0..4).fold(Scenario::default(), |scenario, index| {
         let labels = format!("namespace=lab pod=book{index} class=interactive");
         scenario.gpu(index, &labels, &[(UTIL, "100*20 0*180"), (MEMORY, "8192*200")])
     });
-    let report = plan_for(&notebooks.0, "", &PlanRequest::default()).unwrap();
-
+    let report = plan_for(&notebooks.0, "sharing.max_slowdown = 5", &PlanRequest::default()).unwrap();
     assert_eq!((report.plan.gpus, report.plan.layout[0].mode), (1, Mode::TimeSlicing));
     assert_near(report.replay.unwrap().mean_slowdown, 4.0 / 0.9);
+    assert_eq!(plan_for(&notebooks.0, "", &PlanRequest::default()).unwrap().plan.gpus, 4);
+}
+
+#[test]
+fn bursts_above_the_percentile_are_not_squeezed_into_a_saving() {
+    assert!(finding(&models(8, "100*10 5*290", "8000*300").report()).is_none());
+}
+
+#[test]
+fn a_short_peak_is_not_priced_as_a_month_of_today() {
+    let scenario =
+        models(12, "15*30", "12288*30").held(12, "steady", &[(UTIL, "15*600"), (MEMORY, "12288*600")]);
+    let report = plan_for(&scenario.0, "price = [{ rate = 1 }]", &PlanRequest::default()).unwrap();
+    assert_near(report.explanation.comparisons[0].monthly_cost, 1.6 * 730.0);
+    assert_says(&page(&report), &["costs more than the hours held today"]);
+}
+
+#[test]
+fn work_that_moves_to_a_larger_card_gets_its_full_headroom() {
+    let labels = "namespace=t pod=p modelName=NVIDIA-A100-SXM4-40GB";
+    let scenario = Scenario::default().gpu(0, labels, &[(UTIL, "15*60"), (MEMORY, "39936*60")]);
+    assert_near(plan_for(&scenario.0, "", &on("h100")).unwrap().brief.workloads[0].memory_gib, 39.0);
 }
 
 #[test]

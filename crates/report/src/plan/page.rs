@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use gputhrift_model::plan::{Mode, Objective};
 use gputhrift_model::time::MINUTE;
 use gputhrift_model::words::{count, duration, grouped, percent, some_of};
-use gputhrift_sharing::explain::{Baseline, Choice, Isolation, Migration, Shape};
+use gputhrift_sharing::explain::{Baseline, Choice, Isolation, Migration, Shape, shortfall};
 
 use super::PlanReport;
 use crate::figures::{Figures, STAR_NOTE, starred};
@@ -50,7 +50,7 @@ pub fn lay_out(report: &PlanReport, top: usize) -> Page {
         page.heading("Near misses");
         page.add(Block::Bullets(misses));
     }
-    replay(&mut page, report);
+    replay(&mut page, report, top);
     report.explanation.migration.iter().for_each(|migration| way_there(&mut page, migration, top));
     page.heading("Basis");
     let headroom =
@@ -80,13 +80,14 @@ fn verdict(page: &mut Page, report: &PlanReport, money: &dyn Fn(Option<f64>) -> 
         (used > 0).then(|| format!("{} × {}", grouped(used as f64, 0), card.model))
     });
     let cards = cards.collect::<Vec<_>>().join(", ");
-    let (all, left_out) = (brief.workloads.len(), plan.unplaced.len());
-    let who = if left_out > 0 {
-        format!("{} of {}", all - left_out, count(all, "workload"))
-    } else {
-        count(all, "workload")
-    };
-    let who = if report.replay.is_some() { format!("At the peak, {who}") } else { who };
+    let (all, who) =
+        match (shortfall(brief, plan), brief.workloads.iter().map(|one| one.replicas as usize).sum()) {
+            (0, _) if report.replay.is_some() => {
+                (2, format!("Places for {} at once", count(brief.workloads.len(), "workload")))
+            }
+            (0, _) => (brief.workloads.len(), count(brief.workloads.len(), "workload")),
+            (missing, all) => (all - missing, format!("{} of {}", all - missing, count(all, noun(report)))),
+        };
     let cost =
         report.monthly_cost.map(|cost| format!(", at {} a month", money(Some(cost)))).unwrap_or_default();
     if plan.gpus == 0 {
@@ -120,17 +121,23 @@ fn verdict(page: &mut Page, report: &PlanReport, money: &dyn Fn(Option<f64>) -> 
     );
 }
 
+fn noun(report: &PlanReport) -> &'static str {
+    if report.brief.throughput.is_empty() { "replica" } else { "workload" }
+}
+
 fn alternatives(report: &PlanReport, money: &dyn Fn(Option<f64>) -> String) -> Table {
     let mut table = Table::new(&["", "GPUs", "A month", "The plan saves", ""], 1..4);
+    let own_shortfall = shortfall(&report.brief, &report.plan);
     for other in &report.explanation.comparisons {
         let name = match other.against {
+            Baseline::Today if report.replay.is_some() => "Today, for the hours held",
             Baseline::Today => "Today",
+            Baseline::WholeFleet => "The whole fleet",
             Baseline::WholeGpus => "Whole GPUs",
             Baseline::OneProfilePerCard => "One profile per card",
         };
-        let worse = other.unplaced.saturating_sub(report.plan.unplaced.len());
-        let is_comparable =
-            worse == 0 && (report.plan.unplaced.is_empty() || other.against != Baseline::Today);
+        let worse = other.unplaced.saturating_sub(own_shortfall);
+        let is_comparable = other.unplaced == own_shortfall && other.against != Baseline::WholeFleet;
         let saving =
             other.monthly_cost.zip(report.monthly_cost).map(|(other, own)| other.round() - own.round());
         table.rows.push(vec![
@@ -138,7 +145,11 @@ fn alternatives(report: &PlanReport, money: &dyn Fn(Option<f64>) -> String) -> T
             grouped(other.gpus as f64, 0),
             money(other.monthly_cost),
             if is_comparable { money(saving) } else { String::new() },
-            if worse > 0 { format!("leaves out {}", count(worse, "more workload")) } else { String::new() },
+            if worse > 0 {
+                format!("leaves out {}", count(worse, &format!("more {}", noun(report))))
+            } else {
+                String::new()
+            },
         ]);
     }
     let own = [
@@ -256,7 +267,7 @@ fn isolation(isolates: Isolation) -> String {
     }
 }
 
-fn replay(page: &mut Page, report: &PlanReport) {
+fn replay(page: &mut Page, report: &PlanReport, top: usize) {
     let Some(replay) = &report.replay else { return };
     page.heading("The history, replayed on this layout");
     let runs = count(replay.runs, "run");
@@ -280,6 +291,11 @@ fn replay(page: &mut Page, report: &PlanReport) {
         None => "No work would have been slowed.".to_owned(),
     });
     page.paragraph(lines.join(" "));
+    if !replay.off_peak.is_empty() {
+        page.paragraph("These have no place of their own, and take one that is free when they run:");
+        let asks = replay.off_peak.iter().map(|one| format!("{}: {}.", one.name, one.request()));
+        page.add(Block::Bullets(listed(asks, top)));
+    }
     page.aside(
         "Slowdown comes from five-minute means, which hide short bursts, and it does not lengthen the runs.",
     );

@@ -80,6 +80,9 @@ impl SharingWhatIf {
             table.rows.push(names.into_iter().chain(figures).collect());
         }
         page.add(Block::Table(table));
+        if answer.modes.iter().any(|outcome| outcome.speed.is_none()) {
+            page.aside("Replicas are dealt evenly to the cards. Where they do not fit, --cards tries more.");
+        }
         if !answer.diagnosis.is_empty() {
             page.heading("What it means");
             page.add(Block::Bullets(answer.diagnosis.clone()));

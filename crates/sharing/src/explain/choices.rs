@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use gputhrift_model::plan::{Brief, CardType, Class, Mode, Plan, PlannedGpu, Profile, Seat, WHOLE, Workload};
+use gputhrift_model::plan::{
+    Brief, CardType, Class, Mode, Plan, PlannedGpu, Platform, Profile, Seat, WHOLE, Workload,
+};
 use gputhrift_model::words::{count, percent, quantity};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -67,7 +69,13 @@ pub fn describe(brief: &Brief, plan: &Plan) -> (Vec<Choice>, Vec<NearMiss>) {
         for (seat, key) in
             gpu.workloads.iter().filter_map(|seat| Some((seat, (*order.get(seat.name.as_str())?, card?))))
         {
-            placed.entry((key, gpu.mode, &seat.profile)).or_insert((gpu, seat, 0)).2 += 1;
+            let known = placed.entry((key, gpu.mode, &seat.profile)).or_insert((gpu, seat, 0));
+            // Its fullest card has the least to spare.
+            *known = (
+                if gpu.workloads.len() > known.0.workloads.len() { gpu } else { known.0 },
+                known.1,
+                known.2 + 1,
+            );
         }
     }
     let mut misses: BTreeMap<String, Vec<String>> = BTreeMap::new();
@@ -180,9 +188,21 @@ impl Case<'_> {
                 );
                 (why, format!("Needing at most {memory} and {compute}."))
             }
+            (None, None) if self.card.compute_slices > 0 => (
+                format!(
+                    "--profiles or --modes leave no MIG instance that is smaller than the card. {}",
+                    self.not_shared()
+                ),
+                "Allowing smaller instances.".to_owned(),
+            ),
             (None, None) => (
-                format!("MIG cannot be used on this card. {}", self.not_shared()),
-                "A card with MIG, or work of its own tenant that it may share with.".to_owned(),
+                format!("This card has no MIG. {}", self.not_shared()),
+                match self.workload.class {
+                    Class::Training => "A card with MIG.",
+                    Class::Serving => "A card with MIG, or replicas of its own that fit beside it.",
+                    _ => "A card with MIG, or work of its own tenant that it may share with.",
+                }
+                .to_owned(),
             ),
         }
     }
@@ -212,8 +232,15 @@ impl Case<'_> {
             (Mode::Mps, _) => ("batch replicas of its tenant run side by side", "A latency objective"),
             _ => ("replicas of its tenant take turns", "A latency objective"),
         };
+        let binds = self.brief.platform == Platform::Kubernetes
+            || (self.brief.platform, gpu.mode) == (Platform::Slurm, Mode::TimeSlicing);
+        let node = if binds && gpu.node.is_some() {
+            " That takes a whole node, however few of its cards would do."
+        } else {
+            ""
+        };
         let why = format!(
-            "{} {who}, in {} and {} of the card; {alone}.",
+            "{} {who}, in {} and {} of the card; {alone}.{node}",
             gpu.workloads.len(),
             gib(memory),
             percent(load)

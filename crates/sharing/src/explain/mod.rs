@@ -34,16 +34,36 @@ pub struct Comparison {
     pub gpus: usize,
     /// For 730 hours.
     pub monthly_cost: Option<f64>,
-    /// How many workloads it cannot place in full.
+    /// How many replicas it cannot place; for rates, how many workloads it cannot serve in full.
     pub unplaced: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Baseline {
+    /// From telemetry: the most cards held at once, and the cost of the hours held.
     Today,
+    /// With the cards that these workloads do not use.
+    WholeFleet,
     WholeGpus,
     OneProfilePerCard,
+}
+
+/// As [`Comparison::unplaced`] counts.
+pub fn shortfall(brief: &Brief, plan: &Plan) -> usize {
+    let workloads = brief.workloads_by_name();
+    let seats = plan
+        .layout
+        .iter()
+        .flat_map(|gpu| &gpu.workloads)
+        .filter_map(|seat| workloads.get(seat.name.as_str()));
+    let placed: f64 = seats.map(|workload| 1.0 / f64::from(workload.gpus)).sum();
+    let wanted: usize = brief.workloads.iter().map(|workload| workload.replicas as usize).sum();
+    if brief.throughput.is_empty() {
+        wanted.saturating_sub(placed.round() as usize)
+    } else {
+        plan.unplaced.len()
+    }
 }
 
 impl Explanation {
@@ -64,7 +84,12 @@ impl Explanation {
             let solved =
                 solve(&simpler, Options { is_estimate: true, one_profile_per_card: true, ..options });
             let monthly_cost = solved.cost.map(|cost| cost * HOURS_PER_MONTH);
-            Comparison { against, gpus: solved.plan.gpus, monthly_cost, unplaced: solved.plan.unplaced.len() }
+            Comparison {
+                against,
+                gpus: solved.plan.gpus,
+                monthly_cost,
+                unplaced: shortfall(&simpler, &solved.plan),
+            }
         };
         let has_mig =
             brief.modes.contains(&Mode::Mig) && brief.card_types.iter().any(|card| !card.profiles.is_empty());

@@ -17,7 +17,8 @@ use crate::solver::{Options, Solved, solve};
 
 /// The length of time that each of a run's activity figures is the mean of.
 pub const GRAIN: Millis = 5 * MINUTE;
-const MOST_ROUNDS: usize = 8;
+const MOST_ROUNDS: usize = 12;
+const LEAST_DUTY: f64 = 0.02;
 
 #[derive(Clone, Debug, Default)]
 pub struct History {
@@ -36,6 +37,25 @@ pub struct Run {
 }
 
 impl History {
+    /// Work that is slowed too much had peaks above its percentile, or was active with the others. False if none
+    /// can ask for more.
+    fn ask_more(&mut self, slowdowns: &[f64], most: f64) -> bool {
+        let mut peaks = vec![0.0_f32; self.workloads.len()];
+        for run in self.runs.iter().filter(|run| slowdowns[run.workload] > most) {
+            peaks[run.workload] = run.activity.iter().copied().fold(peaks[run.workload], f32::max);
+        }
+        let mut has_grown = false;
+        for ((one, &slowdown), peak) in
+            self.workloads.iter_mut().zip(slowdowns).zip(peaks).filter(|((_, slowdown), _)| **slowdown > most)
+        {
+            let before = (one.compute, one.duty);
+            one.compute = one.compute.max(f64::from(peak.min(1.0)));
+            one.duty = (one.duty.max(LEAST_DUTY) * slowdown.max(2.0)).min(1.0);
+            has_grown |= before != (one.compute, one.duty);
+        }
+        has_grown
+    }
+
     /// The workloads with the replicas that they had when most ran.
     pub fn at_its_busiest(&self) -> Vec<Workload> {
         let (_, at) = peak(self.runs.iter().map(|run| (run.time, 1.0)));
@@ -56,40 +76,38 @@ pub struct SizedPool {
     pub replay: Replay,
 }
 
-/// Plans for the busiest moment, and then also for what a replay turns away, until the waiting is at most
-/// `max_wait` of the running time. `empty` is the brief without workloads.
+/// Plans for the busiest moment. Then it gives more to what a replay slows, and places to what it turns away, until
+/// both are within the settings. `empty` is the brief without workloads.
 pub fn size(history: &History, empty: &Brief, settings: &SharingSettings, options: Options) -> SizedPool {
-    let sizes: Vec<f64> = history.workloads.iter().map(|workload| least_cards(workload, empty)).collect();
+    let mut history = history.clone();
     let mut replicas = vec![0; history.workloads.len()];
-    let mut add_peak = |runs: &[usize]| {
-        let (_, at) =
-            peak(runs.iter().map(|&run| (history.runs[run].time, sizes[history.runs[run].workload])));
-        let present = runs.iter().map(|&run| &history.runs[run]).filter(|run| run.time.contains(at));
-        present.for_each(|run| replicas[run.workload] += 1);
-        let placed = history.workloads.iter().zip(&replicas).filter(|&(_, &replicas)| replicas > 0);
-        Brief {
-            workloads: placed.map(|(one, &replicas)| Workload { replicas, ..one.clone() }).collect(),
-            ..empty.clone()
-        }
-    };
-    let mut brief = add_peak(&(0..history.runs.len()).collect::<Vec<_>>());
+    let mut wanting: Vec<usize> = (0..history.runs.len()).collect();
     let mut round = 1;
     loop {
+        let sizes: Vec<f64> = history.workloads.iter().map(|workload| least_cards(workload, empty)).collect();
+        let runs = || wanting.iter().map(|&run| &history.runs[run]);
+        let (_, at) = peak(runs().map(|run| (run.time, sizes[run.workload])));
+        runs().filter(|run| run.time.contains(at)).for_each(|run| replicas[run.workload] += 1);
+        let placed = history.workloads.iter().zip(&replicas).filter(|&(_, &replicas)| replicas > 0);
+        let workloads = placed.map(|(one, &replicas)| Workload { replicas, ..one.clone() }).collect();
+        let brief = Brief { workloads, ..empty.clone() };
         let solved = solve(&brief, options);
-        let pool = Pool::new(history, &brief, &solved.plan);
-        let replay = replay::replay(history, pool.clone(), settings.switch_overhead);
-        let mut turned_away = replay::turned_away(history, pool);
+        let pool = Pool::new(&history, &brief, &solved.plan);
+        let replay = replay::replay(&history, pool.clone(), settings.switch_overhead);
+        wanting = replay::turned_away(&history, pool);
+        let is_enough = replay.waiting_share <= settings.max_wait && replay.runs_without_place == 0;
         // What fits no card, or found the fleet full, would only be asked for again.
-        turned_away.retain(|&run| {
+        wanting.retain(|&run| {
             let workload = history.runs[run].workload;
-            sizes[workload] > 0.0
+            !is_enough
+                && sizes[workload] > 0.0
                 && solved.plan.unplaced.iter().all(|one| one.name != history.workloads[workload].name)
         });
-        let is_enough = replay.waiting_share <= settings.max_wait && replay.runs_without_place == 0;
-        if is_enough || turned_away.is_empty() || round == MOST_ROUNDS {
+        let has_grown =
+            solved.plan.unplaced.is_empty() && history.ask_more(&replay.slowdowns, settings.max_slowdown);
+        if wanting.is_empty() && !has_grown || round == MOST_ROUNDS {
             return SizedPool { brief, solved, replay };
         }
-        brief = add_peak(&turned_away);
         round += 1;
     }
 }

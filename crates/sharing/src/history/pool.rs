@@ -18,9 +18,10 @@ pub enum Place {
 #[derive(Clone)]
 pub struct Alone<'a> {
     pub card: &'a CardType,
+    pub profile: Option<&'a str>,
     /// Of the card's SMs.
     pub share: f64,
-    free: u32,
+    pub free: u32,
 }
 
 #[derive(Clone)]
@@ -85,6 +86,7 @@ impl<'a> Pool<'a> {
                     kinds.entry((&card.model, profile.map(|profile| &profile.name))).or_insert_with(|| {
                         alone.push(Alone {
                             card,
+                            profile: profile.map(|profile| profile.name.as_str()),
                             share: profile.map_or(1.0, |profile| sm_share(profile, card)),
                             free: 0,
                         });

@@ -1,14 +1,14 @@
 //! The waiting and the slowdown that a pool would have caused.
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap, VecDeque};
+use std::collections::{BTreeMap, BinaryHeap, HashMap, VecDeque};
 
-use gputhrift_model::plan::Mode;
+use gputhrift_model::plan::{Mode, OffPeak};
 use gputhrift_model::time::{MINUTE, Millis};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::pool::{Place, Pool};
+use super::pool::{Alone, Place, Pool};
 use super::{GRAIN, History};
 use crate::need::Need;
 
@@ -29,6 +29,10 @@ pub struct Replay {
     pub worst_slowdown: f64,
     /// The workload that has it; null when none is slowed.
     pub slowest: Option<String>,
+    pub off_peak: Vec<OffPeak>,
+    /// By workload.
+    #[serde(skip)]
+    pub(super) slowdowns: Vec<f64>,
 }
 
 /// By run: when and where it starts.
@@ -138,5 +142,30 @@ pub fn replay(history: &History, mut pool: Pool, switch_overhead: f64) -> Replay
         mean_slowdown: ratio(&work.iter().fold((0.0, 0.0), |all, one| (all.0 + one.0, all.1 + one.1))),
         worst_slowdown: worst.map_or(1.0, |worst| worst.1),
         slowest: worst.map(|worst| history.workloads[worst.0].name.clone()),
+        off_peak: off_peak(history, &pool, placed().map(|(run, (_, place))| (run.workload, place)).collect()),
+        slowdowns: work.iter().map(ratio).collect(),
     }
+}
+
+/// `places` has one that each workload ran in.
+fn off_peak(history: &History, pool: &Pool, places: BTreeMap<usize, Place>) -> Vec<OffPeak> {
+    let describe = |(workload, place): (usize, Place)| {
+        let (card, mode, profile) = match place {
+            Place::Shared(card) => (pool.shared[card].card, pool.shared[card].mode, None),
+            Place::Alone(kind) => {
+                let Alone { card, profile, .. } = pool.alone[kind];
+                (card, profile.map_or(Mode::Whole, |_| Mode::Mig), profile.map(str::to_owned))
+            }
+        };
+        let one = &history.workloads[workload];
+        OffPeak {
+            name: one.name.clone(),
+            tenant: one.tenant.clone(),
+            model: card.model.clone(),
+            mode,
+            profile,
+            gpus: one.gpus,
+        }
+    };
+    places.into_iter().filter(|&(workload, _)| !pool.is_planned[workload]).map(describe).collect()
 }

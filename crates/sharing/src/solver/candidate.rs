@@ -90,15 +90,17 @@ impl Candidate {
         budget: &Budget,
     ) -> Self {
         let afresh = || greedy::complete(&program, &[], supply, demand);
-let Some(relaxed) = relaxed else {
-    let values = afresh();
-    return Self { cost: program.lp.objective(&values), program, values, bound: 0.0 };
-};
-let rounded = greedy::complete(&program, &relaxed.values, supply, demand);
-// Among many bins, a plan from nothing is slow to make and does not beat the rounded one.
-let other = (bin_columns(&program).len() <= MOST_BINS_SEARCHED).then(afresh);
-let values = other.filter(|other| program.lp.objective(other) <= program.lp.objective(&rounded)).unwrap_or(rounded);
-let is_narrowed = narrow(&mut program, &relaxed.values, &values);
+        let Some(relaxed) = relaxed else {
+            let values = afresh();
+            return Self { cost: program.lp.objective(&values), program, values, bound: 0.0 };
+        };
+        let rounded = greedy::complete(&program, &relaxed.values, supply, demand);
+        // Among many bins, a plan from nothing is slow to make and does not beat the rounded one.
+        let other = (bin_columns(&program).len() <= MOST_BINS_SEARCHED).then(afresh);
+        let values = other
+            .filter(|other| program.lp.objective(other) <= program.lp.objective(&rounded))
+            .unwrap_or(rounded);
+        let is_narrowed = narrow(&mut program, &relaxed.values, &values);
         let bound = tightened(relaxed.objective, supply);
         let mut candidate = Self { cost: program.lp.objective(&values), program, values, bound };
         let least = bound.max(known_bound);
@@ -138,7 +140,7 @@ fn bin_columns(program: &Program) -> Vec<usize> {
 /// Holds the bins on which the relaxation and the start agree, if there are many. Returns whether it did.
 fn narrow(program: &mut Program, relaxed: &[f64], start: &[f64]) -> bool {
     let bins = bin_columns(program);
-let is_many = bins.len() > MOST_BINS_SEARCHED && !program.tells_sharers_apart;
+    let is_many = bins.len() > MOST_BINS_SEARCHED && !program.tells_sharers_apart;
     for at in bins.into_iter().filter(|&at| is_many && (relaxed[at] - start[at]).abs() < SLACK) {
         program.lp.columns[at].bounds = (start[at], start[at]);
     }

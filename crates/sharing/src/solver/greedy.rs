@@ -23,6 +23,11 @@ pub fn complete(program: &Program, start: &[f64], supply: &Supply, demand: &Dema
         {
             let wanted = match program.roles[column] {
                 Role::Seats { class, .. } | Role::Gangs { class, .. } => state.left(class),
+                // It stands for cards that are taken in the next turn, and that need it to be there.
+                Role::Helper => {
+                    state.take(column, *value);
+                    continue;
+                }
                 _ => f64::INFINITY,
             };
             state.take(column, (value + SLIVER).floor().min(wanted).min(state.most(column)));

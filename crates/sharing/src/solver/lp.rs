@@ -105,7 +105,10 @@ impl Lp {
         // Columns that are held to one value would slow every step.
         let is_held = |at: usize| self.columns[at].bounds == (start[at], start[at]);
         let (held, open): (Vec<usize>, Vec<usize>) = (0..start.len()).partition(|&at| is_held(at));
-        let mut rest = Self { columns: open.iter().map(|&at| self.columns[at].clone()).collect(), floors: self.floors.clone() };
+        let mut rest = Self {
+            columns: open.iter().map(|&at| self.columns[at].clone()).collect(),
+            floors: self.floors.clone(),
+        };
         let mut held_cost = 0.0;
         for at in held {
             held_cost += self.columns[at].cost * start[at];

@@ -47,7 +47,10 @@ fn sound() -> (Brief, Plan) {
 
 type Edit = fn(&mut Brief, &mut Plan);
 
-const EDITS: [(&str, Edit); 24] = [
+const EDITS: [(&str, Edit); 25] = [
+    ("equal parts of its memory", |brief, plan| {
+        (brief.platform, plan.layout[5].replicas) = (Platform::Bare, Some(9))
+    }),
     ("cannot start at 1", |_, plan| plan.layout[0].workloads[1].start = Some(1)),
     ("overlaps", |_, plan| plan.layout[0].workloads[0].start = Some(5)),
     ("needs a `profile` and a `start`", |_, plan| plan.layout[0].workloads[0].start = None),

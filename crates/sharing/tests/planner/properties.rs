@@ -144,3 +144,13 @@ fn a_fleet_that_has_a_plans_layout_is_planned_again_without_a_drain() {
         assert_eq!(migration(&brief, &planned(&brief)).steps.len(), 0, "seed {seed}");
     }
 }
+
+#[test]
+fn whole_cards_that_are_there_are_used_before_any_node_is_drained() {
+    let one = Workload::new("one", "t", Class::Training, 34.0, 0.9);
+    let workloads = vec![Workload { name: "pair".to_owned(), gpus: 2, ..one.clone() }, one];
+    let halves = ["3g.40gb"; 2];
+    let nodes = vec![node("a", H100, 1, &halves), node("b", H100, 1, &halves), node("c", A100, 4, &[])];
+    let brief = Brief { nodes, ..Brief::new(vec![card(H100, &[]), card(A100, &[])], workloads, 0.1) };
+    assert_eq!(migration(&brief, &planned(&brief)).unchanged_nodes, ["c"]);
+}

@@ -117,6 +117,10 @@ pub fn parse(text: &str) -> Option<(Written, String)> {
     {
         return Some((Written::Clear(value, None), String::new()));
     }
+    // A currency is the only unit that stands before its number.
+    if let Some(amount) = text.strip_prefix(['$', '€', '£']) {
+        return Some((figures(amount.trim())?, text[..text.len() - amount.len()].to_owned()));
+    }
     let unit_start = text.rfind(|character: char| character.is_ascii_digit())? + 1;
     let (number, unit) = text.split_at(unit_start);
     Some((figures(number)?, unit.trim().to_owned()))

@@ -22,7 +22,7 @@ use crate::sharing::{WEIGHTS, vllm_servers};
 
 fn written(report: &PlanReport) -> TempDir {
     let folder = TempDir::new().unwrap();
-    files::emit(folder.path(), &report.brief, &report.plan, String::new()).unwrap();
+    files::emit(folder.path(), files::SavedPlan::of(report.clone())).unwrap();
     folder
 }
 
