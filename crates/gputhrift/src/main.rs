@@ -1,6 +1,7 @@
 //! The `gputhrift` command.
 
 mod args;
+mod keeping;
 mod output;
 mod planning;
 mod progress;
@@ -17,10 +18,11 @@ use gputhrift_pipeline::demo::{Demo, MONTH_FILE};
 use gputhrift_pipeline::files::{DEFAULT_SETTINGS, load_settings, write_whole};
 use gputhrift_pipeline::{Audit, Error, Inputs, Request, doctor, init};
 use gputhrift_report::plan::{PlanCheck, PlanReport, SharingWhatIf};
+use gputhrift_report::store::{StoreStatus, Synced};
 use gputhrift_report::{Diagnosis, Explanation, Report};
 use gputhrift_sources::ReadOptions;
 
-use crate::args::{Cli, Command, Document, Form, Layout, Reading, Sources};
+use crate::args::{Cli, Command, Document, Form, Layout, Reading, Sources, StoreOptions, Task};
 use crate::output::Output;
 use crate::progress::Bar;
 
@@ -37,23 +39,23 @@ fn main() -> ExitCode {
 
 fn run(cli: Cli) -> Result<(), Error> {
     if cli.format == Some(Form::Focus)
-        && !matches!(cli.command, Command::Report { .. } | Command::Demo { explain: None, .. })
+        && !matches!(cli.command, Command::Report { .. } | Command::Demo { explain: None, .. } | Command::Store(StoreOptions { task: Task::Close { .. } | Task::Statement { .. }, .. }))
     {
         return Err(Error::BadInput("only a report can be written as FOCUS".to_owned()));
     }
     let output = Output::new(cli.format, cli.output.clone());
     let settings = || load_settings(cli.config.as_deref());
-    let now = jiff::Timestamp::now().as_millisecond();
+    let now = now();
     let prepare = |Reading { files, scope, sources }: Reading| {
         output.spare(&files)?;
         let mut settings = settings()?;
-        let inputs = sources.inputs(files, &mut settings);
+        let inputs = keeping::inputs(files, sources, &mut settings, &output)?;
         scope.request(settings, now).map(|request| (inputs, request))
     };
     match cli.command {
         Command::Report { reading, layout } => {
             let (inputs, request) = prepare(reading)?;
-            output.report(&audit(&inputs, request)?, &layout)
+            output.report(&Audit::with_history(&inputs, request, &Bar::default())?, &layout)
         }
         Command::Explain { subject, reading } => {
             let (inputs, request) = prepare(reading)?;
@@ -76,6 +78,8 @@ fn run(cli: Cli) -> Result<(), Error> {
             let collection = Collection { file: file.or(cli.output), listen, library, interval, length };
             collect::run(&collection, &|line| output::note(&printable(line)))
         }
+Command::Sync(options) => keeping::sync(options, settings()?, &output),
+Command::Store(options) => keeping::store(options, settings()?, &output),
         Command::Plan(options) => planning::plan(options, &prepare, &output),
         Command::Check { plan, workloads, emit } => planning::check(
             &plan,
@@ -107,8 +111,14 @@ fn run(cli: Cli) -> Result<(), Error> {
             Document::Plan => PlanReport::schema(),
             Document::Check => PlanCheck::schema(),
             Document::WhatifSharing => SharingWhatIf::schema(),
+Document::Sync => Synced::schema(),
+Document::StoreStatus => StoreStatus::schema(),
         }),
     }
+}
+
+fn now() -> Millis {
+jiff::Timestamp::now().as_millisecond()
 }
 
 fn audit(inputs: &Inputs, request: Request) -> Result<Audit, Error> {
@@ -120,6 +130,9 @@ fn write_settings(path: &Path, files: Vec<PathBuf>, sources: Sources, now: Milli
         return Err(Error::BadInput(format!("{} exists; name another file with --output", path.display())));
     }
     let mut settings = Settings { timezone: jiff::tz::TimeZone::system(), ..Settings::default() };
+    if sources.store.is_some() {
+        return Err(Error::BadInput("init looks for sources; name the store under [store] in the file that it writes".to_owned()));
+    }
     let inputs = sources.inputs(files, &mut settings);
     let (text, found) = init::settings(inputs, Request::new(settings, now), &Bar::default());
     write_whole(path, |file| file.write_all(text.as_bytes()))?;

@@ -49,11 +49,21 @@ impl Output {
 
     pub fn show(&self, warnings: &[Warning], render: impl FnOnce(Format) -> String) -> Result<(), Error> {
         self.warn(warnings);
-        self.write(&render(self.format(Rows::Breakdown)))
+        self.write(&render(self.usual_format()))
+    }
+
+    /// For a result whose text does not hold its warnings.
+    pub fn show_with_warnings(&self, warnings: &[Warning], render: impl FnOnce(Format) -> String) -> Result<(), Error> {
+        list(warnings);
+        self.show(&[], render)
+    }
+
+    pub fn usual_format(&self) -> Format {
+        self.format(Rows::Breakdown)
     }
 
     pub fn diagnosis(&self, diagnosis: &Diagnosis) -> Result<(), Error> {
-        self.write(&diagnosis.render(self.format(Rows::Breakdown)))?;
+        self.write(&diagnosis.render(self.usual_format()))?;
         if diagnosis.has_failed() {
             Err(Error::Failure("a source cannot be read".to_owned()))
         } else {
@@ -98,11 +108,15 @@ impl Output {
     }
 
     /// Text on a screen shows its warnings itself.
-    fn warn(&self, warnings: &[Warning]) {
+    pub fn warn(&self, warnings: &[Warning]) {
         if self.form != Form::Text || !self.is_on_screen() {
-            warnings.iter().for_each(|warning| note(&format!("warning: {}", printable(&warning.message))));
+            list(warnings);
         }
     }
+}
+
+fn list(warnings: &[Warning]) {
+    warnings.iter().for_each(|warning| note(&format!("warning: {}", printable(&warning.message))));
 }
 
 /// Unlike `eprintln!`, this does not panic when standard error is closed.

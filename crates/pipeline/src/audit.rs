@@ -12,6 +12,9 @@ use gputhrift_model::time::{HOUR, Millis};
 use gputhrift_model::units::Rate;
 use gputhrift_model::warning::{Code, Warning};
 use gputhrift_model::words;
+use gputhrift_report::history::{Before, History};
+use gputhrift_report::statement::Statement;
+use gputhrift_store::{ClosedMonth, Detail, Store};
 use gputhrift_report::{Context, Explanation, Report, Source};
 use gputhrift_sources::{Progress, ReadOptions};
 
@@ -20,6 +23,7 @@ use crate::error::Error;
 use crate::inputs::Inputs;
 use crate::judging::Frame;
 use crate::period::Period;
+use crate::stored::{self, Found};
 
 #[derive(Clone)]
 pub struct Request {
@@ -41,6 +45,9 @@ pub struct Audit {
     warnings: Vec<Warning>,
     simulated: bool,
     horizon: Horizon,
+    closed: Vec<ClosedMonth<Statement>>,
+    /// Set when a store was asked about the period before.
+    before: Option<Option<Before>>,
 }
 
 impl Request {
@@ -73,13 +80,16 @@ impl Audit {
         mut request: Request,
         progress: &dyn Progress,
     ) -> Result<Self, Error> {
+        if let Some(location) = &inputs.store {
+            return Self::from_store(&mut Store::open(location)?, request);
+        }
         let (mut telemetry, more_follows) = inputs.read(options, &mut request, progress)?;
         let catalog = Catalog::with(&request.settings.gpu);
         let mut ledger = Frame::new(&telemetry, &request)?.ledger(&catalog, progress)?;
         let mut warnings = std::mem::take(&mut telemetry.warnings);
         warnings.extend(telemetry.collisions());
         warnings.extend(caveats::of_tenant_rules(&ledger.assign_tenants(&request.settings.tenant)));
-        warnings.extend(caveats::of_roster(&telemetry.roster, &ledger, &request.settings.timezone));
+        warnings.extend(caveats::of_roster(&telemetry.roster, &ledger.cards, ledger.window, &request.settings.timezone));
         if inputs.has_server() && request.period != Period::ALL && telemetry.roster.nodes.is_empty() {
             warnings.extend(caveats::cut_at_the_edges(&ledger, telemetry.census()));
         }
@@ -115,7 +125,32 @@ impl Audit {
             warnings,
             simulated: inputs.simulated,
             horizon,
+            closed: Vec::new(),
+            before: None,
         })
+    }
+
+    pub(crate) fn from_store(store: &mut Store, request: Request) -> Result<Self, Error> {
+        let catalog = Catalog::with(&request.settings.gpu);
+        let Found { mut ledger, inventory, horizon, source, mut warnings } = stored::read(store, &request, &catalog, Detail::All)?;
+        warnings.extend(caveats::of_tenant_rules(&ledger.assign_tenants(&request.settings.tenant)));
+        let (prices, closed) = (PriceBook::new(&request.settings, request.gpu_price), store.closed_months()?);
+        let sources = vec![source];
+        Ok(Self { ledger, inventory, request, catalog, prices, sources, warnings, simulated: false, horizon, closed, before: None })
+    }
+
+    /// As [`Self::run`]; and from a store, its report also has the trend and the period before.
+    pub fn with_history(inputs: &Inputs, request: Request, progress: &dyn Progress) -> Result<Self, Error> {
+        match &inputs.store {
+            Some(location) => Self::from_store_with_history(&mut Store::open(location)?, request),
+            None => Self::run(inputs, request, progress),
+        }
+    }
+
+    pub(crate) fn from_store_with_history(store: &mut Store, request: Request) -> Result<Self, Error> {
+        // It is summed and dropped first, so that two ledgers are never held at once.
+        let before = stored::before(store, &request)?;
+        Ok(Self { before: Some(before), ..Self::from_store(store, request)? })
     }
 
     pub fn view(&self) -> View<'_> {
@@ -124,7 +159,10 @@ impl Audit {
 
     pub fn report(&self, by: &[Dimension]) -> Report {
         let view = self.view();
-        Report::new(&view, by, &self.request.settings, self.context(&view))
+        let mut report = Report::new(&view, by, &self.request.settings, self.context(&view));
+report.history = self.before.as_ref().map(|before| History::new(&view, before.as_ref()));
+self.closed.iter().for_each(|month| stored::keep_statement(&mut report, month, &view));
+report
     }
 
     /// `name` is a subject, or a workload's name where only one subject has it.

@@ -12,11 +12,13 @@ use gputhrift_model::words::{count, percent, some_of};
 use gputhrift_report::document::SCHEMA_VERSION;
 use gputhrift_report::{Check, Diagnosis, Health};
 use gputhrift_sources::{Progress, slurm};
+use gputhrift_store::Store;
 
 use crate::audit::{Audit, Request};
 use crate::error::Error;
 use crate::inputs::Inputs;
 use crate::period::Period;
+use crate::stored;
 
 /// A signal counts as there when this much of the time has it.
 const ENOUGH: f64 = 0.95;
@@ -57,8 +59,22 @@ fn check(name: &str, is_ok: bool, detail: String, fix: &str) -> Check {
 }
 
 /// Live sources are asked for their last day, unless the request has a window.
-pub fn examine(inputs: &Inputs, mut request: Request, progress: &dyn Progress) -> Result<Diagnosis, Error> {
-    if request.period == Period::ALL && inputs.is_live() {
+pub fn examine(inputs: &Inputs, request: Request, progress: &dyn Progress) -> Result<Diagnosis, Error> {
+    let Some(location) = inputs.store.as_ref().filter(|_| !inputs.clusters.is_empty()) else {
+        return examine_sources(inputs, request, progress);
+    };
+    let status = Store::open(location).map_err(Error::from).and_then(|mut store| stored::status(&mut store, &request.settings.timezone));
+    let mut diagnosis = examine_sources(&Inputs { store: None, ..inputs.clone() }, request, progress)?;
+    diagnosis.checks.push(match status {
+        Ok(status) => check("Store", status.gaps.is_empty(), status.extent(), "It has gaps, which `gputhrift store status` lists."),
+        Err(Error::BadInput(cause)) => check("Store", false, cause, ""),
+        Err(error) => Check { status: Health::Failed, ..check("Store", false, error.to_string(), "") },
+    });
+    Ok(diagnosis)
+}
+
+fn examine_sources(inputs: &Inputs, mut request: Request, progress: &dyn Progress) -> Result<Diagnosis, Error> {
+    if request.period == Period::ALL && (inputs.is_live() || inputs.store.is_some()) {
         request.period = Period::Last(DAY);
     }
     let mut diagnosis = Diagnosis {

@@ -21,3 +21,9 @@ impl From<SourceError> for Error {
         }
     }
 }
+
+impl From<gputhrift_store::StoreError> for Error {
+    fn from(error: gputhrift_store::StoreError) -> Self {
+        if error.is_refusal { Self::BadInput(error.to_string()) } else { Self::Failure(error.to_string()) }
+    }
+}

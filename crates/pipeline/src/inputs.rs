@@ -10,13 +10,15 @@ use gputhrift_sources::{
     Collector, Input, Progress, ReadOptions, Secrets, Telemetry, kubernetes, read_inputs, read_paths, slurm,
 };
 
+use gputhrift_store::Location;
+
 use crate::audit::Request;
 use crate::error::Error;
 use crate::judging::refuse_the_future;
 use crate::period::Period;
 
 /// How far back Slurm is asked when neither a window nor telemetry says.
-const USUAL_ACCOUNTING: i64 = 30 * DAY;
+pub const USUAL_ACCOUNTING: i64 = 30 * DAY;
 
 #[derive(Clone, Default)]
 pub struct Inputs {
@@ -25,6 +27,10 @@ pub struct Inputs {
     pub streams: Vec<Input>,
     pub secrets: Secrets,
     pub simulated: bool,
+    /// Read in place of all else.
+    pub store: Option<Location>,
+    /// A server without samples in the window is no error.
+    pub may_be_empty: bool,
 }
 
 impl Inputs {
@@ -41,7 +47,22 @@ impl Inputs {
             || self.clusters.iter().any(|cluster| cluster.slurm.enabled || cluster.kubernetes.enabled)
     }
 
-    /// For the nodes that schedulers list now.
+pub(crate) fn refuse_nothing(&self) -> Result<(), Error> {
+        if self.clusters.is_empty() && self.streams.is_empty() {
+            let cause = "there is nothing to read; name files or folders, or give --prometheus URL, --slurm or \
+                 --kubernetes. `gputhrift init` looks for them, and `gputhrift demo` needs none";
+            return Err(Error::BadInput(cause.to_owned()));
+        }
+Ok(())
+}
+
+    pub(crate) fn only_schedulers(&self) -> Self {
+        let mut clusters = self.clusters.clone();
+        clusters.iter_mut().for_each(|cluster| (cluster.files, cluster.prometheus.url) = (Vec::new(), None));
+        Self { clusters, secrets: self.secrets.clone(), ..Self::default() }
+    }
+
+    /// For what schedulers list now.
     pub(crate) fn inventory(&self, request: &Request, progress: &dyn Progress) -> Result<Roster, Error> {
         let mut request = Request {
             period: Period::Between { from: Some(request.now - MINUTE), to: None },
@@ -58,11 +79,7 @@ impl Inputs {
         request: &mut Request,
         progress: &dyn Progress,
     ) -> Result<(Telemetry, bool), Error> {
-        if self.clusters.is_empty() && self.streams.is_empty() {
-            let cause = "there is nothing to read; name files or folders, or give --prometheus URL, --slurm or \
-                 --kubernetes. `gputhrift init` looks for them, and `gputhrift demo` needs none";
-            return Err(Error::BadInput(cause.to_owned()));
-        }
+self.refuse_nothing()?;
         let now = request.now;
         let (from, to) = request.period.ends(now);
         if self.is_live() {
@@ -78,16 +95,18 @@ impl Inputs {
             }
             read_paths(&cluster.files, &collector, progress)?;
             if let Some(url) = &cluster.prometheus.url {
-                let has_other_sources = cluster.slurm.enabled || cluster.kubernetes.enabled;
-                let wanted = Wanted { from, to, margin, now, has_other_sources };
+                let may_be_empty = self.may_be_empty || cluster.slurm.enabled || cluster.kubernetes.enabled;
+                let wanted = Wanted { from, to, margin, now, may_be_empty };
                 prometheus::read(url, &cluster.prometheus, &self.secrets, wanted, &collector, progress)?;
             }
             if cluster.slurm.enabled {
-                let from = from.or(collector.earliest_sample()).unwrap_or(to - USUAL_ACCOUNTING);
+                // The jobs beside a window explain the labels at its edges.
+let lead = if from.is_some() && cluster.prometheus.url.is_some() { margin } else { 0 };
+let from = from.or(collector.earliest_sample()).unwrap_or(to - USUAL_ACCOUNTING);
                 slurm::live::read(
                     &cluster.slurm,
                     self.secrets.slurm_token.as_deref(),
-                    Interval::new(from, to),
+                    Interval::new(from - lead, (to + lead).min(now)),
                     now,
                     &collector,
                 )?;

@@ -12,6 +12,8 @@ mod inputs;
 mod judging;
 pub mod period;
 pub mod plan;
+pub mod stored;
+pub mod sync;
 
 pub use audit::{Audit, Request};
 pub use error::Error;

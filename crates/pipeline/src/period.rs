@@ -63,7 +63,7 @@ pub fn length(text: &str) -> Result<Millis, &'static str> {
         .ok_or("a length should look like 30s, 90m, 12h, 7d or 2w, and be under ten years")
 }
 
-fn instant(text: &str, zone: &TimeZone) -> Result<Millis, String> {
+pub fn instant(text: &str, zone: &TimeZone) -> Result<Millis, String> {
     const FORM: &str = "should look like 2026-04-01, '2026-04-01 14:00' or 2026-04-01T12:00:00Z";
     match Spelled::parse(text) {
         Some(spelled) if spelled.needs_order() => {

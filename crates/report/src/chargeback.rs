@@ -4,7 +4,7 @@ use gputhrift_ledger::{Item, Line, LineKey, View};
 use gputhrift_model::settings::{ChargeBasis, Settings, Spread};
 use gputhrift_model::time::Interval;
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::build::rfc3339;
 use crate::csv_tables::{number, table, text};
@@ -21,11 +21,13 @@ pub struct Chargeback {
     /// Revenue less the fleet's cost; null unless there is a rate card and every hour has a cost.
     pub margin: Option<f64>,
     pub lines: Vec<ChargeLine>,
+    /// The months whose lines are those of their statements.
+    pub closed_months: Vec<String>,
     #[serde(skip)]
     pub(crate) provider: String,
 }
 
-#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct ChargeLine {
     pub tenant: String,
     pub cost_centre: Option<String>,
@@ -33,7 +35,7 @@ pub struct ChargeLine {
     pub from: String,
     pub to: String,
     /// `usage`, `reservation` or `unallocated`.
-    pub kind: &'static str,
+    pub kind: String,
     pub description: String,
     pub cluster: Option<String>,
     pub model: Option<String>,
@@ -83,6 +85,7 @@ impl Chargeback {
             revenue,
             margin,
             lines,
+closed_months: Vec::new(),
             provider: settings.billing.provider.clone(),
         }
     }
@@ -125,7 +128,7 @@ impl Chargeback {
                 cost_centre,
                 line.from.clone(),
                 line.to.clone(),
-                line.kind.to_owned(),
+                line.kind.clone(),
                 text(&line.description),
                 cluster,
                 model,
@@ -175,8 +178,8 @@ fn charge_line(key: LineKey, line: &Line, view: &View, settings: &Settings) -> C
         cost_centre: named(key.cost_centre),
         from: rfc3339(period.start, view.zone),
         to: rfc3339(period.end, view.zone),
-        kind,
-        description,
+kind: kind.to_owned(),
+description,
         cluster: named(key.cluster),
         model: named(key.model),
         gpu_hours: line.gpu_hours,

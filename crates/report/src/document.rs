@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::chargeback::Chargeback;
+use crate::history::History;
 
 pub const SCHEMA_VERSION: u32 = 1;
 
@@ -28,6 +29,8 @@ pub struct Report {
     pub tenants: Vec<Tenant>,
     pub breakdown: Breakdown,
     pub chargeback: Chargeback,
+    /// Null unless the report is from a store.
+    pub history: Option<History>,
     /// What cards did while runs that could not be placed may have held them; in no other figure. Most idle first.
     pub unplaced: Vec<NodeActivity>,
     /// Nodes that took no new work when they were listed.
@@ -187,7 +190,7 @@ pub struct PriceUsed {
 pub struct Source {
     pub name: String,
     pub format: &'static str,
-    /// Rows of a table; otherwise single values.
+    /// Rows of a table or a store; otherwise single values.
     pub samples: u64,
     pub notes: Vec<String>,
 }

@@ -11,15 +11,18 @@ mod explanation;
 mod explanation_page;
 mod figures;
 mod focus;
+pub mod history;
 mod page;
 pub mod plan;
 mod report_page;
 mod rounding;
 mod scheduler_sections;
+pub mod statement;
+pub mod store;
 
 use serde::Serialize;
 
-pub use build::Context;
+pub use build::{Context, rfc3339};
 pub use diagnosis::{Check, Diagnosis, Health};
 pub use document::{Report, Source};
 pub use explanation::Explanation;
@@ -49,8 +52,7 @@ impl Report {
     /// Text and Markdown list the `top` findings; JSON and CSV list all.
     pub fn render(&self, format: Format, top: usize) -> String {
         match format {
-            Format::Text { width } => report_page::lay_out(self, top).text(width),
-            Format::Markdown => report_page::lay_out(self, top).markdown(),
+            Format::Text { .. } | Format::Markdown => report_page::lay_out(self, top).render(format),
             Format::Json => json(self),
             Format::Csv(CsvTable::Chargeback) => self.chargeback.csv(&self.currency),
             Format::Csv(CsvTable::Focus) => focus::export(&self.chargeback, &self.currency),
@@ -67,8 +69,7 @@ impl Report {
 impl Explanation {
     pub fn render(&self, format: Format) -> String {
         match format {
-            Format::Text { width } => explanation_page::lay_out(self).text(width),
-            Format::Markdown => explanation_page::lay_out(self).markdown(),
+            Format::Text { .. } | Format::Markdown => explanation_page::lay_out(self).render(format),
             Format::Json => json(self),
             Format::Csv(_) => csv_tables::timeline(self),
         }
@@ -82,8 +83,7 @@ impl Explanation {
 impl Diagnosis {
     pub fn render(&self, format: Format) -> String {
         match format {
-            Format::Text { width } => self.page().text(width),
-            Format::Markdown => self.page().markdown(),
+            Format::Text { .. } | Format::Markdown => self.page().render(format),
             Format::Json => json(self),
             Format::Csv(_) => self.csv(),
         }

@@ -17,7 +17,7 @@ pub fn charges(page: &mut Page, report: &Report, figures: &Figures) {
         .lines
         .iter()
         .any(|line| line.kind == "unallocated" && line.tenant != gputhrift_ledger::UNALLOCATED);
-    if !chargeback.has_rate_card && !is_spread {
+    if !chargeback.has_rate_card && !is_spread && chargeback.closed_months.is_empty() {
         return;
     }
     let tenants: BTreeSet<&str> = chargeback.lines.iter().map(|line| line.tenant.as_str()).collect();

@@ -3,6 +3,7 @@
 mod plan;
 mod scope;
 mod sources;
+mod store;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -16,6 +17,7 @@ use gputhrift_pipeline::period;
 pub use plan::{PlanOptions, WhatIf};
 pub use scope::Scope;
 pub use sources::Sources;
+pub use store::{StoreOptions, SyncOptions, Task};
 
 /// What a useful GPU-hour costs, and where the rest of the money goes.
 #[derive(Parser)]
@@ -83,6 +85,14 @@ pub enum Command {
     /// Try a way to lower the cost, before changing anything
     #[command(subcommand)]
     Whatif(WhatIf),
+    /// Keep the ledger in SQLite or PostgreSQL, for longer than Prometheus keeps samples
+    #[command(after_help = "Examples:
+  gputhrift sync --prometheus http://prometheus:9090 --slurm --every 5m
+  gputhrift sync exports/ --store postgresql://gputhrift@db/gputhrift
+  gputhrift report --store gputhrift.db --month 2026-04")]
+    Sync(SyncOptions),
+    /// Look after the store: its status, closed months, backups, old days and export
+    Store(StoreOptions),
     /// Test each source, and say what is missing and how to mend it
     Doctor {
         #[command(flatten)]
@@ -166,6 +176,8 @@ pub enum Document {
     Plan,
     Check,
     WhatifSharing,
+    Sync,
+    StoreStatus,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -29,7 +29,7 @@ pub struct Scope {
     #[arg(long, conflicts_with_all = ["from", "to", "last"], help_heading = TIME)]
     month: Option<String>,
 
-    /// Such as 12h or 7d: up to now from a server, up to the end of the data from files
+    /// Such as 12h or 7d: up to now from a server, and else up to the end of the data
     #[arg(long, value_name = "LENGTH", conflicts_with_all = ["from", "to"], help_heading = TIME)]
     last: Option<String>,
 
@@ -112,7 +112,7 @@ impl Scope {
     }
 }
 
-fn price(text: &str) -> Result<Rate, String> {
+pub fn price(text: &str) -> Result<Rate, String> {
     let amount = text
         .trim()
         .parse()

@@ -15,6 +15,10 @@ const TABLES: &str = "Tables";
 
 #[derive(Args)]
 pub struct Sources {
+    /// A SQLite file, or postgresql://user@host/database; `sync` fills it, and the others read it
+    #[arg(long, value_name = "PATH|URL", help_heading = "History")]
+    pub store: Option<String>,
+
     /// Ask Slurm, through sacct and scontrol or as the settings say
     #[arg(long, help_heading = "Schedulers")]
     slurm: bool,
@@ -94,11 +98,16 @@ const MARKS: [(&str, DecimalMark); 2] = [("point", DecimalMark::Point), ("comma"
 const SCALES: [(&str, Scale); 2] = [("percent", Scale::Percent), ("fraction", Scale::Fraction)];
 
 impl Sources {
+    pub fn names_any(&self, paths: &[PathBuf]) -> bool {
+        !paths.is_empty() || self.prometheus.is_some() || self.slurm || self.kubernetes
+    }
+
     /// The sources in the settings are read only when none is named here, so that one can be looked at alone.
     pub fn inputs(self, paths: Vec<PathBuf>, settings: &mut Settings) -> Inputs {
         fn outrank<T>(setting: &mut Option<T>, option: Option<T>) {
             *setting = option.or(setting.take());
         }
+let names_none = !self.names_any(&paths);
         let Settings { prometheus: server, table, .. } = settings;
         outrank(&mut server.selector, self.selector);
         outrank(&mut server.bearer_token_file, self.bearer_token_file);
@@ -116,7 +125,6 @@ impl Sources {
         outrank(&mut table.ratio_scale, self.ratio_scale);
         table.skip_bad_rows |= self.skip_bad_rows;
 
-        let names_none = paths.is_empty() && self.prometheus.is_none() && !self.slurm && !self.kubernetes;
         let (prometheus, slurm, kubernetes) =
             (settings.prometheus.clone(), settings.slurm.clone(), settings.kubernetes.clone());
         let mut clusters =

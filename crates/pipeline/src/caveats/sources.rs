@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use gputhrift_ledger::{CardRecord, Ledger, Listing};
 use gputhrift_model::roster::Roster;
 use gputhrift_model::telemetry::{Census, WorkloadKind};
-use gputhrift_model::time::{self, Millis};
+use gputhrift_model::time::{self, Interval, Millis};
 use gputhrift_model::warning::{Code, Warning};
 use gputhrift_model::words::{count, moment, some_of};
 use jiff::tz::TimeZone;
@@ -34,8 +34,8 @@ pub fn of_tenant_rules(fitted: &[usize]) -> Vec<Warning> {
         .collect()
 }
 
-pub fn of_roster(roster: &Roster, ledger: &Ledger, zone: &TimeZone) -> Vec<Warning> {
-    let Some(window) = ledger.window.filter(|_| !roster.is_empty()) else { return Vec::new() };
+pub fn of_roster(roster: &Roster, cards: &[CardRecord], window: Option<Interval>, zone: &TimeZone) -> Vec<Warning> {
+    let Some(window) = window.filter(|_| !roster.is_empty()) else { return Vec::new() };
     let mut warnings = Vec::new();
     let remedies = [
         (WorkloadKind::Pod, "pods", "kube-state-metrics in Prometheus has the past."),
@@ -63,10 +63,7 @@ pub fn of_roster(roster: &Roster, ledger: &Ledger, zone: &TimeZone) -> Vec<Warni
         warnings.push(Warning::new(Code::Snapshot, message));
     }
     let nodes = |holds: &dyn Fn(&CardRecord) -> bool| -> BTreeSet<&str> {
-        ledger
-            .cards
-            .iter()
-            .filter(|record| holds(record))
+        cards.iter().filter(|record| holds(record))
             .map(
                 |record| {
                     if record.card.node.is_empty() { "(unnamed node)" } else { record.card.node.as_str() }

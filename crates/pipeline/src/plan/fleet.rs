@@ -51,12 +51,8 @@ pub fn read(
     let scheduler = match &asked.fleet {
         Some(FleetSource::File(path)) => fleet.add_file(path, request, &listed)?,
         Some(FleetSource::Scheduler) => {
-            let mut only_schedulers = Inputs { streams: Vec::new(), ..inputs.clone() };
-            only_schedulers
-                .clusters
-                .iter_mut()
-                .for_each(|cluster| (cluster.files, cluster.prometheus.url) = (Vec::new(), None));
-            let roster = match subjects.inventory() {
+            let only_schedulers = inputs.only_schedulers();
+let roster = match subjects.inventory() {
                 Some(inventory) => inventory.clone(),
                 None if only_schedulers.is_live() => listed(&only_schedulers)?,
                 None => Roster::default(),

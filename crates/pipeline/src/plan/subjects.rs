@@ -97,7 +97,7 @@ impl Subjects {
                 Some(_) => {
                     refuse("--throughput needs a table of workloads with `name`, `rate` and `latency_ms`")
                 }
-                None if !has_others && inputs.clusters.is_empty() => refuse(
+                None if !has_others && inputs.clusters.is_empty() && inputs.store.is_none() => refuse(
                     "there is nothing to plan; name a table of workloads or telemetry, or try \
                      --gpu h100 --count 32 --memory 12 --compute 0.15",
                 ),

@@ -37,6 +37,11 @@ pub struct Table {
 }
 
 impl Page {
+    /// As text, or else as Markdown.
+    pub fn render(&self, format: crate::Format) -> String {
+        if let crate::Format::Text { width } = format { self.text(width) } else { self.markdown() }
+    }
+
     pub fn add(&mut self, block: Block) {
         self.0.push(block);
     }

@@ -67,8 +67,7 @@ impl PlanReport {
     /// Text and Markdown list the `top` layouts, choices and steps; JSON and CSV list all.
     pub fn render(&self, format: Format, top: usize) -> String {
         match format {
-            Format::Text { width } => page::lay_out(self, top).text(width),
-            Format::Markdown => page::lay_out(self, top).markdown(),
+            Format::Text { .. } | Format::Markdown => page::lay_out(self, top).render(format),
             Format::Json => json(self),
             Format::Csv(_) => self.csv(),
         }
@@ -135,8 +134,7 @@ impl PlanCheck {
             page.add(Block::Bullets(self.faults.clone()));
         }
         match format {
-            Format::Text { width } => page.text(width),
-            Format::Markdown => page.markdown(),
+            Format::Text { .. } | Format::Markdown => page.render(format),
             Format::Json => json(self),
             Format::Csv(_) => table(["fault"], self.faults.iter().map(|fault| vec![text(fault)])),
         }

@@ -24,8 +24,7 @@ pub struct SharingWhatIf {
 impl SharingWhatIf {
     pub fn render(&self, format: Format) -> String {
         match format {
-            Format::Text { width } => self.page().text(width),
-            Format::Markdown => self.page().markdown(),
+            Format::Text { .. } | Format::Markdown => self.page().render(format),
             Format::Json => json(self),
             Format::Csv(_) => self.csv(),
         }

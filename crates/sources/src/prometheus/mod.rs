@@ -35,8 +35,18 @@ pub struct Wanted {
     /// Fetched on either side, so that verdicts at the window's edges are as they would be in a longer one.
     pub margin: Millis,
     pub now: Millis,
-    /// With a scheduler to give the hours, a server without samples is a warning and no error.
-    pub has_other_sources: bool,
+    /// A server without samples is then a warning and no error, as when a scheduler gives the hours.
+    pub may_be_empty: bool,
+}
+
+fn gpu_series(client: &Client, settings: &PrometheusSettings) -> Result<Selector, SourceError> {
+    Selector::new(&metric_names().collect::<Vec<_>>().join("|"), "", settings.selector.as_deref()).map_err(|cause| SourceError::input(&client.name, cause))
+}
+
+/// A time at most a day before the server's oldest GPU sample.
+pub fn oldest(url: &str, settings: &PrometheusSettings, secrets: &Secrets, now: Millis) -> Result<Option<Millis>, SourceError> {
+    let client = Client::new(API, url, settings, secrets)?;
+    Ok(extent::find(&client, &gpu_series(&client, settings)?, now)?.map(|times| times.start))
 }
 
 pub fn read(
@@ -48,10 +58,8 @@ pub fn read(
     progress: &dyn Progress,
 ) -> Result<(), SourceError> {
     let client = Client::new(API, url, settings, secrets)?;
-    let selector =
-        Selector::new(&metric_names().collect::<Vec<_>>().join("|"), "", settings.selector.as_deref())
-            .map_err(|cause| SourceError::input(&client.name, cause))?;
-    let end = (wanted.to + wanted.margin).min(wanted.now);
+    let selector = gpu_series(&client, settings)?;
+let end = (wanted.to + wanted.margin).min(wanted.now);
     let times = match wanted.from {
         Some(from) => Some(Interval::new(from - wanted.margin, end)),
         None => extent::find(&client, &selector, end)?,
@@ -87,7 +95,7 @@ pub fn read(
              and that DCGM_FI_DEV_GPU_UTIL is scraped",
             extent::retention(&client)
         );
-        if wanted.has_other_sources || history > 0 {
+        if wanted.may_be_empty || history > 0 {
             collector.warn(Code::Retention, format!("{}: {cause}.", client.name));
             return Ok(());
         }

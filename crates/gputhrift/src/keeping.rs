@@ -1,0 +1,118 @@
+//! `sync` and `store`, and which store a command means.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use gputhrift_model::settings::Settings;
+use gputhrift_model::words::{count, moment, printable};
+use gputhrift_pipeline::period::Period;
+use gputhrift_pipeline::stored::{self, DEFAULT_STORE};
+use gputhrift_pipeline::{Error, Inputs, Request};
+use gputhrift_store::{Location, Store};
+
+use crate::args::{Sources, StoreOptions, SyncOptions, Task};
+use crate::now;
+use crate::output::{Output, note};
+use crate::progress::Bar;
+
+fn locate(named: Option<&str>, settings: &Settings) -> Result<Option<Location>, Error> {
+    let password = ["GPUTHRIFT_STORE_PASSWORD", "PGPASSWORD"].into_iter().find_map(|name| std::env::var(name).ok());
+    stored::locate(named, settings, password)
+}
+
+fn locate_or_default(named: Option<&str>, settings: &Settings, output: &Output) -> Result<Location, Error> {
+    let location = locate(named, settings)?.unwrap_or(Location::Sqlite(DEFAULT_STORE.into()));
+    spare(&location, output).map(|()| location)
+}
+
+fn spare(location: &Location, output: &Output) -> Result<(), Error> {
+    if let Location::Sqlite(path) = location { output.spare(std::slice::from_ref(path)) } else { Ok(()) }
+}
+
+/// With no source named, the settings' store is read; or the default one, if the settings have no source either.
+pub fn inputs(files: Vec<std::path::PathBuf>, sources: Sources, settings: &mut Settings, output: &Output) -> Result<Inputs, Error> {
+    let (named, names_a_source) = (sources.store.clone(), sources.names_any(&files));
+    let mut inputs = sources.inputs(files, settings);
+    if names_a_source && named.is_some() {
+        return Err(Error::BadInput("--store is read in place of other sources; `gputhrift sync` adds those to it".to_owned()));
+    }
+    if !names_a_source {
+        let default = Some(Path::new(DEFAULT_STORE)).filter(|path| inputs.clusters.is_empty() && path.exists());
+        inputs.store = locate(named.as_deref(), settings)?.or(default.map(|path| Location::Sqlite(path.to_owned())));
+    }
+    inputs.store.iter().try_for_each(|location| spare(location, output))?;
+    Ok(inputs)
+}
+
+pub fn sync(options: SyncOptions, mut settings: Settings, output: &Output) -> Result<(), Error> {
+    let SyncOptions { files, every, from, to, timezone, sources } = options;
+    output.spare(&files)?;
+    settings.timezone = timezone.unwrap_or(settings.timezone);
+    let location = locate_or_default(sources.store.as_deref(), &settings, output)?;
+    let inputs = sources.inputs(files, &mut settings);
+    let period = Period::between(from.as_deref(), to.as_deref(), &settings.timezone).map_err(Error::BadInput)?;
+    let once = || {
+        let request = Request { period, ..Request::new(settings.clone(), now()) };
+        let synced = gputhrift_pipeline::sync::sync(&inputs, &request, &location, &Bar::default())?;
+        output.show_with_warnings(&synced.warnings, |format| synced.render(format))
+    };
+    let Some(every) = every.map(|every| Duration::from_millis(every as u64)) else { return once() };
+    for round in 0_u64.. {
+        let start = Instant::now();
+        match once() {
+            // What is wrong from the start will not mend itself.
+            Err(error @ Error::BadInput(_)) if round == 0 => return Err(error),
+            Err(error) => note(&format!("error at {}: {}", moment(now(), &settings.timezone), printable(&error.to_string()))),
+            Ok(()) => {}
+        }
+        std::thread::sleep(every.saturating_sub(start.elapsed()));
+    }
+    Ok(())
+}
+
+pub fn store(options: StoreOptions, mut settings: Settings, output: &Output) -> Result<(), Error> {
+    let location = locate_or_default(options.store.as_deref(), &settings, output)?;
+    let zone = settings.timezone.clone();
+    let mut store = match &options.task {
+        Task::Restore { file } => stored::restore(file, &location)?,
+        _ => Store::open(&location)?,
+    };
+    match options.task {
+        Task::Status | Task::Restore { .. } => {
+            let status = stored::status(&mut store, &zone)?;
+            return output.show(&[], |format| status.render(format));
+        }
+        Task::Close { month, incomplete, gpu_price, timezone } => {
+            settings.timezone = timezone.unwrap_or(zone);
+            let report = stored::close(&mut store, &month, Request { gpu_price, ..Request::new(settings, now()) }, incomplete)?;
+            output.warn(&report.warnings);
+            output.write(&stored::statement(&mut store, &month, 0, output.usual_format())?.0)?;
+            note(&format!("Closed {month}. `gputhrift store statement {month}` prints this again."));
+        }
+        Task::Statement { month, earlier } => {
+            let (document, stands) = stored::statement(&mut store, &month, earlier, output.usual_format())?;
+            output.write(&document)?;
+            if !stands {
+                note(&format!("warning: {month} was reopened after this statement, so it no longer stands."));
+            }
+        }
+        Task::Reopen { month } => {
+            stored::reopen(&mut store, &month, now())?;
+            note(&format!("Reopened {month}."));
+        }
+        Task::Backup { file } => {
+            stored::backup(&mut store, &file)?;
+            note(&format!("Wrote {}.", file.display()));
+        }
+        Task::Prune { before, yes } => {
+            let before = gputhrift_pipeline::period::instant(&before, &zone).map_err(|cause| Error::BadInput(format!("--before `{before}` {cause}")))?;
+            let days = count(stored::prune(&mut store, before, yes)?, "day");
+            note(&if yes { format!("Removed {days}.") } else { format!("This would remove {days}; --yes does it.") });
+        }
+        Task::Export { folder, scope } => {
+            let written = stored::export(&mut store, &scope.request(settings, now())?, &folder)?;
+            written.iter().for_each(|(name, rows)| note(&format!("Wrote {} to {}.", count(*rows, "row"), folder.join(name).display())));
+        }
+    }
+    Ok(())
+}

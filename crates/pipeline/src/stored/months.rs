@@ -1,0 +1,95 @@
+//! Closing a month, and holding later reports to its statement.
+
+use gputhrift_ledger::{Dimension, View};
+use gputhrift_model::prices::glob_matches;
+use gputhrift_model::time::{Interval, IntervalSet, MINUTE, Millis};
+use gputhrift_model::warning::{Code, Warning};
+use gputhrift_model::words::{duration, grouped, moment};
+use gputhrift_report::statement::Statement;
+use gputhrift_report::{CsvTable, Format, Report};
+use gputhrift_store::{ClosedMonth, Store};
+use jiff::tz::TimeZone;
+
+use crate::period::Period;
+use crate::{Audit, Error, Request};
+
+const FORMS: [(&str, Format); 5] = [
+    ("text", Format::Text { width: 100 }),
+    ("markdown", Format::Markdown),
+    ("json", Format::Json),
+    ("csv", Format::Csv(CsvTable::Chargeback)),
+    ("focus", Format::Csv(CsvTable::Focus)),
+];
+const TOP: usize = 10;
+
+/// Its name as the store spells it, and its time.
+fn month_of(text: &str, zone: &TimeZone) -> Result<(String, Interval), Error> {
+    let Ok(Period::Between { from: Some(from), to: Some(to) }) = Period::month(text, zone) else {
+        return Err(Error::BadInput(format!("the month `{text}` should look like 2026-04")));
+    };
+    Ok((moment(from, zone)[.."2026-04".len()].to_owned(), Interval::new(from, to)))
+}
+
+/// Keeps the month's report as it is under the request's settings, and returns it.
+pub fn close(store: &mut Store, month: &str, request: Request, may_be_incomplete: bool) -> Result<Report, Error> {
+    let (month, time) = month_of(month, &request.settings.timezone)?;
+    let read: IntervalSet = store.days()?.iter().flat_map(|day| day.read.iter()).collect();
+    let unread = read.gaps_in(time).length();
+    let settled = store.cursors()?.values().filter_map(|cursor| cursor.settled).max();
+    let cause = match () {
+        () if time.end > request.now => Some("it has not ended".to_owned()),
+        () if may_be_incomplete => None,
+        () if unread > 15 * MINUTE => Some(format!("the store lacks {} of it; sync first, or give --incomplete", duration(unread))),
+        () => settled.filter(|&settled| time.contains(settled)).map(|_| {
+            format!("its last hours are provisional until a sync {} after its end", duration(request.margin()))
+        }),
+    };
+    if let Some(cause) = cause {
+        return Err(Error::BadInput(format!("{month} cannot be closed: {cause}")));
+    }
+    let (closed, period) = (request.now, Period::Between { from: Some(time.start), to: Some(time.end) });
+    let report = Audit::from_store_with_history(store, Request { period, ..request })?.report(&[Dimension::Tenant]);
+    let documents = FORMS.map(|(name, format)| (name, report.render(format, TOP))).into();
+    store.close(&ClosedMonth { month, closed, statement: Statement::of(&report, time) }, &documents)?;
+    Ok(report)
+}
+
+pub fn reopen(store: &mut Store, month: &str, now: Millis) -> Result<(), Error> {
+    Ok(store.reopen(&month_of(month, &TimeZone::UTC)?.0, now)?)
+}
+
+/// As it was written at the latest closing, or so many before that. Also returns whether it still stands.
+pub fn statement(store: &mut Store, month: &str, earlier: usize, format: Format) -> Result<(String, bool), Error> {
+    let (mut documents, stands) = store.documents(&month_of(month, &TimeZone::UTC)?.0, earlier)?;
+    let name = match format {
+        Format::Text { .. } => "text",
+        Format::Markdown => "markdown",
+        Format::Json => "json",
+        Format::Csv(CsvTable::Focus) => "focus",
+        Format::Csv(_) => "csv",
+    };
+    Ok((documents.remove(name).unwrap_or_default(), stands))
+}
+
+pub fn keep_statement(report: &mut Report, closed: &ClosedMonth<Statement>, view: &View) {
+    let ClosedMonth { month, statement, .. } = closed;
+    let Some(shared) = view.ledger.window.and_then(|window| window.intersect(statement.month)) else { return };
+    let (filter, currency) = (view.filter, &statement.currency);
+    let obstacle = match () {
+        () if month_of(month, view.zone).is_ok_and(|own| own.1 != statement.month) => Some("another time zone"),
+        () if shared != statement.month => Some("only a part of it"),
+        () if *currency != report.currency => Some("another currency"),
+        () if filter.conditions().len() > filter.tenants.len() => Some("a filter that its lines do not follow"),
+        () => None,
+    };
+    let when = moment(closed.closed, view.zone);
+    let message = if let Some(obstacle) = obstacle {
+        format!("{month} is closed, but this report has {obstacle}, so its charges follow today's settings. `gputhrift store statement {month}` has those that stand.")
+    } else {
+        let is_kept = |tenant: &str| filter.tenants.is_empty() || filter.tenants.iter().any(|pattern| glob_matches(pattern, tenant));
+        let [kept, today] = report.keep(month, statement, &is_kept).map(|sum| sum.map_or("no known sum".to_owned(), |sum| format!("{} {currency}", grouped(sum, 2))));
+        let change = if kept == today { String::new() } else { format!(": {kept}, where today's settings and hours give {today}") };
+        format!("{month} was closed on {when}, and its charges are its statement's{change}. All other figures follow today's settings.")
+    };
+    report.warnings.push(Warning::new(Code::Closed, message));
+}

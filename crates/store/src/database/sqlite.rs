@@ -1,0 +1,85 @@
+//! One file, with a rollback journal, so that a reader needs no right to write beside it.
+
+use std::path::Path;
+use std::time::Duration;
+
+use rusqlite::types::{ToSql, ValueRef};
+use rusqlite::{Connection, ErrorCode, OpenFlags};
+
+use super::{DISK_FULL, Database, Row, Value};
+use crate::error::StoreError;
+
+const LONGEST_WAIT: Duration = Duration::from_secs(600);
+
+pub fn open(path: &Path, may_create: bool) -> Result<Box<dyn Database>, StoreError> {
+    let attempt = || {
+        let path = std::path::absolute(path).map_err(|error| StoreError::refusal(error.to_string()))?;
+        let cause = match () {
+            () if path.is_dir() => Some("this is a folder; name a file in it"),
+            () if !may_create && !path.exists() => Some("there is no such store; `gputhrift sync` makes one"),
+            () if !path.parent().is_some_and(Path::is_dir) => Some("its folder does not exist"),
+            () => None,
+        };
+        cause.map_or(Ok(()), |cause| Err(StoreError::refusal(cause)))?;
+        let create = if may_create { OpenFlags::SQLITE_OPEN_CREATE } else { OpenFlags::empty() };
+        let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | create)?;
+        connection.busy_timeout(LONGEST_WAIT)?;
+        // The first two count only in a file that is still empty.
+        connection.execute_batch("PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA synchronous = EXTRA")?;
+        Ok::<_, StoreError>(connection)
+    };
+    Ok(Box::new(attempt().map_err(|error| error.at(&path.display().to_string()))?))
+}
+
+impl Database for Connection {
+    fn begin(&mut self, writes: bool) -> Result<(), StoreError> {
+        self.batch(if writes { "BEGIN IMMEDIATE" } else { "BEGIN" })
+    }
+
+    fn batch(&mut self, statements: &str) -> Result<(), StoreError> {
+        Ok(self.execute_batch(statements)?)
+    }
+
+    fn query(&mut self, statement: &str, values: &[Value]) -> Result<Vec<Row>, StoreError> {
+        let mut statement = self.prepare(&statement.replace('$', "?"))?;
+        let columns = statement.column_count();
+        let values = values.iter().map(|value| match value {
+    Value::Integer(number) => number as &dyn ToSql,
+    Value::Text(text) => text,
+    Value::Bytes(bytes) => bytes,
+});
+let cell = |cell: ValueRef| match cell {
+            ValueRef::Integer(number) => Value::Integer(number),
+            ValueRef::Text(text) => Value::Text(String::from_utf8_lossy(text).into_owned()),
+            other => Value::Bytes(other.as_blob().unwrap_or_default().to_vec()),
+        };
+        let rows = statement.query_map(rusqlite::params_from_iter(values), |row| (0..columns).map(|column| row.get_ref(column).map(cell)).collect())?;
+        Ok(rows.collect::<Result<_, _>>()?)
+    }
+
+    fn has_table(&mut self, name: &str) -> Result<bool, StoreError> {
+        let tables = Database::query(self, "SELECT name FROM sqlite_master WHERE type = 'table'", &[])?;
+        let has_it = tables.contains(&vec![name.into()]);
+        if !has_it && !tables.is_empty() {
+            return Err(StoreError::refusal("this is another program's database"));
+        }
+        Ok(has_it)
+    }
+
+    fn shrink(&mut self) -> Result<(), StoreError> {
+        Database::query(self, "PRAGMA incremental_vacuum", &[]).map(drop)
+    }
+}
+
+impl From<rusqlite::Error> for StoreError {
+    fn from(error: rusqlite::Error) -> Self {
+        match error.sqlite_error_code() {
+            Some(ErrorCode::NotADatabase) => Self::refusal("this file is not a store"),
+            Some(ErrorCode::DiskFull) => Self::failure(DISK_FULL),
+            Some(ErrorCode::DatabaseCorrupt) => Self::damaged(error),
+            Some(ErrorCode::DatabaseBusy) => Self::failure("another program has held it for ten minutes"),
+            Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen) => Self::failure(format!("{error}; check that the file is still there, and the rights to it and its folder")),
+            _ => Self::failure(format!("{error}. What was stored before is whole")),
+        }
+    }
+}
