@@ -83,7 +83,14 @@ pub struct Row<'a> {
 
 impl Fleet {
     pub fn new(spec: Spec) -> Self {
-        Self { spec, devices: pools::devices(&spec) }
+        Self { spec, devices: pools::devices(&spec, 1) }
+    }
+
+    /// The pools over and over, up to so many cards.
+    pub fn of_cards(spec: Spec, cards: usize) -> Self {
+        let all = pools::devices(&spec, cards.div_ceil(pools::CARDS));
+        let devices = all.chunk_by(|a, b| a.uuid == b.uuid).take(cards).flatten().cloned().collect();
+        Self { spec, devices }
     }
 
     /// The same fleet, seen only during `times`, which must start on a step.

@@ -76,18 +76,21 @@ const POOLS: [Pool; 7] = [
     },
 ];
 
+pub const CARDS: usize = 240;
+
 /// Instance id, profile and memory in GiB.
 const MIG_LAYOUT: [(u32, &str, f64); 3] = [(1, "3g.20gb", 20.0), (3, "2g.10gb", 10.0), (4, "2g.10gb", 10.0)];
 
-pub fn devices(spec: &Spec) -> Vec<Device> {
+/// With all pools so many `times` over.
+pub fn devices(spec: &Spec, times: usize) -> Vec<Device> {
     let catalog = Catalog::with(&[]);
     let mut dice = Rng::with_seed(spec.seed);
     let mut scheduler = Scheduler::new(*spec, dice.fork());
     let mut devices = Vec::new();
-    for pool in &POOLS {
+    for (round, pool) in (0..times).flat_map(|round| POOLS.iter().map(move |pool| (round, pool))) {
         let model = catalog.find(pool.model).model().cloned().unwrap_or_default();
         let instances = if pool.name == "mig" { MIG_LAYOUT.map(Some).to_vec() } else { vec![None] };
-        for node in 1..=pool.nodes.min(spec.nodes_per_pool) {
+        for node in (1..=pool.nodes.min(spec.nodes_per_pool)).map(|node| node + round * pool.nodes) {
             let outages = outages(spec, &mut dice);
             let uuids: Vec<String> = (0..pool.gpus_per_node).map(|_| uuid(&mut dice)).collect();
             for (first_gpu, instance) in (0..pool.gpus_per_node)

@@ -16,7 +16,8 @@ use crate::output::{Output, note};
 use crate::progress::Bar;
 
 fn locate(named: Option<&str>, settings: &Settings) -> Result<Option<Location>, Error> {
-    let password = ["GPUTHRIFT_STORE_PASSWORD", "PGPASSWORD"].into_iter().find_map(|name| std::env::var(name).ok());
+    let password =
+        ["GPUTHRIFT_STORE_PASSWORD", "PGPASSWORD"].into_iter().find_map(|name| std::env::var(name).ok());
     stored::locate(named, settings, password)
 }
 
@@ -30,15 +31,24 @@ fn spare(location: &Location, output: &Output) -> Result<(), Error> {
 }
 
 /// With no source named, the settings' store is read; or the default one, if the settings have no source either.
-pub fn inputs(files: Vec<std::path::PathBuf>, sources: Sources, settings: &mut Settings, output: &Output) -> Result<Inputs, Error> {
+pub fn inputs(
+    files: Vec<std::path::PathBuf>,
+    sources: Sources,
+    settings: &mut Settings,
+    output: &Output,
+) -> Result<Inputs, Error> {
     let (named, names_a_source) = (sources.store.clone(), sources.names_any(&files));
     let mut inputs = sources.inputs(files, settings);
     if names_a_source && named.is_some() {
-        return Err(Error::BadInput("--store is read in place of other sources; `gputhrift sync` adds those to it".to_owned()));
+        return Err(Error::BadInput(
+            "--store is read in place of other sources; `gputhrift sync` adds those to it".to_owned(),
+        ));
     }
     if !names_a_source {
-        let default = Some(Path::new(DEFAULT_STORE)).filter(|path| inputs.clusters.is_empty() && path.exists());
-        inputs.store = locate(named.as_deref(), settings)?.or(default.map(|path| Location::Sqlite(path.to_owned())));
+        let default =
+            Some(Path::new(DEFAULT_STORE)).filter(|path| inputs.clusters.is_empty() && path.exists());
+        inputs.store =
+            locate(named.as_deref(), settings)?.or(default.map(|path| Location::Sqlite(path.to_owned())));
     }
     inputs.store.iter().try_for_each(|location| spare(location, output))?;
     Ok(inputs)
@@ -50,7 +60,8 @@ pub fn sync(options: SyncOptions, mut settings: Settings, output: &Output) -> Re
     settings.timezone = timezone.unwrap_or(settings.timezone);
     let location = locate_or_default(sources.store.as_deref(), &settings, output)?;
     let inputs = sources.inputs(files, &mut settings);
-    let period = Period::between(from.as_deref(), to.as_deref(), &settings.timezone).map_err(Error::BadInput)?;
+    let period =
+        Period::between(from.as_deref(), to.as_deref(), &settings.timezone).map_err(Error::BadInput)?;
     let once = || {
         let request = Request { period, ..Request::new(settings.clone(), now()) };
         let synced = gputhrift_pipeline::sync::sync(&inputs, &request, &location, &Bar::default())?;
@@ -62,7 +73,11 @@ pub fn sync(options: SyncOptions, mut settings: Settings, output: &Output) -> Re
         match once() {
             // What is wrong from the start will not mend itself.
             Err(error @ Error::BadInput(_)) if round == 0 => return Err(error),
-            Err(error) => note(&format!("error at {}: {}", moment(now(), &settings.timezone), printable(&error.to_string()))),
+            Err(error) => note(&format!(
+                "error at {}: {}",
+                moment(now(), &settings.timezone),
+                printable(&error.to_string())
+            )),
             Ok(()) => {}
         }
         std::thread::sleep(every.saturating_sub(start.elapsed()));
@@ -84,7 +99,12 @@ pub fn store(options: StoreOptions, mut settings: Settings, output: &Output) -> 
         }
         Task::Close { month, incomplete, gpu_price, timezone } => {
             settings.timezone = timezone.unwrap_or(zone);
-            let report = stored::close(&mut store, &month, Request { gpu_price, ..Request::new(settings, now()) }, incomplete)?;
+            let report = stored::close(
+                &mut store,
+                &month,
+                Request { gpu_price, ..Request::new(settings, now()) },
+                incomplete,
+            )?;
             output.warn(&report.warnings);
             output.write(&stored::statement(&mut store, &month, 0, output.usual_format())?.0)?;
             note(&format!("Closed {month}. `gputhrift store statement {month}` prints this again."));
@@ -105,13 +125,20 @@ pub fn store(options: StoreOptions, mut settings: Settings, output: &Output) -> 
             note(&format!("Wrote {}.", file.display()));
         }
         Task::Prune { before, yes } => {
-            let before = gputhrift_pipeline::period::instant(&before, &zone).map_err(|cause| Error::BadInput(format!("--before `{before}` {cause}")))?;
+            let before = gputhrift_pipeline::period::instant(&before, &zone)
+                .map_err(|cause| Error::BadInput(format!("--before `{before}` {cause}")))?;
             let days = count(stored::prune(&mut store, before, yes)?, "day");
-            note(&if yes { format!("Removed {days}.") } else { format!("This would remove {days}; --yes does it.") });
+            note(&if yes {
+                format!("Removed {days}.")
+            } else {
+                format!("This would remove {days}; --yes does it.")
+            });
         }
         Task::Export { folder, scope } => {
             let written = stored::export(&mut store, &scope.request(settings, now())?, &folder)?;
-            written.iter().for_each(|(name, rows)| note(&format!("Wrote {} to {}.", count(*rows, "row"), folder.join(name).display())));
+            written.iter().for_each(|(name, rows)| {
+                note(&format!("Wrote {} to {}.", count(*rows, "row"), folder.join(name).display()))
+            });
         }
     }
     Ok(())

@@ -39,7 +39,12 @@ fn main() -> ExitCode {
 
 fn run(cli: Cli) -> Result<(), Error> {
     if cli.format == Some(Form::Focus)
-        && !matches!(cli.command, Command::Report { .. } | Command::Demo { explain: None, .. } | Command::Store(StoreOptions { task: Task::Close { .. } | Task::Statement { .. }, .. }))
+        && !matches!(
+            cli.command,
+            Command::Report { .. }
+                | Command::Demo { explain: None, .. }
+                | Command::Store(StoreOptions { task: Task::Close { .. } | Task::Statement { .. }, .. })
+        )
     {
         return Err(Error::BadInput("only a report can be written as FOCUS".to_owned()));
     }
@@ -78,8 +83,8 @@ fn run(cli: Cli) -> Result<(), Error> {
             let collection = Collection { file: file.or(cli.output), listen, library, interval, length };
             collect::run(&collection, &|line| output::note(&printable(line)))
         }
-Command::Sync(options) => keeping::sync(options, settings()?, &output),
-Command::Store(options) => keeping::store(options, settings()?, &output),
+        Command::Sync(options) => keeping::sync(options, settings()?, &output),
+        Command::Store(options) => keeping::store(options, settings()?, &output),
         Command::Plan(options) => planning::plan(options, &prepare, &output),
         Command::Check { plan, workloads, emit } => planning::check(
             &plan,
@@ -111,14 +116,14 @@ Command::Store(options) => keeping::store(options, settings()?, &output),
             Document::Plan => PlanReport::schema(),
             Document::Check => PlanCheck::schema(),
             Document::WhatifSharing => SharingWhatIf::schema(),
-Document::Sync => Synced::schema(),
-Document::StoreStatus => StoreStatus::schema(),
+            Document::Sync => Synced::schema(),
+            Document::StoreStatus => StoreStatus::schema(),
         }),
     }
 }
 
 fn now() -> Millis {
-jiff::Timestamp::now().as_millisecond()
+    jiff::Timestamp::now().as_millisecond()
 }
 
 fn audit(inputs: &Inputs, request: Request) -> Result<Audit, Error> {
@@ -131,7 +136,9 @@ fn write_settings(path: &Path, files: Vec<PathBuf>, sources: Sources, now: Milli
     }
     let mut settings = Settings { timezone: jiff::tz::TimeZone::system(), ..Settings::default() };
     if sources.store.is_some() {
-        return Err(Error::BadInput("init looks for sources; name the store under [store] in the file that it writes".to_owned()));
+        return Err(Error::BadInput(
+            "init looks for sources; name the store under [store] in the file that it writes".to_owned(),
+        ));
     }
     let inputs = sources.inputs(files, &mut settings);
     let (text, found) = init::settings(inputs, Request::new(settings, now), &Bar::default());

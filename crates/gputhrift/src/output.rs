@@ -53,7 +53,11 @@ impl Output {
     }
 
     /// For a result whose text does not hold its warnings.
-    pub fn show_with_warnings(&self, warnings: &[Warning], render: impl FnOnce(Format) -> String) -> Result<(), Error> {
+    pub fn show_with_warnings(
+        &self,
+        warnings: &[Warning],
+        render: impl FnOnce(Format) -> String,
+    ) -> Result<(), Error> {
         list(warnings);
         self.show(&[], render)
     }

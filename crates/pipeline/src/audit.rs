@@ -14,9 +14,9 @@ use gputhrift_model::warning::{Code, Warning};
 use gputhrift_model::words;
 use gputhrift_report::history::{Before, History};
 use gputhrift_report::statement::Statement;
-use gputhrift_store::{ClosedMonth, Detail, Store};
 use gputhrift_report::{Context, Explanation, Report, Source};
 use gputhrift_sources::{Progress, ReadOptions};
+use gputhrift_store::{ClosedMonth, Detail, Store};
 
 use crate::caveats;
 use crate::error::Error;
@@ -89,7 +89,12 @@ impl Audit {
         let mut warnings = std::mem::take(&mut telemetry.warnings);
         warnings.extend(telemetry.collisions());
         warnings.extend(caveats::of_tenant_rules(&ledger.assign_tenants(&request.settings.tenant)));
-        warnings.extend(caveats::of_roster(&telemetry.roster, &ledger.cards, ledger.window, &request.settings.timezone));
+        warnings.extend(caveats::of_roster(
+            &telemetry.roster,
+            &ledger.cards,
+            ledger.window,
+            &request.settings.timezone,
+        ));
         if inputs.has_server() && request.period != Period::ALL && telemetry.roster.nodes.is_empty() {
             warnings.extend(caveats::cut_at_the_edges(&ledger, telemetry.census()));
         }
@@ -132,11 +137,24 @@ impl Audit {
 
     pub(crate) fn from_store(store: &mut Store, request: Request) -> Result<Self, Error> {
         let catalog = Catalog::with(&request.settings.gpu);
-        let Found { mut ledger, inventory, horizon, source, mut warnings } = stored::read(store, &request, &catalog, Detail::All)?;
+        let Found { mut ledger, inventory, horizon, source, mut warnings } =
+            stored::read(store, &request, &catalog, Detail::All)?;
         warnings.extend(caveats::of_tenant_rules(&ledger.assign_tenants(&request.settings.tenant)));
         let (prices, closed) = (PriceBook::new(&request.settings, request.gpu_price), store.closed_months()?);
         let sources = vec![source];
-        Ok(Self { ledger, inventory, request, catalog, prices, sources, warnings, simulated: false, horizon, closed, before: None })
+        Ok(Self {
+            ledger,
+            inventory,
+            request,
+            catalog,
+            prices,
+            sources,
+            warnings,
+            simulated: false,
+            horizon,
+            closed,
+            before: None,
+        })
     }
 
     /// As [`Self::run`]; and from a store, its report also has the trend and the period before.
@@ -160,9 +178,9 @@ impl Audit {
     pub fn report(&self, by: &[Dimension]) -> Report {
         let view = self.view();
         let mut report = Report::new(&view, by, &self.request.settings, self.context(&view));
-report.history = self.before.as_ref().map(|before| History::new(&view, before.as_ref()));
-self.closed.iter().for_each(|month| stored::keep_statement(&mut report, month, &view));
-report
+        report.history = self.before.as_ref().map(|before| History::new(&view, before.as_ref()));
+        self.closed.iter().for_each(|month| stored::keep_statement(&mut report, month, &view));
+        report
     }
 
     /// `name` is a subject, or a workload's name where only one subject has it.

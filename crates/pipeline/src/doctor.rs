@@ -63,17 +63,28 @@ pub fn examine(inputs: &Inputs, request: Request, progress: &dyn Progress) -> Re
     let Some(location) = inputs.store.as_ref().filter(|_| !inputs.clusters.is_empty()) else {
         return examine_sources(inputs, request, progress);
     };
-    let status = Store::open(location).map_err(Error::from).and_then(|mut store| stored::status(&mut store, &request.settings.timezone));
+    let status = Store::open(location)
+        .map_err(Error::from)
+        .and_then(|mut store| stored::status(&mut store, &request.settings.timezone));
     let mut diagnosis = examine_sources(&Inputs { store: None, ..inputs.clone() }, request, progress)?;
     diagnosis.checks.push(match status {
-        Ok(status) => check("Store", status.gaps.is_empty(), status.extent(), "It has gaps, which `gputhrift store status` lists."),
+        Ok(status) => check(
+            "Store",
+            status.gaps.is_empty(),
+            status.extent(),
+            "It has gaps, which `gputhrift store status` lists.",
+        ),
         Err(Error::BadInput(cause)) => check("Store", false, cause, ""),
         Err(error) => Check { status: Health::Failed, ..check("Store", false, error.to_string(), "") },
     });
     Ok(diagnosis)
 }
 
-fn examine_sources(inputs: &Inputs, mut request: Request, progress: &dyn Progress) -> Result<Diagnosis, Error> {
+fn examine_sources(
+    inputs: &Inputs,
+    mut request: Request,
+    progress: &dyn Progress,
+) -> Result<Diagnosis, Error> {
     if request.period == Period::ALL && (inputs.is_live() || inputs.store.is_some()) {
         request.period = Period::Last(DAY);
     }

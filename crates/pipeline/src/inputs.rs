@@ -47,14 +47,14 @@ impl Inputs {
             || self.clusters.iter().any(|cluster| cluster.slurm.enabled || cluster.kubernetes.enabled)
     }
 
-pub(crate) fn refuse_nothing(&self) -> Result<(), Error> {
+    pub(crate) fn refuse_nothing(&self) -> Result<(), Error> {
         if self.clusters.is_empty() && self.streams.is_empty() {
             let cause = "there is nothing to read; name files or folders, or give --prometheus URL, --slurm or \
                  --kubernetes. `gputhrift init` looks for them, and `gputhrift demo` needs none";
             return Err(Error::BadInput(cause.to_owned()));
         }
-Ok(())
-}
+        Ok(())
+    }
 
     pub(crate) fn only_schedulers(&self) -> Self {
         let mut clusters = self.clusters.clone();
@@ -79,7 +79,7 @@ Ok(())
         request: &mut Request,
         progress: &dyn Progress,
     ) -> Result<(Telemetry, bool), Error> {
-self.refuse_nothing()?;
+        self.refuse_nothing()?;
         let now = request.now;
         let (from, to) = request.period.ends(now);
         if self.is_live() {
@@ -101,8 +101,8 @@ self.refuse_nothing()?;
             }
             if cluster.slurm.enabled {
                 // The jobs beside a window explain the labels at its edges.
-let lead = if from.is_some() && cluster.prometheus.url.is_some() { margin } else { 0 };
-let from = from.or(collector.earliest_sample()).unwrap_or(to - USUAL_ACCOUNTING);
+                let lead = if from.is_some() && cluster.prometheus.url.is_some() { margin } else { 0 };
+                let from = from.or(collector.earliest_sample()).unwrap_or(to - USUAL_ACCOUNTING);
                 slurm::live::read(
                     &cluster.slurm,
                     self.secrets.slurm_token.as_deref(),

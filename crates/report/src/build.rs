@@ -60,7 +60,7 @@ impl Report {
                 .collect(),
             breakdown: Breakdown { rows: groups.into_iter().map(row).collect(), by: names },
             chargeback,
-history: None,
+            history: None,
             unplaced: unplaced(view),
             unavailable: unavailable(view),
             savings: savings(&findings),

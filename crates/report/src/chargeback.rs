@@ -85,7 +85,7 @@ impl Chargeback {
             revenue,
             margin,
             lines,
-closed_months: Vec::new(),
+            closed_months: Vec::new(),
             provider: settings.billing.provider.clone(),
         }
     }
@@ -178,8 +178,8 @@ fn charge_line(key: LineKey, line: &Line, view: &View, settings: &Settings) -> C
         cost_centre: named(key.cost_centre),
         from: rfc3339(period.start, view.zone),
         to: rfc3339(period.end, view.zone),
-kind: kind.to_owned(),
-description,
+        kind: kind.to_owned(),
+        description,
         cluster: named(key.cluster),
         model: named(key.model),
         gpu_hours: line.gpu_hours,

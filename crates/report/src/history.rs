@@ -74,11 +74,14 @@ impl Before {
 
 impl History {
     pub fn new(view: &View, before: Option<&Before>) -> Self {
-        let (step, first_of): (_, fn(Date) -> Date) = match view.ledger.window.unwrap_or_default().length() / DAY {
-            ..=7 => ("day", |date| date),
-            8..=62 => ("week", |date| date.saturating_sub(i64::from(date.weekday().to_monday_zero_offset()).days())),
-            _ => ("month", Date::first_of_month),
-        };
+        let (step, first_of): (_, fn(Date) -> Date) =
+            match view.ledger.window.unwrap_or_default().length() / DAY {
+                ..=7 => ("day", |date| date),
+                8..=62 => ("week", |date| {
+                    date.saturating_sub(i64::from(date.weekday().to_monday_zero_offset()).days())
+                }),
+                _ => ("month", Date::first_of_month),
+            };
         let own = view.tallies(&[Dimension::Day]);
         let mut points: BTreeMap<Date, (Vec<Date>, Tally)> = BTreeMap::new();
         for (key, tally) in before.iter().flat_map(|before| &before.days).chain(&own) {
@@ -87,7 +90,11 @@ impl History {
             days.extend((!days.contains(&date)).then_some(date));
             sum.merge(tally);
         }
-        let trend = points.into_values().map(|(days, tally)| Point { from: days[0].to_string(), days: days.len(), totals: totals(&tally) });
+        let trend = points.into_values().map(|(days, tally)| Point {
+            from: days[0].to_string(),
+            days: days.len(),
+            totals: totals(&tally),
+        });
         Self { previous: before.map(|before| before.previous.clone()), step, trend: trend.collect() }
     }
 
@@ -98,8 +105,12 @@ impl History {
         if self.trend.len() < 2 {
             return;
         }
-        let mut table = Table::new(&[&capitalised(self.step), "Days", "GPU-hours", "Useful", "Cost", "Per useful hour", ""], 1..6);
-        let dearest = self.trend.iter().filter_map(|point| point.totals.cost_per_useful_gpu_hour).fold(0.0, f64::max);
+        let mut table = Table::new(
+            &[&capitalised(self.step), "Days", "GPU-hours", "Useful", "Cost", "Per useful hour", ""],
+            1..6,
+        );
+        let dearest =
+            self.trend.iter().filter_map(|point| point.totals.cost_per_useful_gpu_hour).fold(0.0, f64::max);
         for Point { from, days, totals } in &self.trend {
             let star = |figure| starred(figure, totals.indicative_gpu_hours > 0.0);
             let bar = totals.cost_per_useful_gpu_hour.map_or(0.0, |rate| rate / dearest * BAR_WIDTH);
@@ -124,7 +135,11 @@ fn useful_share(totals: &Totals) -> Option<f64> {
 }
 
 fn change(before: Option<f64>, now: Option<f64>) -> String {
-    match before.zip(now).filter(|&(before, _)| before > 0.0).map(|(before, now)| (now / before - 1.0) * 100.0) {
+    match before
+        .zip(now)
+        .filter(|&(before, _)| before > 0.0)
+        .map(|(before, now)| (now / before - 1.0) * 100.0)
+    {
         Some(change) if change.abs() < 0.05 => "0.0%".to_owned(),
         change => change.map(|change| format!("{change:+.1}%")).unwrap_or_default(),
     }
@@ -138,10 +153,20 @@ impl Previous {
         let are_alike = self.stored >= WHOLE_ENOUGH && hours >= 0.9 * self.window.hours;
         let is_indicative = before.indicative_gpu_hours + now.indicative_gpu_hours > 0.0;
         let money = |amount| starred(figures.cost(amount), is_indicative);
-        let rate = |rate: Option<f64>| rate.map_or(UNKNOWN.to_owned(), |rate| starred(figures.rate(rate), is_indicative));
+        let rate = |rate: Option<f64>| {
+            rate.map_or(UNKNOWN.to_owned(), |rate| starred(figures.rate(rate), is_indicative))
+        };
         let time = |hours: Option<f64>| hours.map_or(UNKNOWN.to_owned(), |hours| figures.hours(hours));
-        let row = |name: &str, [before, now]: [Option<f64>; 2], show: &dyn Fn(Option<f64>) -> String, compares: bool| {
-            vec![name.to_owned(), show(before), show(now), if compares { change(before, now) } else { String::new() }]
+        let row = |name: &str,
+                   [before, now]: [Option<f64>; 2],
+                   show: &dyn Fn(Option<f64>) -> String,
+                   compares: bool| {
+            vec![
+                name.to_owned(),
+                show(before),
+                show(now),
+                if compares { change(before, now) } else { String::new() },
+            ]
         };
         let both = |figure: fn(&Totals) -> Option<f64>| [before, now].map(figure);
         let mut table = Table::new(&["", "Before", "Now", "Change"], 1..4);
@@ -150,19 +175,40 @@ impl Previous {
             row("Cost", both(|totals| totals.cost), &money, are_alike),
             row("GPU-hours", both(|totals| Some(totals.gpu_hours.capacity)), &time, are_alike),
             row("Useful", both(|totals| totals.gpu_hours.useful), &time, are_alike),
-            row("Dormant or stuck", both(|totals| totals.gpu_hours.useful.map(|_| totals.gpu_hours.dormant + totals.gpu_hours.stuck)), &time, are_alike),
+            row(
+                "Dormant or stuck",
+                both(|totals| {
+                    totals.gpu_hours.useful.map(|_| totals.gpu_hours.dormant + totals.gpu_hours.stuck)
+                }),
+                &time,
+                are_alike,
+            ),
             row("Unallocated", both(|totals| Some(totals.gpu_hours.unallocated)), &time, are_alike),
         ];
-        let mut costs: BTreeMap<&str, [Option<f64>; 2]> = self.tenants.iter().map(|(name, totals)| (name.as_str(), [totals.cost, Some(0.0)])).collect();
-        report.tenants.iter().for_each(|tenant| costs.entry(&tenant.name).or_insert([Some(0.0); 2])[1] = tenant.totals.cost);
-        let moved = |costs: &[Option<f64>; 2]| costs[0].zip(costs[1]).map_or(0.0, |(before, now)| (now - before).abs());
-        let mut costs: Vec<_> = costs.into_iter().filter(|(_, costs)| are_alike && moved(costs) >= 0.005).collect();
+        let mut costs: BTreeMap<&str, [Option<f64>; 2]> =
+            self.tenants.iter().map(|(name, totals)| (name.as_str(), [totals.cost, Some(0.0)])).collect();
+        report
+            .tenants
+            .iter()
+            .for_each(|tenant| costs.entry(&tenant.name).or_insert([Some(0.0); 2])[1] = tenant.totals.cost);
+        let moved = |costs: &[Option<f64>; 2]| {
+            costs[0].zip(costs[1]).map_or(0.0, |(before, now)| (now - before).abs())
+        };
+        let mut costs: Vec<_> =
+            costs.into_iter().filter(|(_, costs)| are_alike && moved(costs) >= 0.005).collect();
         costs.sort_by(|a, b| moved(&b.1).total_cmp(&moved(&a.1)));
-        table.rows.extend(costs.into_iter().take(top.min(3)).map(|(name, costs)| row(&format!("Cost of {name}"), costs, &money, true)));
+        table.rows.extend(
+            costs
+                .into_iter()
+                .take(top.min(3))
+                .map(|(name, costs)| row(&format!("Cost of {name}"), costs, &money, true)),
+        );
         page.heading("Against the period before");
         let limit = match are_alike {
             true => String::new(),
-            false if self.stored < WHOLE_ENOUGH => format!(" The store has {} of it, so its sums are not compared.", percent(self.stored)),
+            false if self.stored < WHOLE_ENOUGH => {
+                format!(" The store has {} of it, so its sums are not compared.", percent(self.stored))
+            }
             false => " This period is shorter so far, so sums are not compared.".to_owned(),
         };
         page.paragraph(format!("That was {}.{limit}", period(&self.window)));

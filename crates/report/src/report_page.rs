@@ -35,7 +35,7 @@ pub fn lay_out(report: &Report, top: usize) -> Page {
         page.heading("Where the hours went");
         page.add(Block::Table(states(&report.fleet.totals, &figures)));
         breakdown(&mut page, report, &figures, top);
-report.history.iter().for_each(|history| history.lay_out(&mut page, report, &figures, top));
+        report.history.iter().for_each(|history| history.lay_out(&mut page, report, &figures, top));
         scheduler_sections::charges(&mut page, report, &figures);
         what_to_do(&mut page, report, &figures, top);
         scheduler_sections::beside_the_ledger(&mut page, report, top);

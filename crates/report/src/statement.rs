@@ -24,7 +24,11 @@ impl Statement {
             currency: report.currency.clone(),
             has_rate_card: chargeback.has_rate_card,
             has_margin: chargeback.margin.is_some(),
-            lines: chargeback.lines.iter().map(|line| (line.clone(), line.period, line.terms.clone())).collect(),
+            lines: chargeback
+                .lines
+                .iter()
+                .map(|line| (line.clone(), line.period, line.terms.clone()))
+                .collect(),
         }
     }
 
@@ -35,13 +39,26 @@ impl Statement {
 
 impl Report {
     /// Puts the statement's lines for the kept tenants in place of the month's. Returns the charges of both, its first.
-    pub fn keep(&mut self, name: &str, statement: &Statement, is_kept: &dyn Fn(&str) -> bool) -> [Option<f64>; 2] {
+    pub fn keep(
+        &mut self,
+        name: &str,
+        statement: &Statement,
+        is_kept: &dyn Fn(&str) -> bool,
+    ) -> [Option<f64>; 2] {
         let (chargeback, month) = (&mut self.chargeback, statement.month);
         let replaced: Vec<ChargeLine> = chargeback.lines.extract_if(.., |line| line.month == month).collect();
         let has_margin = statement.has_margin && (chargeback.lines.is_empty() || chargeback.margin.is_some());
-        chargeback.has_rate_card = statement.has_rate_card || chargeback.has_rate_card && !chargeback.lines.is_empty();
+        chargeback.has_rate_card =
+            statement.has_rate_card || chargeback.has_rate_card && !chargeback.lines.is_empty();
         let kept = statement.lines.iter().filter(|(line, ..)| is_kept(&line.tenant));
-        let kept: Vec<ChargeLine> = kept.map(|(line, period, terms)| ChargeLine { month, period: *period, terms: terms.clone(), ..line.clone() }).collect();
+        let kept: Vec<ChargeLine> = kept
+            .map(|(line, period, terms)| ChargeLine {
+                month,
+                period: *period,
+                terms: terms.clone(),
+                ..line.clone()
+            })
+            .collect();
         let sums = [&kept, &replaced].map(|lines| known_sum(lines.iter().map(|line| line.charge)));
         chargeback.lines.extend(kept);
         chargeback.lines.sort_by_key(|line| line.month);

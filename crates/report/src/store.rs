@@ -72,7 +72,12 @@ impl StoreStatus {
     pub fn render(&self, format: Format) -> String {
         match format {
             Format::Json => json(self),
-            Format::Csv(_) => table(["from", "to", "hours"], self.gaps.iter().map(|gap| vec![gap.from.clone(), gap.to.clone(), number(Some(gap.hours), 4)])),
+            Format::Csv(_) => table(
+                ["from", "to", "hours"],
+                self.gaps
+                    .iter()
+                    .map(|gap| vec![gap.from.clone(), gap.to.clone(), number(Some(gap.hours), 4)]),
+            ),
             _ => self.page().render(format),
         }
     }
@@ -92,11 +97,20 @@ impl StoreStatus {
         let mut page = Page::default();
         page.add(Block::Title("Store".to_owned()));
         page.add(Block::Lead(self.extent()));
-        let settled = self.settled.as_ref().map(|at| format!(" Verdicts after {} are provisional.", minute(at)));
-        page.paragraph(format!("That is {} in format {}.{}", count(self.days, "UTC day"), self.format, settled.unwrap_or_default()));
+        let settled =
+            self.settled.as_ref().map(|at| format!(" Verdicts after {} are provisional.", minute(at)));
+        page.paragraph(format!(
+            "That is {} in format {}.{}",
+            count(self.days, "UTC day"),
+            self.format,
+            settled.unwrap_or_default()
+        ));
         if !self.gaps.is_empty() {
-            let gaps = self.gaps.iter().rev().take(GAPS_LISTED).map(|gap| format!("{} from {}", duration((gap.hours * HOUR as f64) as i64), minute(&gap.from)));
-            let more = (self.gaps.len() > GAPS_LISTED).then(|| format!("And {} earlier: --format csv lists all.", self.gaps.len() - GAPS_LISTED));
+            let gaps = self.gaps.iter().rev().take(GAPS_LISTED).map(|gap| {
+                format!("{} from {}", duration((gap.hours * HOUR as f64) as i64), minute(&gap.from))
+            });
+            let more = (self.gaps.len() > GAPS_LISTED)
+                .then(|| format!("And {} earlier: --format csv lists all.", self.gaps.len() - GAPS_LISTED));
             page.heading("Without telemetry");
             page.add(Block::Bullets(gaps.chain(more).collect()));
         }
@@ -118,11 +132,19 @@ impl Synced {
         let read = between(self.from.as_ref(), self.to.as_ref());
         let parts = [
             Some(read.map_or("There was no new time to read".to_owned(), |time| format!("Read {time}"))),
-            Some(if self.changed_days == 0 { "nothing changed".to_owned() } else { format!("{} changed", count(self.changed_days, "day")) }),
+            Some(if self.changed_days == 0 {
+                "nothing changed".to_owned()
+            } else {
+                format!("{} changed", count(self.changed_days, "day"))
+            }),
             (self.noted_runs > 0).then(|| format!("{} noted", count(self.noted_runs, "run"))),
             (self.removed_days > 0).then(|| format!("{} removed", count(self.removed_days, "old day"))),
         ];
-        let line = format!("{}. {}", parts.into_iter().flatten().collect::<Vec<_>>().join("; "), self.store.extent());
+        let line = format!(
+            "{}. {}",
+            parts.into_iter().flatten().collect::<Vec<_>>().join("; "),
+            self.store.extent()
+        );
         match format {
             Format::Json => json(self),
             Format::Text { .. } => gputhrift_model::words::printable(&line) + "\n",

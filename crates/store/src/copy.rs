@@ -20,14 +20,20 @@ impl Store {
     }
 }
 
-fn copy_table((table, key): (&str, &str), from: &mut dyn Database, to: &mut dyn Database, target: &str) -> Result<(), StoreError> {
+fn copy_table(
+    (table, key): (&str, &str),
+    from: &mut dyn Database,
+    to: &mut dyn Database,
+    target: &str,
+) -> Result<(), StoreError> {
     for value in from.query(&format!("SELECT DISTINCT {key} FROM {table} ORDER BY {key}"), &[])? {
         for row in from.query(&format!("SELECT * FROM {table} WHERE {key} = $1"), &value)? {
             for part in row.iter().filter(|cell| matches!(cell, Value::Bytes(_))) {
                 zstd::stream::copy_decode(part.bytes(), std::io::sink()).map_err(StoreError::damaged)?;
             }
             let places: Vec<String> = (1..=row.len()).map(|number| format!("${number}")).collect();
-            to.query(&format!("INSERT INTO {table} VALUES ({})", places.join(", ")), &row).map_err(|error| error.at(target))?;
+            to.query(&format!("INSERT INTO {table} VALUES ({})", places.join(", ")), &row)
+                .map_err(|error| error.at(target))?;
         }
     }
     Ok(())

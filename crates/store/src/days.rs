@@ -79,7 +79,8 @@ impl Store {
             sources::advance(database, &cursor.0, cursor.1)?;
             let around = summaries(database, Interval::new(start - DAY - margin, start + DAY + margin))?;
             let read_before: IntervalSet = around.iter().flat_map(|day| day.read.iter()).collect();
-            let before = around.into_iter().find(|day| day.start == start).unwrap_or(Day { start, ..Day::default() });
+            let before =
+                around.into_iter().find(|day| day.start == start).unwrap_or(Day { start, ..Day::default() });
             let stored = parts(database, start, Detail::All)?;
             let old = stored.as_ref().map(|parts| codec::decode(parts, start, Detail::All)).transpose()?;
             let standing = Standing { read_before: &read_before, read_now: seen, margin, has_roster };
@@ -90,7 +91,8 @@ impl Store {
             let has_changed = stored.as_ref() != Some(&parts);
             if has_changed || day != before {
                 database.query("DELETE FROM gputhrift_days WHERE day = $1", &[start.into()])?;
-                let row: Vec<Value> = [start.into(), Value::Text(codec::to_json(&day))].into_iter().chain(parts).collect();
+                let row: Vec<Value> =
+                    [start.into(), Value::Text(codec::to_json(&day))].into_iter().chain(parts).collect();
                 database.query("INSERT INTO gputhrift_days VALUES ($1, $2, $3, $4, $5, $6)", &row)?;
             }
             Ok(Outcome { has_changed, passed_over })
@@ -100,7 +102,8 @@ impl Store {
     /// Removes the days that end by then, and returns how many. Statements stay.
     pub fn remove_before(&mut self, end: Millis) -> Result<usize, StoreError> {
         self.write(|database| {
-            let removed = database.query("DELETE FROM gputhrift_days WHERE day <= $1 RETURNING day", &[(end - DAY).into()])?;
+            let removed = database
+                .query("DELETE FROM gputhrift_days WHERE day <= $1 RETURNING day", &[(end - DAY).into()])?;
             database.query("DELETE FROM gputhrift_notes WHERE day <= $1", &[(end - DAY).into()])?;
             database.shrink().map(|()| removed.len())
         })
@@ -112,14 +115,21 @@ impl Day {
         Interval::new(self.start, self.start + DAY)
     }
 
-    fn after(&self, excerpt: &Excerpt, time: Interval, thresholds: serde_json::Value, mut warnings: Vec<Warning>) -> Self {
+    fn after(
+        &self,
+        excerpt: &Excerpt,
+        time: Interval,
+        thresholds: serde_json::Value,
+        mut warnings: Vec<Warning>,
+    ) -> Self {
         let slots = excerpt.cards.iter().flat_map(|record| &record.hours).map(|hour| hour.slot);
         let odd_slots: std::collections::BTreeSet<Millis> = slots.filter(|slot| slot % HOUR != 0).collect();
         let is_all_new = self.read.iter().all(|read| time.intersect(read) == Some(read));
         let mut all_thresholds: Vec<_> = self.thresholds.iter().filter(|_| !is_all_new).cloned().collect();
         all_thresholds.extend((!all_thresholds.contains(&thresholds)).then_some(thresholds));
         // A server's warning differs in its counts from run to run, so the latest of each kind stands for the day.
-        let earlier = self.warnings.iter().filter(|old| !is_all_new && warnings.iter().all(|new| new.code != old.code));
+        let earlier =
+            self.warnings.iter().filter(|old| !is_all_new && warnings.iter().all(|new| new.code != old.code));
         warnings.extend(earlier.cloned().collect::<Vec<_>>());
         warnings.sort();
         Self {
@@ -136,9 +146,15 @@ impl Day {
 
 fn summaries(database: &mut dyn Database, starts: Interval) -> Result<Vec<Day>, StoreError> {
     let statement = "SELECT summary FROM gputhrift_days WHERE day >= $1 AND day < $2 ORDER BY day";
-    database.query(statement, &[starts.start.into(), starts.end.into()])?.iter().map(|row| codec::from_json(&row[0])).collect()
+    database
+        .query(statement, &[starts.start.into(), starts.end.into()])?
+        .iter()
+        .map(|row| codec::from_json(&row[0]))
+        .collect()
 }
 
 fn parts(database: &mut dyn Database, day: Millis, detail: Detail) -> Result<Option<Row>, StoreError> {
-    Ok(database.query(&format!("SELECT {} FROM gputhrift_days WHERE day = $1", detail.columns()), &[day.into()])?.pop())
+    Ok(database
+        .query(&format!("SELECT {} FROM gputhrift_days WHERE day = $1", detail.columns()), &[day.into()])?
+        .pop())
 }

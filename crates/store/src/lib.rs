@@ -39,10 +39,15 @@ impl Location {
     /// A URL, or else a path.
     pub fn parse(text: &str) -> Result<Self, String> {
         match text.split_once("://") {
-            Some(("postgres" | "postgresql", _)) => Ok(Self::Postgres { url: text.to_owned(), password: None }),
+            Some(("postgres" | "postgresql", _)) => {
+                Ok(Self::Postgres { url: text.to_owned(), password: None })
+            }
             Some(("sqlite", path)) if !path.is_empty() => Ok(Self::Sqlite(path.into())),
             None if !text.is_empty() => Ok(Self::Sqlite(text.into())),
-            _ => Err("a store is the path of a SQLite file, or a URL such as postgresql://user@host/database".to_owned()),
+            _ => {
+                Err("a store is the path of a SQLite file, or a URL such as postgresql://user@host/database"
+                    .to_owned())
+            }
         }
     }
 }
@@ -59,7 +64,9 @@ impl Store {
 
     fn connect(location: &Location, may_create: bool) -> Result<Self, StoreError> {
         let mut store = match location {
-            Location::Sqlite(path) => Self { database: sqlite::open(path, may_create)?, name: path.display().to_string() },
+            Location::Sqlite(path) => {
+                Self { database: sqlite::open(path, may_create)?, name: path.display().to_string() }
+            }
             Location::Postgres { url, password } => postgres::connect(url, password.as_deref())?,
         };
         store.migrate(may_create)?;
@@ -67,18 +74,33 @@ impl Store {
     }
 
     /// All of `work` sees one state of the store.
-    fn read<T>(&mut self, work: impl FnOnce(&mut dyn Database) -> Result<T, StoreError>) -> Result<T, StoreError> {
+    fn read<T>(
+        &mut self,
+        work: impl FnOnce(&mut dyn Database) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
         self.transaction(false, work)
     }
 
     /// All of `work` happens, or none.
-    fn write<T>(&mut self, work: impl FnOnce(&mut dyn Database) -> Result<T, StoreError>) -> Result<T, StoreError> {
-        self.transaction(true, |database| migrations::refuse_a_newer_format(database).and_then(|_| work(database)))
+    fn write<T>(
+        &mut self,
+        work: impl FnOnce(&mut dyn Database) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        self.transaction(true, |database| {
+            migrations::refuse_a_newer_format(database).and_then(|_| work(database))
+        })
     }
 
-    fn transaction<T>(&mut self, writes: bool, work: impl FnOnce(&mut dyn Database) -> Result<T, StoreError>) -> Result<T, StoreError> {
+    fn transaction<T>(
+        &mut self,
+        writes: bool,
+        work: impl FnOnce(&mut dyn Database) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
         let database = self.database.as_mut();
-        let done = database.begin(writes).and_then(|()| work(database)).and_then(|done| database.batch("COMMIT").map(|()| done));
+        let done = database
+            .begin(writes)
+            .and_then(|()| work(database))
+            .and_then(|done| database.batch("COMMIT").map(|()| done));
         if done.is_err() {
             // A database that cannot be told drops the transaction itself.
             _ = database.batch("ROLLBACK");

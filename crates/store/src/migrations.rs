@@ -19,7 +19,12 @@ const STEPS: [&str; 1] = ["
     );"];
 
 /// All but the format's own. Each has few rows for one value of its first column.
-pub const TABLES: [(&str, &str); 4] = [("gputhrift_days", "day"), ("gputhrift_cursors", "source"), ("gputhrift_notes", "day"), ("gputhrift_months", "closed")];
+pub const TABLES: [(&str, &str); 4] = [
+    ("gputhrift_days", "day"),
+    ("gputhrift_cursors", "source"),
+    ("gputhrift_notes", "day"),
+    ("gputhrift_months", "closed"),
+];
 
 pub const FORMAT: usize = STEPS.len();
 

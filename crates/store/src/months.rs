@@ -21,22 +21,42 @@ pub struct ClosedMonth<T> {
 impl Store {
     pub fn closed_months<T: DeserializeOwned>(&mut self) -> Result<Vec<ClosedMonth<T>>, StoreError> {
         self.read(|database| {
-            let rows = database.query("SELECT month, closed, statement FROM gputhrift_months WHERE reopened = 0 ORDER BY month", &[])?;
+            let rows = database.query(
+                "SELECT month, closed, statement FROM gputhrift_months WHERE reopened = 0 ORDER BY month",
+                &[],
+            )?;
             let month = |row: &Vec<crate::database::Value>| {
-                Ok(ClosedMonth { month: String::from_utf8_lossy(row[0].bytes()).into_owned(), closed: row[1].integer()?, statement: codec::unpacked(&row[2])? })
+                Ok(ClosedMonth {
+                    month: String::from_utf8_lossy(row[0].bytes()).into_owned(),
+                    closed: row[1].integer()?,
+                    statement: codec::unpacked(&row[2])?,
+                })
             };
             rows.iter().map(month).collect()
         })
     }
 
     /// `documents` are its report in each form, by the form's name.
-    pub fn close(&mut self, month: &ClosedMonth<impl Serialize>, documents: &BTreeMap<&str, String>) -> Result<(), StoreError> {
+    pub fn close(
+        &mut self,
+        month: &ClosedMonth<impl Serialize>,
+        documents: &BTreeMap<&str, String>,
+    ) -> Result<(), StoreError> {
         let name = month.month.as_str();
         self.write(|database| {
-            if !database.query("SELECT closed FROM gputhrift_months WHERE month = $1 AND reopened = 0", &[name.into()])?.is_empty() {
-                return Err(StoreError::refusal(format!("{name} is closed already; `gputhrift store reopen {name}` undoes that")));
+            if !database
+                .query(
+                    "SELECT closed FROM gputhrift_months WHERE month = $1 AND reopened = 0",
+                    &[name.into()],
+                )?
+                .is_empty()
+            {
+                return Err(StoreError::refusal(format!(
+                    "{name} is closed already; `gputhrift store reopen {name}` undoes that"
+                )));
             }
-            let row = [month.closed.into(), name.into(), codec::packed(&month.statement), codec::packed(documents)];
+            let row =
+                [month.closed.into(), name.into(), codec::packed(&month.statement), codec::packed(documents)];
             database.query("INSERT INTO gputhrift_months VALUES ($1, $2, 0, $3, $4)", &row).map(drop)
         })
     }
@@ -50,12 +70,24 @@ impl Store {
     }
 
     /// Of the month's latest closing, or of the one so many before it. Also returns whether that one stands.
-    pub fn documents(&mut self, month: &str, earlier: usize) -> Result<(BTreeMap<String, String>, bool), StoreError> {
+    pub fn documents(
+        &mut self,
+        month: &str,
+        earlier: usize,
+    ) -> Result<(BTreeMap<String, String>, bool), StoreError> {
         self.read(|database| {
-            let rows = database.query("SELECT documents, reopened FROM gputhrift_months WHERE month = $1 ORDER BY closed DESC", &[month.into()])?;
+            let rows = database.query(
+                "SELECT documents, reopened FROM gputhrift_months WHERE month = $1 ORDER BY closed DESC",
+                &[month.into()],
+            )?;
             let row = rows.get(earlier).ok_or_else(|| match rows.len() {
-                0 => StoreError::refusal(format!("{month} has no statement; `gputhrift store close {month}` makes one")),
-                all => StoreError::refusal(format!("{month} has {} before its latest", gputhrift_model::words::count(all - 1, "statement"))),
+                0 => StoreError::refusal(format!(
+                    "{month} has no statement; `gputhrift store close {month}` makes one"
+                )),
+                all => StoreError::refusal(format!(
+                    "{month} has {} before its latest",
+                    gputhrift_model::words::count(all - 1, "statement")
+                )),
             })?;
             Ok((codec::unpacked(&row[0])?, row[1].integer()? == 0))
         })

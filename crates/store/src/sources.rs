@@ -38,7 +38,8 @@ impl Notes {
         fn identity(run: &Run) -> impl Ord {
             (run.owner.label_key(), run.start)
         }
-        let (mut later, earlier) = if other.at < self.at { (std::mem::take(self), other) } else { (other, std::mem::take(self)) };
+        let (mut later, earlier) =
+            if other.at < self.at { (std::mem::take(self), other) } else { (other, std::mem::take(self)) };
         later.runs.extend(earlier.runs);
         later.runs.sort_by(|a, b| identity(&a.0).cmp(&identity(&b.0)));
         later.runs.dedup_by(|(old, _), (new, _)| {
@@ -65,10 +66,17 @@ impl Store {
         let day = time::floor(notes.at, DAY);
         let key = [day.into(), source.into()];
         self.write(|database| {
-            for row in database.query("DELETE FROM gputhrift_notes WHERE day = $1 AND source = $2 RETURNING notes", &key)? {
+            for row in database
+                .query("DELETE FROM gputhrift_notes WHERE day = $1 AND source = $2 RETURNING notes", &key)?
+            {
                 notes.add(codec::unpacked(&row[0])?);
             }
-            database.query("INSERT INTO gputhrift_notes VALUES ($1, $2, $3)", &[&key[..], &[codec::packed(&notes)]].concat()).map(drop)
+            database
+                .query(
+                    "INSERT INTO gputhrift_notes VALUES ($1, $2, $3)",
+                    &[&key[..], &[codec::packed(&notes)]].concat(),
+                )
+                .map(drop)
         })
     }
 
@@ -87,13 +95,17 @@ impl Store {
     /// Drops those that are long behind `settled`.
     pub fn forget_notes(&mut self, source: &str, settled: Millis) -> Result<(), StoreError> {
         let statement = "DELETE FROM gputhrift_notes WHERE day < $1 AND source = $2";
-        self.write(|database| database.query(statement, &[(settled - NOTES_KEPT).into(), source.into()]).map(drop))
+        self.write(|database| {
+            database.query(statement, &[(settled - NOTES_KEPT).into(), source.into()]).map(drop)
+        })
     }
 }
 
 fn cursors(database: &mut dyn Database) -> Result<BTreeMap<String, Cursor>, StoreError> {
     let rows = database.query("SELECT source, state FROM gputhrift_cursors", &[])?;
-    rows.iter().map(|row| Ok((String::from_utf8_lossy(row[0].bytes()).into_owned(), codec::from_json(&row[1])?))).collect()
+    rows.iter()
+        .map(|row| Ok((String::from_utf8_lossy(row[0].bytes()).into_owned(), codec::from_json(&row[1])?)))
+        .collect()
 }
 
 /// A cursor never moves back.
@@ -102,7 +114,8 @@ pub fn advance(database: &mut dyn Database, source: &str, to: Cursor) -> Result<
     let Cursor { settled, names_owners } = known.unwrap_or_default();
     let cursor = Cursor { settled: settled.max(to.settled), names_owners: names_owners || to.names_owners };
     if known != Some(cursor) {
-        let statement = "INSERT INTO gputhrift_cursors VALUES ($1, $2) ON CONFLICT (source) DO UPDATE SET state = $2";
+        let statement =
+            "INSERT INTO gputhrift_cursors VALUES ($1, $2) ON CONFLICT (source) DO UPDATE SET state = $2";
         database.query(statement, &[source.into(), Value::Text(codec::to_json(&cursor))])?;
     }
     Ok(())

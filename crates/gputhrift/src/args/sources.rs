@@ -107,7 +107,7 @@ impl Sources {
         fn outrank<T>(setting: &mut Option<T>, option: Option<T>) {
             *setting = option.or(setting.take());
         }
-let names_none = !self.names_any(&paths);
+        let names_none = !self.names_any(&paths);
         let Settings { prometheus: server, table, .. } = settings;
         outrank(&mut server.selector, self.selector);
         outrank(&mut server.bearer_token_file, self.bearer_token_file);

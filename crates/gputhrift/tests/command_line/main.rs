@@ -88,7 +88,8 @@ fn the_readme_shows_the_demos_real_output_and_its_files_give_the_same() {
 
 #[test]
 fn the_published_schemas_are_current() {
-    for document in ["report", "explain", "doctor", "plan", "check", "whatif-sharing", "sync", "store-status"] {
+    for document in ["report", "explain", "doctor", "plan", "check", "whatif-sharing", "sync", "store-status"]
+    {
         let printed = Folder::with(&[]).run(&format!("schema {document}")).stdout;
         let path = format!("docs/schemas/{document}.json");
         assert!(printed == project_file(&path), "run: cargo run -- schema {document} -o {path}");

@@ -34,7 +34,12 @@ pub fn of_tenant_rules(fitted: &[usize]) -> Vec<Warning> {
         .collect()
 }
 
-pub fn of_roster(roster: &Roster, cards: &[CardRecord], window: Option<Interval>, zone: &TimeZone) -> Vec<Warning> {
+pub fn of_roster(
+    roster: &Roster,
+    cards: &[CardRecord],
+    window: Option<Interval>,
+    zone: &TimeZone,
+) -> Vec<Warning> {
     let Some(window) = window.filter(|_| !roster.is_empty()) else { return Vec::new() };
     let mut warnings = Vec::new();
     let remedies = [
@@ -63,7 +68,9 @@ pub fn of_roster(roster: &Roster, cards: &[CardRecord], window: Option<Interval>
         warnings.push(Warning::new(Code::Snapshot, message));
     }
     let nodes = |holds: &dyn Fn(&CardRecord) -> bool| -> BTreeSet<&str> {
-        cards.iter().filter(|record| holds(record))
+        cards
+            .iter()
+            .filter(|record| holds(record))
             .map(
                 |record| {
                     if record.card.node.is_empty() { "(unnamed node)" } else { record.card.node.as_str() }

@@ -52,7 +52,7 @@ pub fn read(
         Some(FleetSource::File(path)) => fleet.add_file(path, request, &listed)?,
         Some(FleetSource::Scheduler) => {
             let only_schedulers = inputs.only_schedulers();
-let roster = match subjects.inventory() {
+            let roster = match subjects.inventory() {
                 Some(inventory) => inventory.clone(),
                 None if only_schedulers.is_live() => listed(&only_schedulers)?,
                 None => Roster::default(),

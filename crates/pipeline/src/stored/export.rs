@@ -36,16 +36,26 @@ enum Cells {
 type Table = Vec<(String, Cells)>;
 
 /// Returns the rows of each file.
-pub fn export(store: &mut Store, request: &Request, folder: &Path) -> Result<[(&'static str, usize); 3], Error> {
-    let failed = |error: &dyn std::fmt::Display| Error::Failure(format!("cannot write into {}: {error}", folder.display()));
+pub fn export(
+    store: &mut Store,
+    request: &Request,
+    folder: &Path,
+) -> Result<[(&'static str, usize); 3], Error> {
+    let failed = |error: &dyn std::fmt::Display| {
+        Error::Failure(format!("cannot write into {}: {error}", folder.display()))
+    };
     let (catalog, prices) = (Catalog::with(&request.settings.gpu), PriceBook::new(&request.settings, None));
-    let all = store.days()?.iter().filter_map(|day| day.present.hull()).reduce(Interval::hull).unwrap_or_default();
+    let all =
+        store.days()?.iter().filter_map(|day| day.present.hull()).reduce(Interval::hull).unwrap_or_default();
     let (from, to) = request.period.ends(all.end);
     let wanted = Interval::new(from.unwrap_or(all.start), to.unwrap_or(all.end).min(request.now));
     let (mut writers, mut counts) = (Vec::new(), FILES.map(|name| (name, 0)));
     for start in (time::floor(all.start, DAY)..all.end).step_by(AT_ONCE as usize) {
         let Some(piece) = Interval::new(start, start + AT_ONCE).intersect(wanted) else { continue };
-        let request = Request { period: Period::Between { from: Some(piece.start), to: Some(piece.end) }, ..request.clone() };
+        let request = Request {
+            period: Period::Between { from: Some(piece.start), to: Some(piece.end) },
+            ..request.clone()
+        };
         let mut ledger = match read(store, &request, &catalog, Detail::All) {
             Err(Error::BadInput(_)) => continue,
             found => found?.ledger,
@@ -66,7 +76,9 @@ pub fn export(store: &mut Store, request: &Request, folder: &Path) -> Result<[(&
     }
     for (writer, name) in writers.into_iter().zip(FILES) {
         let mut draft = writer.into_inner().map_err(|error| failed(&error))?;
-        write_whole(&folder.join(name), |file| draft.rewind().and_then(|()| std::io::copy(&mut draft, file)).map(drop))?;
+        write_whole(&folder.join(name), |file| {
+            draft.rewind().and_then(|()| std::io::copy(&mut draft, file)).map(drop)
+        })?;
     }
     Ok(counts)
 }
@@ -104,12 +116,15 @@ fn card_columns<R>(ledger: &Ledger, rows: &[R], card: impl Fn(&R) -> usize) -> T
 
 /// Some rows of every holding, and the columns that say whose they are.
 fn held<'a, T>(view: &View<'a>, of: fn(&Holding) -> &Vec<T>) -> (Vec<(HoldingId, &'a T)>, Table) {
-    let rows: Vec<(HoldingId, &T)> = view.holdings().flat_map(|(id, holding)| of(holding).iter().map(move |row| (id, row))).collect();
+    let rows: Vec<(HoldingId, &T)> =
+        view.holdings().flat_map(|(id, holding)| of(holding).iter().map(move |row| (id, row))).collect();
     let ledger = view.ledger;
     let allocation = |row: &(HoldingId, &T)| &ledger.allocations[ledger.holding(row.0).allocation];
     let mut table = card_columns(ledger, &rows, |row| row.0.card);
     table.extend([
-        texts("mig_profile", &rows, |row| ledger.holding(row.0).instance.as_ref().map_or("", |one| &one.profile)),
+        texts("mig_profile", &rows, |row| {
+            ledger.holding(row.0).instance.as_ref().map_or("", |one| &one.profile)
+        }),
         texts("tenant", &rows, |row| &allocation(row).tenant),
         texts("cost_centre", &rows, |row| &allocation(row).cost_centre),
         texts("user", &rows, |row| &allocation(row).owner.user),
@@ -125,23 +140,39 @@ fn hours(view: &View) -> Table {
     table.insert(0, times("hour", &rows, |(_, row)| row.slot));
     table.push(numbers("share", &rows, |(_, row)| Some(row.share.cards())));
     table.extend(STATES.into_iter().zip(State::ALL).map(|(name, state)| {
-        numbers(&format!("{name}_gpu_hours"), &rows, |(_, row)| Some(row.share.over(row.states[state as usize].into()).hours()))
+        numbers(&format!("{name}_gpu_hours"), &rows, |(_, row)| {
+            Some(row.share.over(row.states[state as usize].into()).hours())
+        })
     }));
     table.push(numbers("useful_gpu_hours", &rows, |(_, row)| {
         (row.activity_histogram != [0; 10]).then(|| row.share.over(row.useful as i64).per_million().hours())
     }));
-    let signals = [("utilisation", Signal::Utilisation), ("engine_active", Signal::Engine), ("tensor_active", Signal::Tensor), ("dram_active", Signal::Dram), ("memory_used_mib", Signal::MemoryUsed), ("power_w", Signal::Power)];
+    let signals = [
+        ("utilisation", Signal::Utilisation),
+        ("engine_active", Signal::Engine),
+        ("tensor_active", Signal::Tensor),
+        ("dram_active", Signal::Dram),
+        ("memory_used_mib", Signal::MemoryUsed),
+        ("power_w", Signal::Power),
+    ];
     for (name, signal) in signals {
-        let summary = |row: &gputhrift_ledger::HourRow| Some(row.signals[signal as usize]).filter(|summary| summary.time > 0);
-        table.push(numbers(&format!("mean_{name}"), &rows, |(_, row)| summary(row).map(|one| signal.decode(one.sum as f64 / f64::from(one.time)))));
-        table.push(numbers(&format!("max_{name}"), &rows, |(_, row)| summary(row).map(|one| signal.decode(one.max.into()))));
+        let summary = |row: &gputhrift_ledger::HourRow| {
+            Some(row.signals[signal as usize]).filter(|summary| summary.time > 0)
+        };
+        table.push(numbers(&format!("mean_{name}"), &rows, |(_, row)| {
+            summary(row).map(|one| signal.decode(one.sum as f64 / f64::from(one.time)))
+        }));
+        table.push(numbers(&format!("max_{name}"), &rows, |(_, row)| {
+            summary(row).map(|one| signal.decode(one.max.into()))
+        }));
     }
     table
 }
 
 fn cards(view: &View) -> Table {
     let whole = view.cards().filter(|(_, record)| view.filter.keeps_whole(record));
-    let rows: Vec<_> = whole.flat_map(|(card, record)| record.hours.iter().map(move |hour| (card, hour))).collect();
+    let rows: Vec<_> =
+        whole.flat_map(|(card, record)| record.hours.iter().map(move |hour| (card, hour))).collect();
     let mut table = card_columns(view.ledger, &rows, |row| row.0);
     table.insert(0, times("hour", &rows, |(_, hour)| hour.slot));
     table.extend([
@@ -154,7 +185,8 @@ fn cards(view: &View) -> Table {
 }
 
 fn spans(view: &View) -> Table {
-    let ((rows, mut table), window) = (held(view, |holding| &holding.spans), view.ledger.window.unwrap_or_default());
+    let ((rows, mut table), window) =
+        (held(view, |holding| &holding.spans), view.ledger.window.unwrap_or_default());
     table.extend([
         times("start", &rows, |(_, span)| span.interval.start.max(window.start)),
         times("end", &rows, |(_, span)| span.interval.end.min(window.end)),
@@ -169,15 +201,25 @@ fn writer(file: File, table: &Table) -> Result<SerializedFileWriter<File>, Parqu
         Cells::Texts(_) => format!("optional binary {name} (STRING);"),
         Cells::Numbers(_) => format!("optional double {name};"),
     });
-    let schema = parquet::schema::parser::parse_message_type(&format!("message ledger {{ {} }}", fields.collect::<String>()))?;
+    let schema = parquet::schema::parser::parse_message_type(&format!(
+        "message ledger {{ {} }}",
+        fields.collect::<String>()
+    ))?;
     let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
     SerializedFileWriter::new(file, Arc::new(schema), Arc::new(properties))
 }
 
 fn write_group(writer: &mut SerializedFileWriter<File>, table: Table) -> Result<usize, ParquetError> {
-    fn write<T: DataType>(mut column: SerializedColumnWriter, cells: Vec<Option<T::T>>) -> Result<(), ParquetError> {
+    fn write<T: DataType>(
+        mut column: SerializedColumnWriter,
+        cells: Vec<Option<T::T>>,
+    ) -> Result<(), ParquetError> {
         let is_present: Vec<i16> = cells.iter().map(|cell| cell.is_some().into()).collect();
-        column.typed::<T>().write_batch(&cells.into_iter().flatten().collect::<Vec<_>>(), Some(&is_present), None)?;
+        column.typed::<T>().write_batch(
+            &cells.into_iter().flatten().collect::<Vec<_>>(),
+            Some(&is_present),
+            None,
+        )?;
         column.close()
     }
     let mut group = writer.next_row_group()?;

@@ -31,7 +31,12 @@ fn month_of(text: &str, zone: &TimeZone) -> Result<(String, Interval), Error> {
 }
 
 /// Keeps the month's report as it is under the request's settings, and returns it.
-pub fn close(store: &mut Store, month: &str, request: Request, may_be_incomplete: bool) -> Result<Report, Error> {
+pub fn close(
+    store: &mut Store,
+    month: &str,
+    request: Request,
+    may_be_incomplete: bool,
+) -> Result<Report, Error> {
     let (month, time) = month_of(month, &request.settings.timezone)?;
     let read: IntervalSet = store.days()?.iter().flat_map(|day| day.read.iter()).collect();
     let unread = read.gaps_in(time).length();
@@ -39,16 +44,22 @@ pub fn close(store: &mut Store, month: &str, request: Request, may_be_incomplete
     let cause = match () {
         () if time.end > request.now => Some("it has not ended".to_owned()),
         () if may_be_incomplete => None,
-        () if unread > 15 * MINUTE => Some(format!("the store lacks {} of it; sync first, or give --incomplete", duration(unread))),
+        () if unread > 15 * MINUTE => {
+            Some(format!("the store lacks {} of it; sync first, or give --incomplete", duration(unread)))
+        }
         () => settled.filter(|&settled| time.contains(settled)).map(|_| {
-            format!("its last hours are provisional until a sync {} after its end", duration(request.margin()))
+            format!(
+                "its last hours are provisional until a sync {} after its end",
+                duration(request.margin())
+            )
         }),
     };
     if let Some(cause) = cause {
         return Err(Error::BadInput(format!("{month} cannot be closed: {cause}")));
     }
     let (closed, period) = (request.now, Period::Between { from: Some(time.start), to: Some(time.end) });
-    let report = Audit::from_store_with_history(store, Request { period, ..request })?.report(&[Dimension::Tenant]);
+    let report =
+        Audit::from_store_with_history(store, Request { period, ..request })?.report(&[Dimension::Tenant]);
     let documents = FORMS.map(|(name, format)| (name, report.render(format, TOP))).into();
     store.close(&ClosedMonth { month, closed, statement: Statement::of(&report, time) }, &documents)?;
     Ok(report)
@@ -59,7 +70,12 @@ pub fn reopen(store: &mut Store, month: &str, now: Millis) -> Result<(), Error> 
 }
 
 /// As it was written at the latest closing, or so many before that. Also returns whether it still stands.
-pub fn statement(store: &mut Store, month: &str, earlier: usize, format: Format) -> Result<(String, bool), Error> {
+pub fn statement(
+    store: &mut Store,
+    month: &str,
+    earlier: usize,
+    format: Format,
+) -> Result<(String, bool), Error> {
     let (mut documents, stands) = store.documents(&month_of(month, &TimeZone::UTC)?.0, earlier)?;
     let name = match format {
         Format::Text { .. } => "text",
@@ -73,23 +89,41 @@ pub fn statement(store: &mut Store, month: &str, earlier: usize, format: Format)
 
 pub fn keep_statement(report: &mut Report, closed: &ClosedMonth<Statement>, view: &View) {
     let ClosedMonth { month, statement, .. } = closed;
-    let Some(shared) = view.ledger.window.and_then(|window| window.intersect(statement.month)) else { return };
+    let Some(shared) = view.ledger.window.and_then(|window| window.intersect(statement.month)) else {
+        return;
+    };
     let (filter, currency) = (view.filter, &statement.currency);
     let obstacle = match () {
-        () if month_of(month, view.zone).is_ok_and(|own| own.1 != statement.month) => Some("another time zone"),
+        () if month_of(month, view.zone).is_ok_and(|own| own.1 != statement.month) => {
+            Some("another time zone")
+        }
         () if shared != statement.month => Some("only a part of it"),
         () if *currency != report.currency => Some("another currency"),
-        () if filter.conditions().len() > filter.tenants.len() => Some("a filter that its lines do not follow"),
+        () if filter.conditions().len() > filter.tenants.len() => {
+            Some("a filter that its lines do not follow")
+        }
         () => None,
     };
     let when = moment(closed.closed, view.zone);
     let message = if let Some(obstacle) = obstacle {
-        format!("{month} is closed, but this report has {obstacle}, so its charges follow today's settings. `gputhrift store statement {month}` has those that stand.")
+        format!(
+            "{month} is closed, but this report has {obstacle}, so its charges follow today's settings. `gputhrift store statement {month}` has those that stand."
+        )
     } else {
-        let is_kept = |tenant: &str| filter.tenants.is_empty() || filter.tenants.iter().any(|pattern| glob_matches(pattern, tenant));
-        let [kept, today] = report.keep(month, statement, &is_kept).map(|sum| sum.map_or("no known sum".to_owned(), |sum| format!("{} {currency}", grouped(sum, 2))));
-        let change = if kept == today { String::new() } else { format!(": {kept}, where today's settings and hours give {today}") };
-        format!("{month} was closed on {when}, and its charges are its statement's{change}. All other figures follow today's settings.")
+        let is_kept = |tenant: &str| {
+            filter.tenants.is_empty() || filter.tenants.iter().any(|pattern| glob_matches(pattern, tenant))
+        };
+        let [kept, today] = report.keep(month, statement, &is_kept).map(|sum| {
+            sum.map_or("no known sum".to_owned(), |sum| format!("{} {currency}", grouped(sum, 2)))
+        });
+        let change = if kept == today {
+            String::new()
+        } else {
+            format!(": {kept}, where today's settings and hours give {today}")
+        };
+        format!(
+            "{month} was closed on {when}, and its charges are its statement's{change}. All other figures follow today's settings."
+        )
     };
     report.warnings.push(Warning::new(Code::Closed, message));
 }

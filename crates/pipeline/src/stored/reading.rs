@@ -46,7 +46,9 @@ impl Window {
     fn new(store: &mut Store, request: &Request) -> Result<Self, Error> {
         let days = store.days()?;
         let present: IntervalSet = days.iter().flat_map(|day| day.present.iter()).collect();
-        let all = present.hull().ok_or_else(|| Error::BadInput(format!("{} is empty; `gputhrift sync` fills it", store.name)))?;
+        let all = present
+            .hull()
+            .ok_or_else(|| Error::BadInput(format!("{} is empty; `gputhrift sync` fills it", store.name)))?;
         let (from, to) = request.period.ends(all.end.min(request.now));
         refuse_the_future(from, request)?;
         let asked = Interval::new(from.unwrap_or(all.start), to.unwrap_or(all.end).min(request.now));
@@ -65,8 +67,14 @@ impl Window {
     fn given(&self) -> Interval {
         let (asked, slots) = (self.asked, self.slots);
         Interval::new(
-            self.present.within(Interval::new(slots.start, asked.start)).next().map_or(asked.start, |time| time.start),
-            self.present.within(Interval::new(asked.end, slots.end)).last().map_or(asked.end, |time| time.end),
+            self.present
+                .within(Interval::new(slots.start, asked.start))
+                .next()
+                .map_or(asked.start, |time| time.start),
+            self.present
+                .within(Interval::new(asked.end, slots.end))
+                .last()
+                .map_or(asked.end, |time| time.end),
         )
     }
 
@@ -88,18 +96,30 @@ pub fn read(store: &mut Store, request: &Request, catalog: &Catalog, detail: Det
     let (mut ledger, mut inventory) = excerpt.into_ledger(slots, catalog, zone);
     let Some(present) = ledger.window.filter(|_| window.asked.length() > 0) else {
         let [from, to] = [all.start, all.end].map(|at| moment(at, zone));
-        return Err(Error::BadInput(format!("{} runs from {from} to {to}, and has nothing in the window asked for", store.name)));
+        return Err(Error::BadInput(format!(
+            "{} runs from {from} to {to}, and has nothing in the window asked for",
+            store.name
+        )));
     };
     let (from, to) = request.period.ends(0);
     let given = window.given();
-    ledger.window = Some(Interval::new(from.map_or(present.start, |_| given.start), to.map_or(present.end, |_| given.end)));
+    ledger.window = Some(Interval::new(
+        from.map_or(present.start, |_| given.start),
+        to.map_or(present.end, |_| given.end),
+    ));
 
     let at_the_end = ledger.cards.iter().filter(|record| record.present.contains(present.end - 1));
     let nodes: BTreeSet<&String> = at_the_end.map(|record| &record.card.node).collect();
     inventory.nodes.retain(|node| nodes.contains(&node.name));
     inventory.runs.retain(|run| run.start.is_none());
-    let measured = window.days.iter().filter_map(|day| day.measured.hull()).next_back().map_or(0, |time| time.end);
-    let rows = ledger.cards.iter().flat_map(|record| &record.holdings).map(|holding| holding.hours.len() as u64).sum();
+    let measured =
+        window.days.iter().filter_map(|day| day.measured.hull()).next_back().map_or(0, |time| time.end);
+    let rows = ledger
+        .cards
+        .iter()
+        .flat_map(|record| &record.holdings)
+        .map(|holding| holding.hours.len() as u64)
+        .sum();
     let settled = store.cursors()?.values().filter_map(|cursor| cursor.settled).max();
     Ok(Found {
         horizon: Horizon { at: measured.min(followed), more_follows: followed < all.end },
@@ -115,21 +135,27 @@ pub fn before(store: &mut Store, request: &Request) -> Result<Option<Before>, Er
     let (window, zone) = (Window::new(store, request)?, &request.settings.timezone);
     let given = window.given();
     let end = request.period.ends(given.end).1.map_or(given.end, |to| to.max(given.end));
-    let start = months_before(Interval::new(given.start, end), zone).unwrap_or(time::floor(given.start - given.length(), HOUR));
+    let start = months_before(Interval::new(given.start, end), zone)
+        .unwrap_or(time::floor(given.start - given.length(), HOUR));
     let time = Interval::new(start, given.start);
     if !window.present.overlaps(time) {
         return Ok(None);
     }
-    let request = Request { period: Period::Between { from: Some(time.start), to: Some(time.end) }, ..request.clone() };
+    let request =
+        Request { period: Period::Between { from: Some(time.start), to: Some(time.end) }, ..request.clone() };
     let mut ledger = read(store, &request, &Catalog::with(&request.settings.gpu), Detail::Hours)?.ledger;
     ledger.assign_tenants(&request.settings.tenant);
     let prices = PriceBook::new(&request.settings, request.gpu_price);
-    let stored = window.present.within(time).map(Interval::length).sum::<Millis>() as f64 / time.length() as f64;
+    let stored =
+        window.present.within(time).map(Interval::length).sum::<Millis>() as f64 / time.length() as f64;
     Ok(Some(Before::new(&View::new(&ledger, &prices, &request.filter, zone), stored)))
 }
 
 fn months_before(time: Interval, zone: &TimeZone) -> Option<Millis> {
-    let first = |at: Millis| Some(time::zoned(at, zone).date()).filter(|&date| date.day() == 1 && time::midnight(date, zone) == Some(at));
+    let first = |at: Millis| {
+        Some(time::zoned(at, zone).date())
+            .filter(|&date| date.day() == 1 && time::midnight(date, zone) == Some(at))
+    };
     let (from, to) = (first(time.start)?, first(time.end)?);
     let months = from.until((jiff::Unit::Month, to)).ok()?;
     time::midnight(from.checked_sub(months).ok()?, zone)
@@ -139,35 +165,66 @@ fn caveats(window: &Window, request: &Request, is_synced: bool) -> Vec<Warning> 
     let (zone, given) = (&request.settings.timezone, window.given());
     let mut warnings: Vec<Warning> = Vec::new();
     for warning in window.own_days().rev().flat_map(|day| &day.warnings) {
-        if !warnings.contains(warning) && warnings.iter().filter(|known| known.code == warning.code).count() < WARNINGS_OF_A_KIND {
+        if !warnings.contains(warning)
+            && warnings.iter().filter(|known| known.code == warning.code).count() < WARNINGS_OF_A_KIND
+        {
             warnings.push(warning.clone());
         }
     }
     let mut warn = |code: Code, message: String| warnings.push(Warning::new(code, message));
     if given != window.asked && !matches!(request.period, Period::Last(_)) {
         let [from, to] = [given.start, given.end].map(|at| moment(at, zone));
-        warn(Code::Stored, format!("The store keeps whole hours, so the window was widened to run from {from} to {to}."));
+        warn(
+            Code::Stored,
+            format!("The store keeps whole hours, so the window was widened to run from {from} to {to}."),
+        );
     }
     let calendar = Calendar::new(given, zone);
-    let is_cut = |slot: Millis| slot % HOUR == 0 || !window.present.contains(slot) || window.own_days().any(|day| day.odd_slots.contains(&slot));
+    let is_cut = |slot: Millis| {
+        slot % HOUR == 0
+            || !window.present.contains(slot)
+            || window.own_days().any(|day| day.odd_slots.contains(&slot))
+    };
     if !calendar.cut(given).all(|(slot, _)| is_cut(slot)) {
         warn(Code::Stored, "Days in this time zone start inside the stored hours, each of which counts for the day that it starts in. Sync with this zone.".to_owned());
     }
     let thresholds = serde_json::to_value(request.settings.thresholds).unwrap_or_default();
-    let differs = |used: &serde_json::Value| used.as_object().into_iter().flatten().any(|(key, value)| thresholds[key] != *value);
+    let differs = |used: &serde_json::Value| {
+        used.as_object().into_iter().flatten().any(|(key, value)| thresholds[key] != *value)
+    };
     let misjudged = window.own_days().filter(|day| day.thresholds.iter().any(differs)).count();
     if misjudged > 0 {
-        warn(Code::Stored, format!("Other thresholds than these settings' judged {}. `gputhrift sync --from` judges again what the sources still have.", count(misjudged, "day")));
+        warn(
+            Code::Stored,
+            format!(
+                "Other thresholds than these settings' judged {}. `gputhrift sync --from` judges again what the sources still have.",
+                count(misjudged, "day")
+            ),
+        );
     }
     let missing: Vec<Interval> = gaps(&window.days).within(given).collect();
     if !missing.is_empty() {
-        let listed = missing.iter().map(|gap| format!("{} from {}", duration(gap.length()), moment(gap.start, zone)));
-        warn(Code::Gap, format!("The store has no telemetry for {}. What the cards did then is unknown.", some_of(listed)));
+        let listed =
+            missing.iter().map(|gap| format!("{} from {}", duration(gap.length()), moment(gap.start, zone)));
+        warn(
+            Code::Gap,
+            format!(
+                "The store has no telemetry for {}. What the cards did then is unknown.",
+                some_of(listed)
+            ),
+        );
     }
     let read_to = window.days.last().and_then(|day| day.read.hull()).map_or(0, |time| time.end);
-    let wanted_to = if let Period::Between { to: Some(to), .. } = request.period { to.min(request.now) } else { request.now };
+    let wanted_to = if let Period::Between { to: Some(to), .. } = request.period {
+        to.min(request.now)
+    } else {
+        request.now
+    };
     if is_synced && wanted_to > read_to + 2 * HOUR {
-        warn(Code::Gap, format!("The store ends at {}; `gputhrift sync` brings it up to date.", moment(read_to, zone)));
+        warn(
+            Code::Gap,
+            format!("The store ends at {}; `gputhrift sync` brings it up to date.", moment(read_to, zone)),
+        );
     }
     warnings
 }

@@ -19,7 +19,11 @@ pub const DEFAULT_STORE: &str = "gputhrift.db";
 const SHORTEST_GAP: Millis = 15 * MINUTE;
 
 /// The one that is named, or else the settings'. `password` is for a server whose settings have none.
-pub fn locate(named: Option<&str>, settings: &Settings, password: Option<String>) -> Result<Option<Location>, Error> {
+pub fn locate(
+    named: Option<&str>,
+    settings: &Settings,
+    password: Option<String>,
+) -> Result<Option<Location>, Error> {
     let own = &settings.store;
     let mut location = match named.or(own.url.as_deref()) {
         Some(text) => Some(Location::parse(text).map_err(Error::BadInput)?),
@@ -28,7 +32,11 @@ pub fn locate(named: Option<&str>, settings: &Settings, password: Option<String>
     if let Some(Location::Postgres { url, password: used }) = &mut location {
         // The settings' password is for the settings' server.
         let file = own.password_file.as_deref().filter(|_| own.url.as_ref().is_none_or(|own| own == url));
-        *used = file.map(read_text).transpose()?.map(|text| text.trim_end_matches(['\r', '\n']).to_owned()).or(password);
+        *used = file
+            .map(read_text)
+            .transpose()?
+            .map(|text| text.trim_end_matches(['\r', '\n']).to_owned())
+            .or(password);
     }
     Ok(location)
 }
@@ -67,7 +75,8 @@ pub fn status(store: &mut Store, zone: &TimeZone) -> Result<StoreStatus, Error> 
 
 /// The file appears only once it is whole, and replaces none.
 pub fn backup(store: &mut Store, file: &Path) -> Result<(), Error> {
-    let failed = |error: std::io::Error| Error::Failure(format!("cannot write {}: {}", file.display(), error.kind()));
+    let failed =
+        |error: std::io::Error| Error::Failure(format!("cannot write {}: {}", file.display(), error.kind()));
     if file.symlink_metadata().is_ok() {
         return Err(Error::BadInput(format!("{} exists; give the backup a new name", file.display())));
     }
@@ -84,7 +93,9 @@ pub fn restore(file: &Path, into: &Location) -> Result<Store, Error> {
     if let Location::Sqlite(path) = into
         && path.canonicalize().is_ok_and(|path| file.canonicalize().is_ok_and(|file| file == path))
     {
-        return Err(Error::BadInput("a backup cannot be restored into itself; name a new store with --store".to_owned()));
+        return Err(Error::BadInput(
+            "a backup cannot be restored into itself; name a new store with --store".to_owned(),
+        ));
     }
     let mut backup = Store::open(&Location::Sqlite(file.to_owned()))?;
     let mut store = Store::open_or_create(into)?;
@@ -94,5 +105,9 @@ pub fn restore(file: &Path, into: &Location) -> Result<Store, Error> {
 
 /// Returns how many whole UTC days end by `before`. They are removed only if that is `confirmed`.
 pub fn prune(store: &mut Store, before: Millis, confirmed: bool) -> Result<usize, Error> {
-    Ok(if confirmed { store.remove_before(before)? } else { store.days()?.iter().filter(|day| day.time().end <= before).count() })
+    Ok(if confirmed {
+        store.remove_before(before)?
+    } else {
+        store.days()?.iter().filter(|day| day.time().end <= before).count()
+    })
 }

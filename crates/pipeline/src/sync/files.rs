@@ -19,7 +19,12 @@ impl Run<'_> {
         let is_at_an_edge = |day: Interval| day.contains(data.start) || day.contains(data.end);
         let stored = self.store.excerpt(|day| is_at_an_edge(day.time()).then_some(Detail::Holders))?.cards;
         let index = CardIndex::of(&stored);
-        let bounds_of = |card: &Card| index.alike(card).next().map_or(frame.bounds, |known| abutting(frame.bounds, data, &stored[known].present));
+        let bounds_of = |card: &Card| {
+            index
+                .alike(card)
+                .next()
+                .map_or(frame.bounds, |known| abutting(frame.bounds, data, &stored[known].present))
+        };
         let cards = frame.judge(&self.catalog, Some(&bounds_of), self.progress)?;
         frame.window(&cards)?;
         let time = cards.iter().filter_map(|record| record.present.hull()).reduce(Interval::hull).ok_or_else(|| {
@@ -34,7 +39,14 @@ impl Run<'_> {
 /// the new data starts where the stored time ends, or ends where it starts.
 fn abutting(bounds: Interval, data: Interval, stored: &IntervalSet) -> Interval {
     let same_hour = |a, b| time::floor(a, HOUR) == time::floor(b, HOUR);
-    let earlier = stored.iter().find(|old| old.start < data.start && data.contains(old.end) && same_hour(old.end, data.start));
-    let later = stored.iter().find(|old| old.end > data.end && old.start > data.start && old.start < data.end && same_hour(old.start - 1, data.end));
+    let earlier = stored
+        .iter()
+        .find(|old| old.start < data.start && data.contains(old.end) && same_hour(old.end, data.start));
+    let later = stored.iter().find(|old| {
+        old.end > data.end
+            && old.start > data.start
+            && old.start < data.end
+            && same_hour(old.start - 1, data.end)
+    });
     Interval::new(earlier.map_or(bounds.start, |old| old.end), later.map_or(bounds.end, |old| old.start))
 }

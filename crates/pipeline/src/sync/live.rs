@@ -17,11 +17,22 @@ use crate::{Error, Inputs, Request};
 pub fn source_name(clusters: &[ClusterSettings]) -> String {
     let mut name = String::new();
     for ClusterSettings { name: cluster, prometheus, slurm, kubernetes, .. } in clusters {
-        let url = prometheus.url.as_deref().map(|url| url.split('?').next().unwrap_or(url)).and_then(|url| url.rsplit(['@']).next());
-        let schedulers = [(slurm.enabled, " slurm"), (kubernetes.enabled, " kubernetes")].map(|(is_on, word)| if is_on { word } else { "" });
-        let narrowed = [prometheus.selector.as_deref(), kubernetes.context.as_deref()].map(Option::unwrap_or_default);
+        let url = prometheus
+            .url
+            .as_deref()
+            .map(|url| url.split('?').next().unwrap_or(url))
+            .and_then(|url| url.rsplit(['@']).next());
+        let schedulers = [(slurm.enabled, " slurm"), (kubernetes.enabled, " kubernetes")]
+            .map(|(is_on, word)| if is_on { word } else { "" });
+        let narrowed =
+            [prometheus.selector.as_deref(), kubernetes.context.as_deref()].map(Option::unwrap_or_default);
         if url.is_some() || slurm.enabled || kubernetes.enabled {
-            _ = write!(name, "{cluster}({}{} {narrowed:?})", url.unwrap_or_default().trim_end_matches('/'), schedulers.concat());
+            _ = write!(
+                name,
+                "{cluster}({}{} {narrowed:?})",
+                url.unwrap_or_default().trim_end_matches('/'),
+                schedulers.concat()
+            );
         }
     }
     name
@@ -38,7 +49,8 @@ impl Run<'_> {
             Some(start) => (start, false),
             None => self.beginning()?,
         };
-        let mut all = Interval::new(start.max(time::floor(self.oldest_kept(), DAY)), to.unwrap_or(now).min(now));
+        let mut all =
+            Interval::new(start.max(time::floor(self.oldest_kept(), DAY)), to.unwrap_or(now).min(now));
         let notes = notes::since(&mut self.store, self.inputs, all.start - margin)?;
         let days = (time::floor(all.start, DAY)..all.end).step_by(DAY as usize);
         for day in days.map(|day| Interval::new(day, day + DAY)) {
@@ -59,8 +71,11 @@ impl Run<'_> {
     /// Where a first run starts, and whether that is only a time before the first sample.
     fn beginning(&self) -> Result<(Millis, bool), Error> {
         let (clusters, now) = (&self.inputs.clusters, self.request.now);
-        let servers = clusters.iter().filter_map(|cluster| Some((cluster.prometheus.url.as_ref()?, &cluster.prometheus)));
-        let oldest = servers.map(|(url, settings)| prometheus::oldest(url, settings, &self.inputs.secrets, now));
+        let servers = clusters
+            .iter()
+            .filter_map(|cluster| Some((cluster.prometheus.url.as_ref()?, &cluster.prometheus)));
+        let oldest =
+            servers.map(|(url, settings)| prometheus::oldest(url, settings, &self.inputs.secrets, now));
         match oldest.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().min() {
             Some(oldest) => Ok((oldest, true)),
             None if clusters.iter().any(|cluster| cluster.slurm.enabled) => Ok((time::floor(now - USUAL_ACCOUNTING, DAY), false)),
@@ -74,14 +89,25 @@ impl Run<'_> {
     }
 
     /// `None` if it `awaits_samples`, and none has come by the end of this time.
-    fn pass(&mut self, mut time: Interval, awaits_samples: bool, notes: &[Notes]) -> Result<Option<Pass>, Error> {
-        let during = |time: Interval| Request { period: Period::Between { from: Some(time.start), to: Some(time.end) }, ..self.request.clone() };
+    fn pass(
+        &mut self,
+        mut time: Interval,
+        awaits_samples: bool,
+        notes: &[Notes],
+    ) -> Result<Option<Pass>, Error> {
+        let during = |time: Interval| Request {
+            period: Period::Between { from: Some(time.start), to: Some(time.end) },
+            ..self.request.clone()
+        };
         let inputs = Inputs { may_be_empty: true, ..self.inputs.clone() };
-        let (mut telemetry, _) = inputs.read(self.request.read_options(), &mut during(time), self.progress)?;
+        let (mut telemetry, _) =
+            inputs.read(self.request.read_options(), &mut during(time), self.progress)?;
         let margin = self.request.margin();
         let seen = Interval::new(time.start - margin, (time.end + margin).min(self.request.now));
         if awaits_samples {
-            let Some(first) = telemetry.census().sampled.filter(|sampled| sampled.start < time.end) else { return Ok(None) };
+            let Some(first) = telemetry.census().sampled.filter(|sampled| sampled.start < time.end) else {
+                return Ok(None);
+            };
             time.start = time.start.max(first.start);
         }
         notes::recall(&mut telemetry, notes, seen);

@@ -43,10 +43,17 @@ struct Pass {
 }
 
 /// Without a window in the request, servers are read from where the last run settled.
-pub fn sync(inputs: &Inputs, request: &Request, location: &Location, progress: &dyn Progress) -> Result<Synced, Error> {
+pub fn sync(
+    inputs: &Inputs,
+    request: &Request,
+    location: &Location,
+    progress: &dyn Progress,
+) -> Result<Synced, Error> {
     inputs.refuse_nothing()?;
     // Files are read first, so that a wrong one leaves no empty store behind.
-    let files = (!inputs.is_live()).then(|| inputs.read(request.read_options(), &mut request.clone(), progress)).transpose()?;
+    let files = (!inputs.is_live())
+        .then(|| inputs.read(request.read_options(), &mut request.clone(), progress))
+        .transpose()?;
     let (mut store, source) = (Store::open_or_create(location)?, live::source_name(&inputs.clusters));
     let cursor = store.cursors()?.remove(&source).unwrap_or_default();
     let mut run = Run {
@@ -70,7 +77,9 @@ pub fn sync(inputs: &Inputs, request: &Request, location: &Location, progress: &
     match (done, run.read) {
         (Err(Error::Failure(cause)), Some(read)) => {
             let end = moment(read.end, &request.settings.timezone);
-            Err(Error::Failure(format!("{cause}. All up to {end} is stored, and the next run goes on from there")))
+            Err(Error::Failure(format!(
+                "{cause}. All up to {end} is stored, and the next run goes on from there"
+            )))
         }
         (done, _) => done.and_then(|()| run.finish()),
     }
@@ -86,11 +95,20 @@ impl Run<'_> {
     fn commit(&mut self, Pass { mut telemetry, cards, time, seen }: Pass) -> Result<(), Error> {
         let mut warnings = std::mem::take(&mut telemetry.warnings);
         warnings.extend(telemetry.collisions());
-        warnings.extend(caveats::of_roster(&telemetry.roster, &cards, Some(time), &self.request.settings.timezone));
+        warnings.extend(caveats::of_roster(
+            &telemetry.roster,
+            &cards,
+            Some(time),
+            &self.request.settings.timezone,
+        ));
         // The store tells of gaps itself, and knows when they have been filled.
         warnings.retain(|warning| warning.code != Code::Retention);
         let has_roster = !telemetry.roster.is_empty();
-        let excerpt = Excerpt { cards, owners: telemetry.census().owners.clone(), roster: std::mem::take(&mut telemetry.roster) };
+        let excerpt = Excerpt {
+            cards,
+            owners: telemetry.census().owners.clone(),
+            roster: std::mem::take(&mut telemetry.roster),
+        };
         drop(telemetry);
         for (time, excerpt) in excerpt.into_days(time) {
             let outcome = self.store.add(Reading {
@@ -114,7 +132,8 @@ impl Run<'_> {
 
     fn finish(mut self) -> Result<Synced, Error> {
         let (settings, oldest) = (&self.request.settings, self.oldest_kept());
-        let removed_days = if settings.store.keep_days.is_some() { self.store.remove_before(oldest)? } else { 0 };
+        let removed_days =
+            if settings.store.keep_days.is_some() { self.store.remove_before(oldest)? } else { 0 };
         if let Some(first) = self.passed_over.hull() {
             let message = format!(
                 "In {} from {} on, the store has telemetry or jobs for some cards that this reading lacks, so those were kept. To join \
@@ -126,10 +145,15 @@ impl Run<'_> {
         }
         let store = stored::status(&mut self.store, &settings.timezone)?;
         let gaps = stored::gaps(&self.store.days()?);
-        let met: Vec<Interval> = gaps.iter().filter(|gap| self.read.is_some_and(|read| read.intersect(*gap).is_some())).collect();
+        let met: Vec<Interval> =
+            gaps.iter().filter(|gap| self.read.is_some_and(|read| read.intersect(*gap).is_some())).collect();
         if let Some(first) = met.first() {
-            let (length, start) = (duration(met.iter().map(|gap| gap.length()).sum()), moment(first.start, &settings.timezone));
-            let message = format!("No source has telemetry for {length}, in {} from {start} on. Files of that time can fill it.", count(met.len(), "gap"));
+            let (length, start) =
+                (duration(met.iter().map(|gap| gap.length()).sum()), moment(first.start, &settings.timezone));
+            let message = format!(
+                "No source has telemetry for {length}, in {} from {start} on. Files of that time can fill it.",
+                count(met.len(), "gap")
+            );
             self.warnings.push(Warning::new(Code::Gap, message));
         }
         Ok(Synced {

@@ -19,7 +19,12 @@ fn schedulers(inputs: &Inputs) -> Vec<(String, Inputs)> {
 }
 
 /// Returns how many runs hold GPUs now. One scheduler's failure does not keep the others from being noted.
-pub fn take(store: &mut Store, inputs: &Inputs, request: &Request, progress: &dyn Progress) -> Result<usize, Error> {
+pub fn take(
+    store: &mut Store,
+    inputs: &Inputs,
+    request: &Request,
+    progress: &dyn Progress,
+) -> Result<usize, Error> {
     let noted = schedulers(inputs).into_iter().map(|(name, scheduler)| {
         let Roster { runs, reservations, .. } = scheduler.inventory(request, progress)?;
         let running = runs.iter().filter(|run| run.end.is_none()).count();
@@ -43,15 +48,22 @@ pub fn forget(store: &mut Store, inputs: &Inputs, settled: Millis) -> Result<(),
 pub fn recall(telemetry: &mut Telemetry, notes: &[Notes], time: Interval) {
     let census = telemetry.census();
     let mut last_labelled: HashMap<LabelKey, Millis> = HashMap::new();
-    for (owner, sampled) in census.series.iter().flatten().filter_map(|series| series.owner.zip(series.sampled)) {
+    for (owner, sampled) in
+        census.series.iter().flatten().filter_map(|series| series.owner.zip(series.sampled))
+    {
         let last = last_labelled.entry(census.owners[owner.0 as usize].0.label_key()).or_default();
         *last = sampled.end.max(*last);
     }
     let mut recalled = Roster::default();
     for notes in notes {
         for (position, (run, listed)) in notes.runs.iter().enumerate() {
-            let successor = notes.runs.get(position + 1).filter(|(next, _)| next.owner.label_key() == run.owner.label_key());
-            let labelled = last_labelled.get(&run.label_key()).filter(|_| run.owner.kind == WorkloadKind::Pod && successor.is_none());
+            let successor = notes
+                .runs
+                .get(position + 1)
+                .filter(|(next, _)| next.owner.label_key() == run.owner.label_key());
+            let labelled = last_labelled
+                .get(&run.label_key())
+                .filter(|_| run.owner.kind == WorkloadKind::Pod && successor.is_none());
             let vanished = (*listed < notes.at).then(|| labelled.map_or(*listed, |&last| last.max(*listed)));
             let run = Run { end: run.end.or(vanished), ..run.clone() };
             recalled.runs.extend(run.time(time).intersect(time).map(|_| run));
@@ -60,7 +72,9 @@ pub fn recall(telemetry: &mut Telemetry, notes: &[Notes], time: Interval) {
         recalled.note_time(notes.at);
     }
     let listed = &telemetry.roster.reservations;
-    recalled.reservations.retain(|noted| listed.iter().all(|own| (&own.name, own.time.start) != (&noted.name, noted.time.start)));
+    recalled.reservations.retain(|noted| {
+        listed.iter().all(|own| (&own.name, own.time.start) != (&noted.name, noted.time.start))
+    });
     telemetry.roster.extend(recalled);
     telemetry.roster.settle();
 }

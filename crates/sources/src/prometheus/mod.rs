@@ -40,11 +40,17 @@ pub struct Wanted {
 }
 
 fn gpu_series(client: &Client, settings: &PrometheusSettings) -> Result<Selector, SourceError> {
-    Selector::new(&metric_names().collect::<Vec<_>>().join("|"), "", settings.selector.as_deref()).map_err(|cause| SourceError::input(&client.name, cause))
+    Selector::new(&metric_names().collect::<Vec<_>>().join("|"), "", settings.selector.as_deref())
+        .map_err(|cause| SourceError::input(&client.name, cause))
 }
 
 /// A time at most a day before the server's oldest GPU sample.
-pub fn oldest(url: &str, settings: &PrometheusSettings, secrets: &Secrets, now: Millis) -> Result<Option<Millis>, SourceError> {
+pub fn oldest(
+    url: &str,
+    settings: &PrometheusSettings,
+    secrets: &Secrets,
+    now: Millis,
+) -> Result<Option<Millis>, SourceError> {
     let client = Client::new(API, url, settings, secrets)?;
     Ok(extent::find(&client, &gpu_series(&client, settings)?, now)?.map(|times| times.start))
 }
@@ -59,7 +65,7 @@ pub fn read(
 ) -> Result<(), SourceError> {
     let client = Client::new(API, url, settings, secrets)?;
     let selector = gpu_series(&client, settings)?;
-let end = (wanted.to + wanted.margin).min(wanted.now);
+    let end = (wanted.to + wanted.margin).min(wanted.now);
     let times = match wanted.from {
         Some(from) => Some(Interval::new(from - wanted.margin, end)),
         None => extent::find(&client, &selector, end)?,

@@ -39,8 +39,26 @@ pub fn write(cards: &[CardRecord], day: Millis) -> [Vec<u8>; 3] {
     let time = |time: Interval| (at(time.start), time.length() as u32);
     let times = |times: &IntervalSet| times.iter().map(time).collect();
     let hour = |hour: &CardHour| {
-        let &CardHour { slot, present, reporting, unallocated, metered, microjoules, power_limit_mw, power_histogram } = hour;
-        (at(slot), present, reporting, unallocated.0 as i64, metered, microjoules, power_limit_mw, power_histogram)
+        let &CardHour {
+            slot,
+            present,
+            reporting,
+            unallocated,
+            metered,
+            microjoules,
+            power_limit_mw,
+            power_histogram,
+        } = hour;
+        (
+            at(slot),
+            present,
+            reporting,
+            unallocated.0 as i64,
+            metered,
+            microjoules,
+            power_limit_mw,
+            power_histogram,
+        )
     };
     let piece = |span: &Span| {
         let sums = span.sums.map(|(sum, time)| (sum as u64, time as u32));
@@ -48,19 +66,27 @@ pub fn write(cards: &[CardRecord], day: Millis) -> [Vec<u8>; 3] {
     };
     let [mut hours, mut spans, mut signals] = [const { Vec::new() }; 3];
     for record in cards {
-        let card: OfCard = (times(&record.present), times(&record.measured), record.hours.iter().map(hour).collect());
+        let card: OfCard =
+            (times(&record.present), times(&record.measured), record.hours.iter().map(hour).collect());
         put(&mut hours, &card);
         for holding in record.holdings.iter().chain(&record.beside) {
             let shares = holding.shares.iter().map(|&(held, share)| (time(held), share.0));
             let rows = holding.hours.iter().map(|row| (at(row.slot), row.share.0, row.states, row.useful));
             let held: OfHolding = (shares.collect(), rows.collect());
             put(&mut hours, &held);
-            let pieces = [&holding.spans, &holding.stills, &holding.suspects].map(|spans| spans.iter().map(piece).collect());
+            let pieces = [&holding.spans, &holding.stills, &holding.suspects]
+                .map(|spans| spans.iter().map(piece).collect());
             let pieces: OfSpans = (pieces, times(&holding.contradicted));
             put(&mut spans, &pieces);
             for row in &holding.hours {
-                let (sums, times) = (row.five_minutes.map(|part| part.sum), row.five_minutes.map(|part| part.time));
-                let row: OfRow = (row.signals.map(|one| (one.sum, one.time, one.max)), row.activity_histogram, sums, times);
+                let (sums, times) =
+                    (row.five_minutes.map(|part| part.sum), row.five_minutes.map(|part| part.time));
+                let row: OfRow = (
+                    row.signals.map(|one| (one.sum, one.time, one.max)),
+                    row.activity_histogram,
+                    sums,
+                    times,
+                );
                 put(&mut signals, &row);
             }
         }
@@ -69,9 +95,23 @@ pub fn write(cards: &[CardRecord], day: Millis) -> [Vec<u8>; 3] {
 }
 
 /// Fills the cards from as many of the three parts as there are.
-pub fn read(cards: &mut [CardRecord], parts: &[Vec<u8>], day: Millis, with_rows: bool) -> postcard::Result<()> {
+pub fn read(
+    cards: &mut [CardRecord],
+    parts: &[Vec<u8>],
+    day: Millis,
+    with_rows: bool,
+) -> postcard::Result<()> {
     let mut parts: Vec<&[u8]> = parts.iter().map(Vec::as_slice).collect();
-    let hour = |(slot, present, reporting, unallocated, metered, microjoules, power_limit_mw, power_histogram): Hour| CardHour {
+    let hour = |(
+        slot,
+        present,
+        reporting,
+        unallocated,
+        metered,
+        microjoules,
+        power_limit_mw,
+        power_histogram,
+    ): Hour| CardHour {
         slot: day + Millis::from(slot),
         present,
         reporting,
@@ -102,10 +142,21 @@ fn intervals(times: Vec<Time>, day: Millis) -> IntervalSet {
     times.into_iter().map(|time| interval(time, day)).collect()
 }
 
-fn read_holding(holding: &mut Holding, parts: &mut [&[u8]], day: Millis, with_rows: bool) -> postcard::Result<()> {
+fn read_holding(
+    holding: &mut Holding,
+    parts: &mut [&[u8]],
+    day: Millis,
+    with_rows: bool,
+) -> postcard::Result<()> {
     let (shares, rows): OfHolding = take(&mut parts[0])?;
     holding.shares = shares.into_iter().map(|(time, share)| (interval(time, day), Share(share))).collect();
-    let row = |(slot, share, states, useful)| HourRow { slot: day + Millis::from(slot), share: Share(share), states, useful, ..HourRow::default() };
+    let row = |(slot, share, states, useful)| HourRow {
+        slot: day + Millis::from(slot),
+        share: Share(share),
+        states,
+        useful,
+        ..HourRow::default()
+    };
     if with_rows {
         holding.hours = rows.into_iter().map(row).collect();
     }
@@ -118,7 +169,8 @@ fn read_holding(holding: &mut Holding, parts: &mut [&[u8]], day: Millis, with_ro
         worked: worked.map(|time| interval(time, day)),
     };
     let (pieces, contradicted): OfSpans = take(spans)?;
-    [holding.spans, holding.stills, holding.suspects] = pieces.map(|pieces| pieces.into_iter().map(span).collect());
+    [holding.spans, holding.stills, holding.suspects] =
+        pieces.map(|pieces| pieces.into_iter().map(span).collect());
     holding.contradicted = intervals(contradicted, day);
     let Some(part) = parts.get_mut(2) else { return Ok(()) };
     for row in &mut holding.hours {

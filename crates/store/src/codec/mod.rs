@@ -62,7 +62,10 @@ struct Holder(Option<u32>, Option<usize>, Attribution, Option<MigInstance>);
 
 fn compressed(bytes: &[u8]) -> Vec<u8> {
     let mut packer = zstd::bulk::Compressor::new(3).expect("the level is valid");
-    packer.include_checksum(true).and_then(|()| packer.compress(bytes)).expect("compressing in memory cannot fail")
+    packer
+        .include_checksum(true)
+        .and_then(|()| packer.compress(bytes))
+        .expect("compressing in memory cannot fail")
 }
 
 fn decompressed(value: &Value) -> Result<Vec<u8>, StoreError> {
@@ -89,7 +92,10 @@ pub fn unpacked<T: DeserializeOwned>(value: &Value) -> Result<T, StoreError> {
 pub fn encode(excerpt: Excerpt, day: Millis) -> Vec<Value> {
     let figures = figures::write(&excerpt.cards, day).map(|part| compressed(&part).into());
     let holders = |holdings: Vec<Holding>| {
-        holdings.into_iter().map(|one| Holder(one.owner.map(|id| id.0), one.run, one.attribution, one.instance)).collect()
+        holdings
+            .into_iter()
+            .map(|one| Holder(one.owner.map(|id| id.0), one.run, one.attribution, one.instance))
+            .collect()
     };
     let cards = excerpt.cards.into_iter().map(|record| NamedCard {
         card: record.card,
@@ -108,7 +114,13 @@ pub fn encode(excerpt: Excerpt, day: Millis) -> Vec<Value> {
 pub fn decode(parts: &[Value], day: Millis, detail: Detail) -> Result<Excerpt, StoreError> {
     let Names { cards, owners, roster } = unpacked(&parts[0])?;
     let holdings = |holders: Vec<Holder>| {
-        let holding = |Holder(owner, run, attribution, instance)| Holding { owner: owner.map(OwnerId), run, attribution, instance, ..Holding::default() };
+        let holding = |Holder(owner, run, attribution, instance)| Holding {
+            owner: owner.map(OwnerId),
+            run,
+            attribution,
+            instance,
+            ..Holding::default()
+        };
         holders.into_iter().map(holding).collect()
     };
     let cards = cards.into_iter().map(|named| CardRecord {
@@ -124,6 +136,7 @@ pub fn decode(parts: &[Value], day: Millis, detail: Detail) -> Result<Excerpt, S
     });
     let mut cards: Vec<CardRecord> = cards.collect();
     let parts: Vec<Vec<u8>> = parts[1..].iter().map(decompressed).collect::<Result<_, _>>()?;
-    figures::read(&mut cards, &parts, day, matches!(detail, Detail::Hours | Detail::All)).map_err(StoreError::damaged)?;
+    figures::read(&mut cards, &parts, day, matches!(detail, Detail::Hours | Detail::All))
+        .map_err(StoreError::damaged)?;
     Ok(Excerpt { cards, owners, roster })
 }

@@ -31,7 +31,11 @@ pub trait Database: Send {
 
 impl Value {
     pub fn integer(&self) -> Result<i64, StoreError> {
-        if let Self::Integer(number) = self { Ok(*number) } else { Err(StoreError::damaged("a number is not one")) }
+        if let Self::Integer(number) = self {
+            Ok(*number)
+        } else {
+            Err(StoreError::damaged("a number is not one"))
+        }
     }
 
     pub fn bytes(&self) -> &[u8] {

@@ -18,9 +18,18 @@ use crate::error::StoreError;
 const WRITERS_LOCK: i64 = 0x6770_7574_6872_6966;
 
 pub fn connect(url: &str, password: Option<&str>) -> Result<Store, StoreError> {
-    let place = url.rsplit('@').next().unwrap_or(url).trim_start_matches("postgresql://").trim_start_matches("postgres://");
+    let place = url
+        .rsplit('@')
+        .next()
+        .unwrap_or(url)
+        .trim_start_matches("postgresql://")
+        .trim_start_matches("postgres://");
     // With a password among its parameters, an `@` may be that password's.
-    let name = if url.contains("password=") { "PostgreSQL".to_owned() } else { format!("postgresql://{}", place.split('?').next().unwrap_or_default()) };
+    let name = if url.contains("password=") {
+        "PostgreSQL".to_owned()
+    } else {
+        format!("postgresql://{}", place.split('?').next().unwrap_or_default())
+    };
     let client = client(url, password).map_err(|error| error.at(&name))?;
     Ok(Store { database: Box::new(client), name })
 }
@@ -41,7 +50,9 @@ fn client(url: &str, password: Option<&str>) -> Result<Client, StoreError> {
             _ => others.push(parameter),
         }
     }
-    let mut config: Config = format!("{address}?{}", others.join("&")).parse().map_err(|error| StoreError::refusal(causes(&error)))?;
+    let mut config: Config = format!("{address}?{}", others.join("&"))
+        .parse()
+        .map_err(|error| StoreError::refusal(causes(&error)))?;
     config.ssl_mode(match tls.mode.as_deref() {
         Some("disable") => SslMode::Disable,
         None | Some("prefer" | "allow") if tls.roots.is_none() => SslMode::Prefer,
@@ -57,7 +68,10 @@ fn client(url: &str, password: Option<&str>) -> Result<Client, StoreError> {
     // Without these, a server that vanishes is waited for for hours.
     config.keepalives_idle(config.get_keepalives_idle().min(Duration::from_secs(30)));
     config.tcp_user_timeout(config.get_tcp_user_timeout().copied().unwrap_or(Duration::from_secs(120)));
-    config.application_name("gputhrift").connect(tls.connector()?).map_err(|error| StoreError::failure(format!("cannot connect: {}", causes(&error))))
+    config
+        .application_name("gputhrift")
+        .connect(tls.connector()?)
+        .map_err(|error| StoreError::failure(format!("cannot connect: {}", causes(&error))))
 }
 
 impl Database for Client {
@@ -87,7 +101,10 @@ impl Database for Client {
         };
         // Unnamed statements also work through a pooler.
         let rows = self.query_typed(statement, &values.iter().map(typed).collect::<Vec<_>>())?;
-        Ok(rows.into_iter().map(|row| (0..row.len()).map(|column| cell(&row, column)).collect()).collect::<Result<_, _>>()?)
+        Ok(rows
+            .into_iter()
+            .map(|row| (0..row.len()).map(|column| cell(&row, column)).collect())
+            .collect::<Result<_, _>>()?)
     }
 
     fn has_table(&mut self, name: &str) -> Result<bool, StoreError> {
@@ -98,7 +115,10 @@ impl Database for Client {
 
 fn causes(error: &postgres::Error) -> String {
     let chain = std::iter::successors(Some(error as &dyn Error), |&error| error.source());
-    error.as_db_error().map_or_else(|| chain.map(ToString::to_string).collect::<Vec<_>>().join(": "), |said| said.message().to_owned())
+    error.as_db_error().map_or_else(
+        || chain.map(ToString::to_string).collect::<Vec<_>>().join(": "),
+        |said| said.message().to_owned(),
+    )
 }
 
 impl From<postgres::Error> for StoreError {
@@ -106,7 +126,10 @@ impl From<postgres::Error> for StoreError {
         match error.code() {
             Some(&SqlState::DISK_FULL) => Self::failure(DISK_FULL),
             Some(code) if !code.code().starts_with("57P") => Self::failure(causes(&error)),
-            _ => Self::failure(format!("the connection was lost ({}). What was stored before is whole; run this again", causes(&error))),
+            _ => Self::failure(format!(
+                "the connection was lost ({}). What was stored before is whole; run this again",
+                causes(&error)
+            )),
         }
     }
 }

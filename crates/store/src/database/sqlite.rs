@@ -25,7 +25,9 @@ pub fn open(path: &Path, may_create: bool) -> Result<Box<dyn Database>, StoreErr
         let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | create)?;
         connection.busy_timeout(LONGEST_WAIT)?;
         // The first two count only in a file that is still empty.
-        connection.execute_batch("PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA synchronous = EXTRA")?;
+        connection.execute_batch(
+            "PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA synchronous = EXTRA",
+        )?;
         Ok::<_, StoreError>(connection)
     };
     Ok(Box::new(attempt().map_err(|error| error.at(&path.display().to_string()))?))
@@ -44,16 +46,18 @@ impl Database for Connection {
         let mut statement = self.prepare(&statement.replace('$', "?"))?;
         let columns = statement.column_count();
         let values = values.iter().map(|value| match value {
-    Value::Integer(number) => number as &dyn ToSql,
-    Value::Text(text) => text,
-    Value::Bytes(bytes) => bytes,
-});
-let cell = |cell: ValueRef| match cell {
+            Value::Integer(number) => number as &dyn ToSql,
+            Value::Text(text) => text,
+            Value::Bytes(bytes) => bytes,
+        });
+        let cell = |cell: ValueRef| match cell {
             ValueRef::Integer(number) => Value::Integer(number),
             ValueRef::Text(text) => Value::Text(String::from_utf8_lossy(text).into_owned()),
             other => Value::Bytes(other.as_blob().unwrap_or_default().to_vec()),
         };
-        let rows = statement.query_map(rusqlite::params_from_iter(values), |row| (0..columns).map(|column| row.get_ref(column).map(cell)).collect())?;
+        let rows = statement.query_map(rusqlite::params_from_iter(values), |row| {
+            (0..columns).map(|column| row.get_ref(column).map(cell)).collect()
+        })?;
         Ok(rows.collect::<Result<_, _>>()?)
     }
 
@@ -78,7 +82,9 @@ impl From<rusqlite::Error> for StoreError {
             Some(ErrorCode::DiskFull) => Self::failure(DISK_FULL),
             Some(ErrorCode::DatabaseCorrupt) => Self::damaged(error),
             Some(ErrorCode::DatabaseBusy) => Self::failure("another program has held it for ten minutes"),
-            Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen) => Self::failure(format!("{error}; check that the file is still there, and the rights to it and its folder")),
+            Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen) => Self::failure(format!(
+                "{error}; check that the file is still there, and the rights to it and its folder"
+            )),
             _ => Self::failure(format!("{error}. What was stored before is whole")),
         }
     }

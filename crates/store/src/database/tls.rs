@@ -22,12 +22,17 @@ pub struct Tls {
 
 impl Tls {
     pub fn connector(&self) -> Result<MakeRustlsConnect, StoreError> {
-        #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds with a C compiler alone")]
+        #[expect(
+            deprecated,
+            reason = "ring lacks post-quantum key exchange, but builds with a C compiler alone"
+        )]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let unverified = Arc::new(AnyServer(provider.signature_verification_algorithms));
         let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
         let builder = match self.roots.as_deref() {
-            None if !self.mode.as_ref().is_some_and(|mode| mode.starts_with("verify")) => builder.dangerous().with_custom_certificate_verifier(unverified),
+            None if !self.mode.as_ref().is_some_and(|mode| mode.starts_with("verify")) => {
+                builder.dangerous().with_custom_certificate_verifier(unverified)
+            }
             None | Some("system") => builder.with_platform_verifier()?,
             Some(path) => {
                 let mut roots = RootCertStore::empty();
@@ -35,16 +40,21 @@ impl Tls {
                 builder.with_root_certificates(roots)
             }
         };
-        let Some(certificate) = &self.certificate else { return Ok(MakeRustlsConnect::new(builder.with_no_client_auth())) };
+        let Some(certificate) = &self.certificate else {
+            return Ok(MakeRustlsConnect::new(builder.with_no_client_auth()));
+        };
         let path = self.key.as_ref().unwrap_or(certificate);
-        let key = PrivateKeyDer::from_pem_file(path).map_err(|error| StoreError::refusal(format!("{path} holds no key: {error}")))?;
+        let key = PrivateKeyDer::from_pem_file(path)
+            .map_err(|error| StoreError::refusal(format!("{path} holds no key: {error}")))?;
         Ok(MakeRustlsConnect::new(builder.with_client_auth_cert(certificates(certificate)?, key)?))
     }
 }
 
 fn certificates(path: &str) -> Result<Vec<CertificateDer<'static>>, StoreError> {
     let read = CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
-    read.ok().filter(|all| !all.is_empty()).ok_or_else(|| StoreError::refusal(format!("{path} cannot be read as PEM certificates")))
+    read.ok()
+        .filter(|all| !all.is_empty())
+        .ok_or_else(|| StoreError::refusal(format!("{path} cannot be read as PEM certificates")))
 }
 
 impl From<rustls::Error> for StoreError {
@@ -57,15 +67,32 @@ impl From<rustls::Error> for StoreError {
 struct AnyServer(WebPkiSupportedAlgorithms);
 
 impl ServerCertVerifier for AnyServer {
-    fn verify_server_cert(&self, _: &CertificateDer, _: &[CertificateDer], _: &ServerName, _: &[u8], _: UnixTime) -> Result<ServerCertVerified, rustls::Error> {
+    fn verify_server_cert(
+        &self,
+        _: &CertificateDer,
+        _: &[CertificateDer],
+        _: &ServerName,
+        _: &[u8],
+        _: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
         Ok(ServerCertVerified::assertion())
     }
 
-    fn verify_tls12_signature(&self, message: &[u8], certificate: &CertificateDer, signed: &DigitallySignedStruct) -> Result<HandshakeSignatureValid, rustls::Error> {
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
         verify_tls12_signature(message, certificate, signed, &self.0)
     }
 
-    fn verify_tls13_signature(&self, message: &[u8], certificate: &CertificateDer, signed: &DigitallySignedStruct) -> Result<HandshakeSignatureValid, rustls::Error> {
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
         verify_tls13_signature(message, certificate, signed, &self.0)
     }
 
