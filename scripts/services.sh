@@ -6,10 +6,11 @@
 #   services.sh start victoria-metrics DIR PORT FILE [FLAG]...
 #   services.sh start slurm DIR PORT×6                     with accounting; needs root. Clients use DIR/slurm.conf
 #   services.sh start kubernetes DIR PORT×3                a control plane, without kubelets. Clients use DIR/kubeconfig
+#   services.sh start postgres DIR PORT
 #   services.sh certificates DIR                           a CA, with a server and a client certificate
 #   services.sh run PROGRAM [ARGUMENT]...                  one of the installed programs, such as kubectl
 #   services.sh validate-focus FILE
-#   services.sh stop DIR                                   end what was started in DIR
+#   services.sh stop DIR                                   end what was started in DIR. Prometheus and PostgreSQL can start there again
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
@@ -39,6 +40,7 @@ install() {
     has "${pair%:*}" || proper+=("${pair#*:}")
   done
   dpkg -s slurm-wlm-jwt-plugin >/dev/null 2>&1 || proper+=(slurm-wlm-jwt-plugin)
+  [[ $(postgres_programs) ]] || proper+=(postgresql)
   python3 -c 'import ensurepip' 2>/dev/null || proper+=(python3-venv)
   mkdir -p "$unpacked"
   ((${#unpack[@]} + ${#proper[@]} == 0)) || as_root apt-get update -qq
@@ -77,12 +79,15 @@ wait_until() {
 source "$root/scripts/services/slurm.sh"
 # shellcheck source=scripts/services/kubernetes.sh
 source "$root/scripts/services/kubernetes.sh"
+# shellcheck source=scripts/services/postgres.sh
+source "$root/scripts/services/postgres.sh"
 
 start_prometheus() {
   local dir=$1 port=$2 file=$3
   shift 3
   # promtool reads the whole file once for each block, so ask for few blocks.
-  promtool tsdb create-blocks-from openmetrics --quiet --max-block-duration=500h "$file" "$dir/data"
+  [[ -d $dir/data ]] || promtool tsdb create-blocks-from openmetrics --quiet --max-block-duration=500h "$file" "$dir/data"
+  : >"$dir/prometheus.log"
   echo 'global: {}' >"$dir/prometheus.yml"
   spawn prometheus --config.file="$dir/prometheus.yml" \
     --storage.tsdb.path="$dir/data" --storage.tsdb.retention.time=50y --web.listen-address="127.0.0.1:$port" "$@"
@@ -122,6 +127,7 @@ certificates() {
 stop() {
   [[ -f $1/pids ]] || return 0
   local pid
+  stop_postgres "$1"
   while read -r pid; do
     # Their data is thrown away, so there is no need to wait for a clean shutdown.
     kill -KILL "$pid" 2>/dev/null || true
@@ -135,6 +141,7 @@ case "${1:-} ${2:-}" in
   'start victoria-metrics') start_victoria_metrics "${@:3}" ;;
   'start slurm') start_slurm "${@:3}" ;;
   'start kubernetes') start_kubernetes "${@:3}" ;;
+  'start postgres') start_postgres "${@:3}" ;;
   'run '?*) exec "${@:2}" ;;
   # The validator looks for its list of currencies under the current folder.
   'validate-focus '?*) cd "$unpacked"/focus/lib/python*/site-packages && "$unpacked/focus/bin/focus-validator" --data-file "$2" --validate-version 1.0 ;;

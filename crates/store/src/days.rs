@@ -1,7 +1,7 @@
 //! The days of the ledger: adding a reading to one, reading several, and removing old ones.
 
 use gputhrift_ledger::{Excerpt, Standing};
-use gputhrift_model::time::{self, DAY, END_OF_TIME, HOUR, Interval, IntervalSet, Millis};
+use gputhrift_model::time::{self, DAY, END_OF_TIME, HOUR, Interval, IntervalSet, MINUTE, Millis};
 use gputhrift_model::warning::Warning;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -11,6 +11,9 @@ use crate::codec::{self, Detail};
 use crate::database::{Database, Row, Value};
 use crate::error::StoreError;
 use crate::sources::{self, Cursor};
+
+/// The longest that a last sample is taken to stand.
+const LAST_SAMPLE: Millis = 15 * MINUTE;
 
 /// What is known of a day without reading it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -38,6 +41,8 @@ pub struct Reading {
     pub time: Interval,
     /// What the pass saw, which reaches beyond `time`.
     pub seen: Interval,
+    /// From its first sample to its last.
+    pub sampled: Interval,
     pub margin: Millis,
     pub has_roster: bool,
     pub thresholds: serde_json::Value,
@@ -73,17 +78,28 @@ impl Store {
 
     /// Reads the day, splices and writes it as one writer, so that copies which run at once lose nothing of each other's.
     pub fn add(&mut self, reading: Reading) -> Result<Outcome, StoreError> {
-        let Reading { excerpt, time, seen, margin, has_roster, thresholds, warnings, cursor } = reading;
+        let Reading { excerpt, time, seen, sampled, margin, has_roster, thresholds, warnings, cursor } =
+            reading;
         let start = time::floor(time.start, DAY);
         self.write(|database| {
             sources::advance(database, &cursor.0, cursor.1)?;
             let around = summaries(database, Interval::new(start - DAY - margin, start + DAY + margin))?;
             let read_before: IntervalSet = around.iter().flat_map(|day| day.read.iter()).collect();
+            let measured: IntervalSet = around.iter().flat_map(|day| day.measured.iter()).collect();
+            let lost = measured.intersection(&IntervalSet::from_iter([sampled]).gaps_in(seen));
+            let lost = lost.iter().filter(|time| time.length() > LAST_SAMPLE).collect();
             let before =
                 around.into_iter().find(|day| day.start == start).unwrap_or(Day { start, ..Day::default() });
             let stored = parts(database, start, Detail::All)?;
             let old = stored.as_ref().map(|parts| codec::decode(parts, start, Detail::All)).transpose()?;
-            let standing = Standing { read_before: &read_before, read_now: seen, margin, has_roster };
+            let standing = Standing {
+                read_before: &read_before,
+                read_now: seen,
+                judged_now: time,
+                lost,
+                margin,
+                has_roster,
+            };
             let (excerpt, passed_over) = old.unwrap_or_default().splice(excerpt, &standing);
             let mut day = before.after(&excerpt, time, thresholds, warnings);
             let parts = codec::encode(excerpt, start);

@@ -26,6 +26,8 @@ pub struct Cursor {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Notes {
+    /// Of the first listing.
+    pub since: Option<Millis>,
     /// Of the latest listing.
     pub at: Millis,
     /// Each with the last time that it was listed.
@@ -40,6 +42,7 @@ impl Notes {
         }
         let (mut later, earlier) =
             if other.at < self.at { (std::mem::take(self), other) } else { (other, std::mem::take(self)) };
+        later.since = later.since.into_iter().chain(earlier.since).min();
         later.runs.extend(earlier.runs);
         later.runs.sort_by(|a, b| identity(&a.0).cmp(&identity(&b.0)));
         later.runs.dedup_by(|(old, _), (new, _)| {

@@ -1,6 +1,7 @@
 //! The program as a user runs it: exit codes, streams, files, and docs that match it.
 
 mod collect;
+mod store;
 
 use std::path::Path;
 use std::process::{Command, Stdio};

@@ -11,6 +11,10 @@ use crate::rows::CardRecord;
 pub struct Standing<'a> {
     pub read_before: &'a IntervalSet,
     pub read_now: Interval,
+    /// The part of that which the new reading is for.
+    pub judged_now: Interval,
+    /// When earlier readings had samples, and the new one has none.
+    pub lost: IntervalSet,
     /// Samples further than this from an hour cannot change it.
     pub margin: Millis,
     /// The new reading had a scheduler's records.
@@ -55,8 +59,21 @@ impl Excerpt {
         };
         let groups = [&self, &new].map(|excerpt| excerpt.cards.iter().map(group).collect::<Vec<_>>());
         let (before, now) = (knowledge(&self.cards, &groups[0]), knowledge(&new.cards, &groups[1]));
-        let contested =
-            now.iter().filter_map(|(&key, now)| Some((key, standing.choose(key.1, before.get(&key)?, now))));
+        // Without a roster, a card that falls silent seems to have gone.
+        let has_vanished = |key: (usize, Millis)| {
+            let [old, new] = [&before, &now].map(|all| {
+                all.get(&key)
+                    .map_or(0, |known| known.present.within(standing.judged_now).map(Interval::length).sum())
+            });
+            !standing.has_roster && is_less(new, old)
+        };
+        let contested = now.iter().filter_map(|(&(group, hour), now)| {
+            let is_blinkered = [hour - HOUR, hour + HOUR]
+                .into_iter()
+                .any(|beside| has_vanished((group, beside)))
+                || now.reporting > 0 && standing.lost.overlaps(Interval::new(hour - HOUR, hour + 2 * HOUR));
+            Some(((group, hour), standing.choose(hour, before.get(&(group, hour))?, now, is_blinkered)))
+        });
         let choices: BTreeMap<(usize, Millis), Choice> = contested.collect();
         let hour = |start: Millis| Interval::new(start, start + HOUR);
         let give_way = |excerpt: &mut Self, groups: &[Option<usize>], loses: &[Choice]| {
@@ -102,10 +119,14 @@ fn knowledge(records: &[CardRecord], groups: &[Option<usize>]) -> BTreeMap<(usiz
     all
 }
 
+/// How long a last sample stands can differ a little between two readings of the same samples.
+fn is_less(a: Millis, b: Millis) -> bool {
+    a * 10 < b * 9
+}
+
 impl Standing<'_> {
-    fn choose(&self, hour: Millis, old: &Knowledge, new: &Knowledge) -> Choice {
-        // How long a last sample stands can differ a little between two readings of the same samples.
-        let is_less = |a: Millis, b: Millis| a * 10 < b * 9;
+    /// The new reading `is_blinkered` if it lacks something beside the hour that the old one had.
+    fn choose(&self, hour: Millis, old: &Knowledge, new: &Knowledge, is_blinkered: bool) -> Choice {
         let context = |read: Interval| (hour - read.start).min(read.end - hour - HOUR).min(self.margin);
         let old_context = self.read_before.iter().map(context).max().unwrap_or(Millis::MIN);
         match () {
@@ -115,9 +136,8 @@ impl Standing<'_> {
             () if is_less(new.reporting, old.reporting) || old.has_runs && !self.has_roster => {
                 Choice::OldKnowsMore
             }
-            () if is_less(old.reporting, new.reporting) || context(self.read_now) >= old_context => {
-                Choice::New
-            }
+            () if is_less(old.reporting, new.reporting) => Choice::New,
+            () if !is_blinkered && context(self.read_now) >= old_context => Choice::New,
             () => Choice::Old,
         }
     }

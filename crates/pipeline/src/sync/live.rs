@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use gputhrift_model::settings::ClusterSettings;
 use gputhrift_model::time::{self, DAY, HOUR, Interval, MINUTE, Millis};
+use gputhrift_model::warning::Code;
 use gputhrift_sources::prometheus;
 use gputhrift_store::Notes;
 
@@ -11,7 +12,7 @@ use super::{Pass, Run, notes};
 use crate::inputs::USUAL_ACCOUNTING;
 use crate::judging::{Frame, refuse_the_future};
 use crate::period::Period;
-use crate::{Error, Inputs, Request};
+use crate::{Error, Inputs, Request, caveats};
 
 /// Other sources start afresh. A URL may hold a secret, so only its host and path count.
 pub fn source_name(clusters: &[ClusterSettings]) -> String {
@@ -109,6 +110,12 @@ impl Run<'_> {
                 return Ok(None);
             };
             time.start = time.start.max(first.start);
+        }
+        if notes.iter().any(|notes| notes.since > Some(time.start)) {
+            // Notes know nothing of what was gone before the first of them.
+            let said =
+                caveats::of_roster(&telemetry.roster, &[], Some(time), &self.request.settings.timezone);
+            telemetry.warnings.extend(said.into_iter().filter(|warning| warning.code == Code::Snapshot));
         }
         notes::recall(&mut telemetry, notes, seen);
         let request = during(time);

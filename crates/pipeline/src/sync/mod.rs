@@ -103,7 +103,8 @@ impl Run<'_> {
         ));
         // The store tells of gaps itself, and knows when they have been filled.
         warnings.retain(|warning| warning.code != Code::Retention);
-        let has_roster = !telemetry.roster.is_empty();
+        let (has_roster, sampled) =
+            (!telemetry.roster.is_empty(), telemetry.census().sampled.unwrap_or_default());
         let excerpt = Excerpt {
             cards,
             owners: telemetry.census().owners.clone(),
@@ -115,6 +116,7 @@ impl Run<'_> {
                 excerpt,
                 time,
                 seen,
+                sampled,
                 margin: self.request.margin(),
                 has_roster,
                 thresholds: serde_json::to_value(self.request.settings.thresholds).unwrap_or_default(),

@@ -29,7 +29,10 @@ pub fn take(
         let Roster { runs, reservations, .. } = scheduler.inventory(request, progress)?;
         let running = runs.iter().filter(|run| run.end.is_none()).count();
         let runs = runs.into_iter().map(|run| (Run { is_snapshot: false, ..run }, request.now));
-        store.note(&name, Notes { at: request.now, runs: runs.collect(), reservations })?;
+        store.note(
+            &name,
+            Notes { since: Some(request.now), at: request.now, runs: runs.collect(), reservations },
+        )?;
         Ok(running)
     });
     noted.collect::<Vec<Result<usize, Error>>>().into_iter().sum()

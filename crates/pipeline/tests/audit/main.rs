@@ -19,5 +19,6 @@ mod services;
 mod sharing;
 mod slurm;
 mod states;
+mod store;
 mod tables;
 mod truth;

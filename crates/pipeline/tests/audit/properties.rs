@@ -11,7 +11,7 @@ use gputhrift_sources::{ReadOptions, Silent};
 use crate::scenario::*;
 
 const SEEDS: std::ops::Range<u64> = 0..40;
-const PRICES: &str = "timezone = 'Asia/Kathmandu'
+pub const PRICES: &str = "timezone = 'Asia/Kathmandu'
 price = [
     { model = 'H100', rate = 3.17 },
     { model = 'H100', rate = 2.03, from = 2026-04-02, committed = true },
@@ -22,7 +22,7 @@ const TABLE_HEADER: &str =
 
 /// Series that overlap, share cards, change MIG layout, skip beats and carry sentinels, around a local midnight.
 /// Returns the lines of OpenMetrics, and those of a table.
-fn unruly(dice: &mut Rng) -> [Vec<String>; 2] {
+pub fn unruly(dice: &mut Rng) -> [Vec<String>; 2] {
     let (mut metrics, mut table) = (Vec::new(), Vec::new());
     for _ in 0..dice.usize(4..14) {
         let gpu = dice.usize(..3);
@@ -173,7 +173,7 @@ fn two_windows_add_up_to_the_whole() {
 }
 
 /// Jobs that overlap, overfill their nodes, and carry labels that may be stale or on the wrong card.
-fn unruly_cluster(dice: &mut Rng) -> (Vec<String>, Scenario, f64) {
+pub fn unruly_cluster(dice: &mut Rng) -> (Vec<String>, Scenario, f64) {
     let (mut jobs, mut telemetry, mut gpu_minutes) = (Vec::new(), Scenario::default(), 0.0);
     for gpu in 0..3 {
         telemetry = telemetry.gpu(

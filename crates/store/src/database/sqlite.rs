@@ -24,10 +24,11 @@ pub fn open(path: &Path, may_create: bool) -> Result<Box<dyn Database>, StoreErr
         let create = if may_create { OpenFlags::SQLITE_OPEN_CREATE } else { OpenFlags::empty() };
         let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | create)?;
         connection.busy_timeout(LONGEST_WAIT)?;
-        // The first two count only in a file that is still empty.
-        connection.execute_batch(
-            "PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA synchronous = EXTRA",
-        )?;
+        connection.execute_batch("PRAGMA synchronous = EXTRA")?;
+        // This writes, which a reader must not.
+        if may_create && connection.pragma_query_value(None, "page_count", |row| row.get::<_, i64>(0))? == 0 {
+            connection.execute_batch("PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL")?;
+        }
         Ok::<_, StoreError>(connection)
     };
     Ok(Box::new(attempt().map_err(|error| error.at(&path.display().to_string()))?))

@@ -9,11 +9,13 @@ use gputhrift_model::time::{self, HOUR, MINUTE, Millis};
 use gputhrift_model::warning::Code;
 use gputhrift_pipeline::{Audit, Inputs, Request};
 use gputhrift_sources::Silent;
+use gputhrift_testbed::Databases;
 use serde_json::{Value, json};
 
-use super::{Server, now, output, script, wait_until};
+use super::{Metrics, Server, now, output, script, wait_until};
 use crate::kubernetes::state_metrics;
 use crate::scenario::*;
+use crate::store::{Kept, assert_same};
 
 pub fn kubectl(server: &Server, arguments: &[&str]) -> String {
     output(
@@ -173,6 +175,16 @@ fn the_ledger_matches_the_pods_that_run() {
         codes(&by_tenant(&limited)).contains(&Code::MissingSignal)
             && gpu_minutes(&limited)["default/Deployment/web"] == 60
     );
+
+    // A deleted pod leaves no trace on the server, but the store has noted it.
+    let (databases, sources) = (Databases::sqlite(), prometheus.beside(&cluster("admin")));
+    let (kept, window) = (Kept::new(&databases), || Request { now: now(), ..during(start, end, "") });
+    kept.sync(&sources, &window()).unwrap();
+    assert_same(&kept.audit(window()), &live);
+    kubectl(&server, &["delete", "pod", "claimer", "--force"]);
+    kept.sync(&sources, &window()).unwrap();
+    assert!(!gpu_minutes(&audit(&sources).unwrap()).contains_key("default/claimer"));
+    assert_eq!(gpu_minutes(&kept.audit(window())), gpu_minutes(&live));
 }
 
 #[test]

@@ -13,6 +13,7 @@ use gputhrift_sources::Silent;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use super::Metrics;
 use super::kubernetes::{create, kubectl, moved};
 use super::{Server, now, output, script, wait_until};
 use crate::emitted::{documents, mixed};

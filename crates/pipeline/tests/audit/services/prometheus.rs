@@ -7,7 +7,7 @@ use gputhrift_model::warning::Code;
 use gputhrift_pipeline::{Audit, Request};
 use tempfile::TempDir;
 
-use super::{Server, services};
+use super::{Metrics, Server, services};
 use crate::scenario::*;
 
 /// Every fifth device of the small fleet, MIG instances among them.

@@ -9,9 +9,11 @@ use gputhrift_model::settings::{ClusterSettings, SlurmSettings};
 use gputhrift_model::time::{MINUTE, Millis, SECOND};
 use gputhrift_pipeline::{Audit, Error, Inputs, Request, doctor};
 use gputhrift_sources::{Secrets, Silent};
+use gputhrift_testbed::Databases;
 
-use super::{Server, now, output, wait_until};
+use super::{Metrics, Server, now, output, wait_until};
 use crate::scenario::*;
+use crate::store::Kept;
 
 struct Slurm {
     server: Server,
@@ -138,6 +140,10 @@ fn the_ledger_matches_the_jobs_that_ran() {
         live.ledger.allocations
     );
 
+    let databases = Databases::sqlite();
+    let kept = Kept::new(&databases);
+    assert_eq!(kept.sync(&only(slurm.cluster()), &slurm.request()).unwrap().noted_runs, 6);
+
     slurm.run("scontrol", &["requeue", &requeued]);
     slurm.scrape_until("it waits", |slurm| {
         slurm.run("squeue", &["-h", "-j", &requeued, "-o", "%T"]) == "PENDING"
@@ -179,6 +185,19 @@ fn the_ledger_matches_the_jobs_that_ran() {
     // Its first seconds may pass before the prolog has labelled it.
     assert!((0.3..=0.8 + 1e-9).contains(&(trainer.useful.unwrap() / trainer.allocated)), "{trainer:?}");
     assert!(tenant(&report, "speech").gpu_hours.useful == Some(0.0));
+
+    // Accounting has no cards, so only the notes know those of the runs that they saw.
+    kept.sync(&only(slurm.cluster()), &slurm.request()).unwrap();
+    let known = |audit: &Audit| {
+        audit
+            .ledger
+            .allocations
+            .iter()
+            .filter(|allocation| allocation.attribution == Attribution::Scheduler)
+            .count()
+    };
+    let (stored, forgotten) = (kept.audit(slurm.request()), slurm.audit(&only(slurm.cluster())).unwrap());
+    assert_eq!((gpu_seconds(&stored), known(&stored), known(&forgotten)), (wanted.clone(), 6, 0));
 
     let token = slurm.run("scontrol", &["token"]);
     let rest = SlurmSettings {
