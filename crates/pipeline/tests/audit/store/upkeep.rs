@@ -18,7 +18,7 @@ on_both_databases!(
     the_export_has_the_reports_hours,
 );
 
-/// Each folder has a store that its format wrote, with the sources and what was printed then. None is ever rewritten.
+/// Each folder has a store that its format wrote, with what was printed from it then. None is ever rewritten.
 fn every_released_format_opens_whole(databases: &Databases) {
     for format in 1..=gputhrift_store::FORMAT {
         let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/stores/format-{format}"));
