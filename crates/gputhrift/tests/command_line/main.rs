@@ -105,7 +105,8 @@ fn every_settings_example_in_the_docs_is_valid() {
         "docs/inputs.md",
         "docs/schedulers.md",
         "docs/chargeback.md",
-        "docs/sharing.md", "docs/store.md",
+        "docs/sharing.md",
+        "docs/store.md",
     ]
     .map(project_file);
     let examples: Vec<&str> = documents.iter().flat_map(|document| code_blocks(document, "toml")).collect();

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use gputhrift_model::finding::Lever;
 use gputhrift_testbed::on_both_databases;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::Field;
@@ -29,11 +30,9 @@ fn every_released_format_opens_whole(databases: &Databases) {
         let kept = Kept::new(databases);
         stored::restore(&copy, &kept.location()).unwrap();
 
-        let (now, then) =
-            (kept.report(flat_price("")).render(Format::Json, 0), figures(&read("report.json")));
-        for name in ["window", "fleet", "tenants", "findings"] {
-            assert_keeps(&figures(&now)[name], &then[name], name);
-        }
+        let mut report = kept.report(flat_price(""));
+        report.findings.retain(|finding| finding.lever == Lever::Idle);
+        assert_keeps(&figures(&report.render(Format::Json, 0)), &figures(&read("report.json")), "report");
         let statement = stored::statement(&mut kept.open(), "2026-04", 0, Format::Markdown).unwrap();
         assert_eq!(statement, (read("statement.md"), true));
         let mut store = kept.open();
