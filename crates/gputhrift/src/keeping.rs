@@ -4,8 +4,9 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use gputhrift_model::settings::Settings;
+use gputhrift_model::time::Interval;
 use gputhrift_model::words::{count, moment, printable};
-use gputhrift_pipeline::period::Period;
+use gputhrift_pipeline::period::{self, Period};
 use gputhrift_pipeline::stored::{self, DEFAULT_STORE};
 use gputhrift_pipeline::{Error, Inputs, Request};
 use gputhrift_store::{Location, Store};
@@ -124,10 +125,16 @@ pub fn store(options: StoreOptions, mut settings: Settings, output: &Output) -> 
             stored::backup(&mut store, &file)?;
             note(&format!("Wrote {}.", file.display()));
         }
-        Task::Prune { before, yes } => {
-            let before = gputhrift_pipeline::period::instant(&before, &zone)
-                .map_err(|cause| Error::BadInput(format!("--before `{before}` {cause}")))?;
-            let days = count(stored::prune(&mut store, before, yes)?, "day");
+        Task::Prune { from, before, yes } => {
+            let instant = |flag: &str, text: &str| {
+                period::instant(text, &zone)
+                    .map_err(|cause| Error::BadInput(format!("{flag} `{text}` {cause}")))
+            };
+            let time = Interval::new(
+                from.map_or(Ok(0), |from| instant("--from", &from))?,
+                instant("--before", &before)?,
+            );
+            let days = count(stored::prune(&mut store, time, yes)?, "day");
             note(&if yes {
                 format!("Removed {days}.")
             } else {

@@ -60,14 +60,23 @@ fn check(name: &str, is_ok: bool, detail: String, fix: &str) -> Check {
 
 /// Live sources are asked for their last day, unless the request has a window.
 pub fn examine(inputs: &Inputs, request: Request, progress: &dyn Progress) -> Result<Diagnosis, Error> {
-    let Some(location) = inputs.store.as_ref().filter(|_| !inputs.clusters.is_empty()) else {
+    let Some(location) = inputs.store.as_ref() else {
         return examine_sources(inputs, request, progress);
     };
     let status = Store::open(location)
         .map_err(Error::from)
         .and_then(|mut store| stored::status(&mut store, &request.settings.timezone));
-    let mut diagnosis = examine_sources(&Inputs { store: None, ..inputs.clone() }, request, progress)?;
+    let (store, now) = (inputs.store.clone().filter(|_| inputs.clusters.is_empty()), request.now);
+    let mut diagnosis = examine_sources(&Inputs { store, ..inputs.clone() }, request, progress)?;
+    let is_behind =
+        |end: &String| end.parse::<jiff::Timestamp>().is_ok_and(|end| end.as_millisecond() + DAY < now);
     diagnosis.checks.push(match status {
+        Ok(status) if status.to.as_ref().is_none_or(is_behind) => check(
+            "Store",
+            false,
+            status.extent(),
+            "It is over a day behind; `gputhrift sync` brings it up to date.",
+        ),
         Ok(status) => check(
             "Store",
             status.gaps.is_empty(),

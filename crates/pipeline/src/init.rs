@@ -176,5 +176,5 @@ fn examples(reports: &[Report]) -> String {
          [[tenant]]\n# account = {}\n# name = \"...\"\n# cost_centre = \"...\"",
         quoted(example)
     );
-    text
+    text + "\n# `gputhrift sync --every 5m` keeps the history here, and reports then read it.\n#\n# [store]\n# path = \"gputhrift.db\"\n"
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use gputhrift_ledger::{Dimension, Tally, View};
-use gputhrift_model::time::DAY;
+use gputhrift_model::time::{DAY, IntervalSet};
 use gputhrift_model::words::percent;
 use jiff::ToSpan;
 use jiff::civil::Date;
@@ -25,6 +25,8 @@ pub struct History {
     /// The calendar months before so many whole ones, or else as long a time just before; null if the store has none
     /// of it. It has today's prices and rules.
     pub previous: Option<Previous>,
+    /// The part of the report's own window that the store has.
+    pub stored: f64,
     /// `day`, `week` or `month`.
     pub step: &'static str,
     /// Through the period before and this one.
@@ -95,7 +97,10 @@ impl History {
             days: days.len(),
             totals: totals(&tally),
         });
-        Self { previous: before.map(|before| before.previous.clone()), step, trend: trend.collect() }
+        let present: IntervalSet =
+            view.ledger.cards.iter().flat_map(|record| record.present.iter()).collect();
+        let stored = present.length() as f64 / view.ledger.window.unwrap_or_default().length().max(1) as f64;
+        Self { previous: before.map(|before| before.previous.clone()), stored, step, trend: trend.collect() }
     }
 
     pub(crate) fn lay_out(&self, page: &mut Page, report: &Report, figures: &Figures, top: usize) {
@@ -148,7 +153,11 @@ fn change(before: Option<f64>, now: Option<f64>) -> String {
 impl Previous {
     fn lay_out(&self, page: &mut Page, report: &Report, figures: &Figures, top: usize) {
         let (before, now) = (&self.fleet, &report.fleet.totals);
-        let hours = report.window.as_ref().map_or(0.0, |window| window.hours);
+        let hours = report
+            .window
+            .as_ref()
+            .zip(report.history.as_ref())
+            .map_or(0.0, |(window, history)| window.hours * history.stored);
         // Months differ by up to three days.
         let are_alike = self.stored >= WHOLE_ENOUGH && hours >= 0.9 * self.window.hours;
         let is_indicative = before.indicative_gpu_hours + now.indicative_gpu_hours > 0.0;

@@ -88,7 +88,9 @@ impl StoreStatus {
 
     pub fn extent(&self) -> String {
         match between(self.from.as_ref(), self.to.as_ref()) {
-            Some(time) => format!("{} has {time}, in {} MB.", self.store, quantity(self.bytes as f64 / 1e6)),
+            Some(time) => {
+                format!("{} has {time}, in {} MB of rows.", self.store, quantity(self.bytes as f64 / 1e6))
+            }
             None => format!("{} has no hours.", self.store),
         }
     }
@@ -138,7 +140,8 @@ impl Synced {
                 format!("{} changed", count(self.changed_days, "day"))
             }),
             (self.noted_runs > 0).then(|| format!("{} noted", count(self.noted_runs, "run"))),
-            (self.removed_days > 0).then(|| format!("{} removed", count(self.removed_days, "old day"))),
+            (self.removed_days > 0)
+                .then(|| format!("`keep_days` removed {}", count(self.removed_days, "day"))),
         ];
         let line = format!(
             "{}. {}",

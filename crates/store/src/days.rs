@@ -104,7 +104,7 @@ impl Store {
             let mut day = before.after(&excerpt, time, thresholds, warnings);
             let parts = codec::encode(excerpt, start);
             day.bytes = parts.iter().map(|part| part.bytes().len()).sum();
-            let has_changed = stored.as_ref() != Some(&parts);
+            let has_changed = stored.as_ref().map_or(!day.present.is_empty(), |stored| *stored != parts);
             if has_changed || day != before {
                 database.query("DELETE FROM gputhrift_days WHERE day = $1", &[start.into()])?;
                 let row: Vec<Value> =
@@ -115,12 +115,13 @@ impl Store {
         })
     }
 
-    /// Removes the days that end by then, and returns how many. Statements stay.
-    pub fn remove_before(&mut self, end: Millis) -> Result<usize, StoreError> {
+    /// Removes the days that lie wholly in this time, and returns how many. Statements stay.
+    pub fn remove(&mut self, time: Interval) -> Result<usize, StoreError> {
+        let starts = [time.start.into(), (time.end - DAY).into()];
         self.write(|database| {
             let removed = database
-                .query("DELETE FROM gputhrift_days WHERE day <= $1 RETURNING day", &[(end - DAY).into()])?;
-            database.query("DELETE FROM gputhrift_notes WHERE day <= $1", &[(end - DAY).into()])?;
+                .query("DELETE FROM gputhrift_days WHERE day >= $1 AND day <= $2 RETURNING day", &starts)?;
+            database.query("DELETE FROM gputhrift_notes WHERE day >= $1 AND day <= $2", &starts)?;
             database.shrink().map(|()| removed.len())
         })
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gputhrift_model::roster::{Reservation, Run};
+use gputhrift_model::roster::{Node, Reservation, Run};
 use gputhrift_model::time::{self, DAY, Millis};
 use serde::{Deserialize, Serialize};
 
@@ -33,12 +33,14 @@ pub struct Notes {
     /// Each with the last time that it was listed.
     pub runs: Vec<(Run, Millis)>,
     pub reservations: Vec<Reservation>,
+    /// Only from files, each for the time of its import.
+    pub nodes: Vec<Node>,
 }
 
 impl Notes {
     fn add(&mut self, other: Self) {
         fn identity(run: &Run) -> impl Ord {
-            (run.owner.label_key(), run.start)
+            (&run.cluster, run.owner.label_key(), run.start)
         }
         let (mut later, earlier) =
             if other.at < self.at { (std::mem::take(self), other) } else { (other, std::mem::take(self)) };
@@ -56,6 +58,9 @@ impl Notes {
         later.reservations.extend(earlier.reservations);
         later.reservations.sort_by(|a, b| (&a.name, a.time.start).cmp(&(&b.name, b.time.start)));
         later.reservations.dedup_by(|old, new| (&old.name, old.time.start) == (&new.name, new.time.start));
+        later.nodes.extend(earlier.nodes);
+        later.nodes.sort();
+        later.nodes.dedup();
         *self = later;
     }
 }

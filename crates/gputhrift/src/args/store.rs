@@ -78,8 +78,11 @@ pub enum Task {
     Backup { file: PathBuf },
     /// Copy a backup, or any SQLite store, into a store that is new or empty
     Restore { file: PathBuf },
-    /// Remove old days; statements stay
+    /// Remove old days, or those of a wrong import; statements stay
     Prune {
+        /// Only days that start at this time or later
+        #[arg(long, value_name = "TIME")]
+        from: Option<String>,
         /// Whole UTC days that end by this time
         #[arg(long, value_name = "TIME")]
         before: String,

@@ -2,7 +2,7 @@
 
 use gputhrift_ledger::{Dimension, View};
 use gputhrift_model::prices::glob_matches;
-use gputhrift_model::time::{Interval, IntervalSet, MINUTE, Millis};
+use gputhrift_model::time::{self, Interval, IntervalSet, MINUTE, Millis};
 use gputhrift_model::warning::{Code, Warning};
 use gputhrift_model::words::{duration, grouped, moment};
 use gputhrift_report::statement::Statement;
@@ -60,9 +60,37 @@ pub fn close(
     let (closed, period) = (request.now, Period::Between { from: Some(time.start), to: Some(time.end) });
     let report =
         Audit::from_store_with_history(store, Request { period, ..request })?.report(&[Dimension::Tenant]);
+    refuse_doubts(store, &month, time, &report, may_be_incomplete)?;
     let documents = FORMS.map(|(name, format)| (name, report.render(format, TOP))).into();
     store.close(&ClosedMonth { month, closed, statement: Statement::of(&report, time) }, &documents)?;
     Ok(report)
+}
+
+/// No hour may be billed twice, and none for which the store has only a guess.
+fn refuse_doubts(
+    store: &mut Store,
+    month: &str,
+    time: Interval,
+    report: &Report,
+    may_be_incomplete: bool,
+) -> Result<(), Error> {
+    let closed = store.closed_months::<Statement>()?;
+    let neighbour =
+        closed.iter().find(|other| other.month != month && other.statement.month.intersect(time).is_some());
+    let gap = report.warnings.iter().find(|warning| warning.code == Code::Gap && !may_be_incomplete);
+    let is_widened = report.window.as_ref().is_some_and(|window| window.hours > time::hours(time.length()));
+    let cause = match (neighbour, gap) {
+        (Some(other), _) => {
+            format!("it overlaps the statement of {}, which was closed in another time zone", other.month)
+        }
+        _ if is_widened => {
+            "in this time zone it starts or ends inside a stored hour; sync those days again with that zone"
+                .to_owned()
+        }
+        (_, Some(gap)) => format!("{} Fill that in, or give --incomplete", gap.message),
+        _ => return Ok(()),
+    };
+    Err(Error::BadInput(format!("{month} cannot be closed: {cause}")))
 }
 
 pub fn reopen(store: &mut Store, month: &str, now: Millis) -> Result<(), Error> {

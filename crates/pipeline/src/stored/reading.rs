@@ -1,8 +1,8 @@
 //! A window of the store as a ledger, with what the store cannot give.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use gputhrift_ledger::{Calendar, Ledger, View};
+use gputhrift_ledger::{Calendar, Ledger, Listing, View};
 use gputhrift_levers::Horizon;
 use gputhrift_model::catalog::Catalog;
 use gputhrift_model::prices::PriceBook;
@@ -124,7 +124,12 @@ pub fn read(store: &mut Store, request: &Request, catalog: &Catalog, detail: Det
     Ok(Found {
         horizon: Horizon { at: measured.min(followed), more_follows: followed < all.end },
         source: Source { name: store.name.clone(), format: "store", samples: rows, notes: Vec::new() },
-        warnings: caveats(&window, request, settled.is_some()),
+        warnings: [
+            caveats(&window, request, settled.is_some()),
+            silent_clusters(&ledger, zone),
+            lacking_labels(&ledger, request),
+        ]
+        .concat(),
         ledger,
         inventory,
     })
@@ -227,4 +232,37 @@ fn caveats(window: &Window, request: &Request, is_synced: bool) -> Vec<Warning> 
         );
     }
     warnings
+}
+
+/// Each cluster may have a sync of its own, and one can stop unnoticed.
+fn silent_clusters(ledger: &Ledger, zone: &TimeZone) -> Vec<Warning> {
+    let mut ends: BTreeMap<&str, Millis> = BTreeMap::new();
+    for record in ledger.cards.iter().filter(|record| record.listing != Listing::Implied) {
+        let end = ends.entry(&record.card.cluster).or_default();
+        *end = record.present.hull().unwrap_or_default().end.max(*end);
+    }
+    let latest = ends.values().copied().max().unwrap_or(0);
+    let silent = ends.into_iter().filter(|&(cluster, end)| !cluster.is_empty() && end + DAY < latest);
+    silent
+        .map(|(cluster, end)| {
+            Warning::new(
+                Code::Gap,
+                format!("The store has nothing of the cluster {cluster} after {}.", moment(end, zone)),
+            )
+        })
+        .collect()
+}
+
+fn lacking_labels(ledger: &Ledger, request: &Request) -> Vec<Warning> {
+    let on_a_card = |key: &String| ledger.cards.iter().any(|record| record.card.labels.contains_key(key));
+    let on_a_workload =
+        |key: &String| ledger.allocations.iter().any(|allocation| allocation.labels.contains_key(key));
+    let filtered = request.filter.labels.iter().map(|(key, _)| key.clone()).filter(|key| !on_a_workload(key));
+    let wanted: BTreeSet<String> = request.settings.price_labels().into_iter().chain(filtered).collect();
+    let message = |key| {
+        format!(
+            "The store has not kept the label `{key}`. Name it in [store] labels, and `gputhrift sync --from` reads it again."
+        )
+    };
+    wanted.iter().filter(|key| !on_a_card(key)).map(|key| Warning::new(Code::Stored, message(key))).collect()
 }

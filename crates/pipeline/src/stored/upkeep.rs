@@ -66,7 +66,7 @@ pub fn status(store: &mut Store, zone: &TimeZone) -> Result<StoreStatus, Error> 
         from: all.map(|all| at(all.start)),
         to: all.map(|all| at(all.end)),
         settled: store.cursors()?.values().filter_map(|cursor| cursor.settled).max().map(at),
-        days: days.len(),
+        days: days.iter().filter(|day| !day.present.is_empty()).count(),
         bytes: days.iter().map(|day| day.bytes).sum(),
         gaps: gaps(&days).iter().map(gap).collect(),
         closed_months: closed.collect(),
@@ -81,6 +81,9 @@ pub fn backup(store: &mut Store, file: &Path) -> Result<(), Error> {
         return Err(Error::BadInput(format!("{} exists; give the backup a new name", file.display())));
     }
     let folder = std::path::absolute(file).map_err(failed)?.with_file_name("");
+    if !folder.is_dir() {
+        return Err(Error::BadInput(format!("cannot write {}: its folder does not exist", file.display())));
+    }
     let draft = tempfile::Builder::new().prefix(".gputhrift-").tempfile_in(folder).map_err(failed)?;
     let mut copy = Store::open_or_create(&Location::Sqlite(draft.path().to_owned()))?;
     copy.name = file.display().to_string();
@@ -103,11 +106,11 @@ pub fn restore(file: &Path, into: &Location) -> Result<Store, Error> {
     Ok(store)
 }
 
-/// Returns how many whole UTC days end by `before`. They are removed only if that is `confirmed`.
-pub fn prune(store: &mut Store, before: Millis, confirmed: bool) -> Result<usize, Error> {
+/// Returns how many whole UTC days lie in this time. They are removed only if that is `confirmed`.
+pub fn prune(store: &mut Store, time: Interval, confirmed: bool) -> Result<usize, Error> {
     Ok(if confirmed {
-        store.remove_before(before)?
+        store.remove(time)?
     } else {
-        store.days()?.iter().filter(|day| day.time().end <= before).count()
+        store.days()?.iter().filter(|day| day.time().intersect(time) == Some(day.time())).count()
     })
 }

@@ -6,13 +6,31 @@ use gputhrift_model::time::{self, HOUR, Interval, IntervalSet};
 use gputhrift_sources::Telemetry;
 use gputhrift_store::Detail;
 
-use super::{Pass, Run};
+use super::{Pass, Run, imported};
 use crate::Error;
 use crate::judging::Frame;
+use crate::period::Period;
 
 impl Run<'_> {
-    pub(super) fn import(&mut self, telemetry: Telemetry) -> Result<(), Error> {
-        let mut frame = Frame::new(&telemetry, self.request)?;
+    /// The time that the files are about.
+    fn extent(&self, telemetry: &Telemetry) -> Result<Option<Interval>, Error> {
+        let frame = Frame::new(telemetry, self.request)?;
+        Ok(if telemetry.roster.is_empty() {
+            frame.span.intersect(frame.bounds)
+        } else {
+            Some(frame.bounds).filter(|time| time.length() > 0)
+        })
+    }
+
+    pub(super) fn import(&mut self, mut telemetry: Telemetry) -> Result<(), Error> {
+        let mut request = self.request.clone();
+        if let Some(time) = self.extent(&telemetry)? {
+            imported::keep(&mut self.store, &telemetry.roster, time)?;
+            if imported::recall(&mut self.store, &mut telemetry, time)? {
+                request.period = Period::Between { from: Some(time.start), to: Some(time.end) };
+            }
+        }
+        let mut frame = Frame::new(&telemetry, &request)?;
         frame.names_owners |= self.cursor.names_owners;
         self.cursor.names_owners = frame.names_owners;
         let data = frame.span.intersect(frame.bounds).unwrap_or(frame.bounds);
@@ -30,7 +48,10 @@ impl Run<'_> {
         let time = cards.iter().filter_map(|record| record.present.hull()).reduce(Interval::hull).ok_or_else(|| {
             Error::BadInput("this shows no GPU for any length of time, so there is nothing to store; for a listing of one moment, give --from and --to".to_owned())
         })?;
-        let seen = if frame.span.length() > 0 { frame.span.hull(time) } else { time };
+        // Recalled jobs may reach far beyond what the files show.
+        let shown =
+            if request.period == self.request.period { Some(frame.span) } else { telemetry.census().sampled };
+        let seen = shown.filter(|shown| shown.length() > 0).map_or(time, |shown| shown.hull(time));
         self.commit(Pass { telemetry, cards, time, seen })
     }
 }

@@ -1,12 +1,13 @@
 //! Brings the store up to date: from servers day by day, or from files at once.
 
 mod files;
+mod imported;
 mod live;
 mod notes;
 
 use gputhrift_ledger::{CardRecord, Excerpt};
 use gputhrift_model::catalog::Catalog;
-use gputhrift_model::time::{DAY, Interval, IntervalSet, Millis};
+use gputhrift_model::time::{self, DAY, Interval, IntervalSet, Millis};
 use gputhrift_model::warning::{Code, Warning};
 use gputhrift_model::words::{count, duration, moment};
 use gputhrift_report::document::SCHEMA_VERSION;
@@ -111,7 +112,18 @@ impl Run<'_> {
             roster: std::mem::take(&mut telemetry.roster),
         };
         drop(telemetry);
-        for (time, excerpt) in excerpt.into_days(time) {
+        let mut days = excerpt.into_days(time);
+        if let Some(keep_days) = self.request.settings.store.keep_days {
+            let too_old = days
+                .extract_if(.., |(time, _)| time::floor(time.start, DAY) + DAY <= self.oldest_kept())
+                .count();
+            let message = format!(
+                "Left out {} from before the {keep_days} that `keep_days` allows.",
+                count(too_old, "day")
+            );
+            self.warnings.extend((too_old > 0).then(|| Warning::new(Code::Stored, message)));
+        }
+        for (time, excerpt) in days {
             let outcome = self.store.add(Reading {
                 excerpt,
                 time,
@@ -134,12 +146,15 @@ impl Run<'_> {
 
     fn finish(mut self) -> Result<Synced, Error> {
         let (settings, oldest) = (&self.request.settings, self.oldest_kept());
-        let removed_days =
-            if settings.store.keep_days.is_some() { self.store.remove_before(oldest)? } else { 0 };
+        let removed_days = if settings.store.keep_days.is_some() {
+            self.store.remove(Interval::new(0, oldest))?
+        } else {
+            0
+        };
         if let Some(first) = self.passed_over.hull() {
             let message = format!(
                 "In {} from {} on, the store has telemetry or jobs for some cards that this reading lacks, so those were kept. To join \
-                 sources, sync them together.",
+                 jobs to it, sync that telemetry again.",
                 duration(self.passed_over.length()),
                 moment(first.start, &settings.timezone)
             );

@@ -31,7 +31,13 @@ pub fn take(
         let runs = runs.into_iter().map(|run| (Run { is_snapshot: false, ..run }, request.now));
         store.note(
             &name,
-            Notes { since: Some(request.now), at: request.now, runs: runs.collect(), reservations },
+            Notes {
+                since: Some(request.now),
+                at: request.now,
+                runs: runs.collect(),
+                reservations,
+                nodes: Vec::new(),
+            },
         )?;
         Ok(running)
     });

@@ -83,6 +83,7 @@ impl Input {
             .map_err(|error| self.unreadable(error))?;
         match magic.as_slice() {
             b"PAR1" => return Ok(Content::Parquet),
+            b"SQLi" => return unrecognised("this is a SQLite database; a store is read with --store"),
             b"PK\x03\x04" | b"\xd0\xcf\x11\xe0" => return Ok(Content::Workbook),
             _ => {}
         }

@@ -20,6 +20,7 @@ on_both_databases!(
     a_gap_is_recorded_until_it_is_filled,
     prices_and_tenants_are_corrected_afterwards,
     a_reading_that_knows_less_replaces_nothing,
+    listings_that_come_one_by_one_are_joined,
     what_cannot_be_changed_afterwards_is_said,
 );
 
@@ -133,12 +134,24 @@ fn a_reading_that_knows_less_replaces_nothing(databases: &Databases) {
     let both = inputs(&[("jobs", jobs.as_bytes()), ("telemetry", telemetry.as_bytes())]);
     let kept = Kept::of(databases, &file(&jobs));
     kept.add(&both);
-    for alone in [&jobs, &telemetry] {
-        let synced = kept.add(&file(alone));
-        assert_eq!(synced.changed_days, 0);
-        assert!(synced.warnings.iter().any(|warning| warning.message.contains("sync them together")));
-    }
+    let [of_jobs, of_telemetry] = [&jobs, &telemetry].map(|alone| kept.add(&file(alone)));
+    assert_eq!((of_jobs.changed_days, of_telemetry.changed_days), (0, 0));
+    assert_says(&of_jobs.warnings[0].message, &["those were kept"]);
     kept.assert_equals(&both, request(""));
+}
+
+fn listings_that_come_one_by_one_are_joined(databases: &Databases) {
+    let files = [
+        sacct(&["1 vision 0 600 n1 gres/gpu=1", "2 speech 100 2000 n[1-2] gres/gpu=2"]),
+        sacct(&["3 search 300 1800 n1 gres/gpu=2", "1 vision 0 600 n1 gres/gpu=1"]),
+        sacct(&["4 search 1500 1900 n2 gres/gpu=1"]),
+        Scenario::default().gpu(0, "hpc_job=1", &[(UTIL, "90*300 0*300")]).0,
+    ];
+    let kept = Kept::new(databases);
+    files.iter().chain(&files).for_each(|text| _ = kept.add(&file(text)));
+    let all = run(&files.each_ref().map(|text| ("input", text.as_bytes())), request("")).unwrap();
+    let (got, wanted) = (kept.report(request("")), by_tenant(&all));
+    assert_eq!((held(&got).0, minutes(tenant(&got, "vision"))), (held(&wanted).0, [300, 300, 300, 0, 0]));
 }
 
 fn what_cannot_be_changed_afterwards_is_said(databases: &Databases) {
@@ -147,6 +160,7 @@ fn what_cannot_be_changed_afterwards_is_said(databases: &Databases) {
         (during(START + 90 * MINUTE, START + 5 * HOUR, ""), "widened to run from 2026-04-01 01:00"),
         (request("timezone = 'Asia/Kolkata'"), "Sync with this zone"),
         (request("thresholds.dormant_minutes = 300"), "Other thresholds"),
+        (request("price = [{ labels = { rack = 'r0' }, rate = 5 }]"), "not kept the label `rack`"),
     ];
     for (request, phrase) in cases {
         let warnings = kept.report(request).warnings;

@@ -12,7 +12,8 @@ use super::*;
 on_both_databases!(
     a_month_is_compared_with_the_one_before,
     a_closed_month_keeps_its_statement,
-    an_unfinished_month_stays_open
+    an_unfinished_month_stays_open,
+    no_hour_is_billed_twice_or_on_a_guess
 );
 
 /// One card, at 20% through April and 80% through May.
@@ -47,6 +48,8 @@ fn a_month_is_compared_with_the_one_before(databases: &Databases) {
     assert_says(&page, &["Per useful hour $5.00 $1.25 -75.0%", "Trend"]);
 
     assert!(kept.report(month("2026-04", 1.0)).history.unwrap().previous.is_none());
+    stored::prune(&mut kept.open(), Interval::new(START + 33 * DAY, START + 61 * DAY), true).unwrap();
+    assert_says(&kept.report(month("2026-05", 1.0)).render(Format::Markdown, 10), &["shorter so far"]);
     let partly = kept.report(during(START + DAY, START + 5 * DAY, ""));
     assert_says(&partly.render(Format::Markdown, 10), &["The store has 25", "not compared"]);
 }
@@ -76,7 +79,7 @@ fn a_closed_month_keeps_its_statement(databases: &Databases) {
     let again = charges(&stored::close(&mut kept.open(), "2026-04", later, false).unwrap());
     assert_says(&again, &["1440.00"]);
 
-    stored::prune(&mut kept.open(), START + 61 * DAY, true).unwrap();
+    stored::prune(&mut kept.open(), Interval::new(0, START + 61 * DAY), true).unwrap();
     assert_eq!([statement(0), statement(1)], [(again, true), (closed, false)]);
 }
 
@@ -90,4 +93,33 @@ fn an_unfinished_month_stays_open(databases: &Databases) {
     assert!(kept.status().closed_months.is_empty());
     close(START + 40 * DAY, true).unwrap();
     assert_eq!(kept.status().closed_months[0].month, "2026-04");
+}
+
+fn no_hour_is_billed_twice_or_on_a_guess(databases: &Databases) {
+    let close = |kept: &Kept, month, settings: &str| {
+        stored::close(&mut kept.open(), month, request(settings), !settings.is_empty())
+    };
+    let kept = two_months(databases);
+    assert_says(&refusal(close(&kept, "2026-05", "timezone = 'Asia/Kolkata'")), &["inside a stored hour"]);
+    close(&kept, "2026-04", "").unwrap();
+    assert_says(
+        &refusal(close(&kept, "2026-05", "timezone = 'Asia/Tokyo'")),
+        &["overlaps the statement of 2026-04"],
+    );
+
+    let cases: [(fn(&str, i64) -> bool, &str); 2] = [
+        (|_, day| !(10..15).contains(&day), "no telemetry for 5 d"),
+        (|cluster, day| cluster == "east" || day < 9, "cluster west after"),
+    ];
+    for (reports, phrase) in cases {
+        let all = ["east", "west"]
+            .into_iter()
+            .flat_map(|cluster| (0..30 * 288).map(move |step| (cluster, step * 5 * MINUTE)));
+        let rows: String = all
+            .filter(|&(cluster, at)| reports(cluster, at / DAY))
+            .map(|(cluster, at)| format!("{},{cluster},0,job,50\n", START + at))
+            .collect();
+        let kept = Kept::of(databases, &file(&format!("timestamp,cluster,gpu,workload,gpu_util\n{rows}")));
+        assert_says(&refusal(close(&kept, "2026-04", "")), &[phrase, "--incomplete"]);
+    }
 }

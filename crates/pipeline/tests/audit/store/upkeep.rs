@@ -63,7 +63,7 @@ fn a_newer_format_is_refused(databases: &Databases) {
     for message in [
         refusal(kept.sync(&table(&fleet), &request(""))),
         refusal(Audit::run(&kept.inputs(), request(""), &Silent)),
-        refusal(stored::prune(&mut already_open, START + DAY, true)),
+        refusal(stored::prune(&mut already_open, Interval::new(0, START + DAY), true)),
     ] {
         assert_says(&message, &["a newer gputhrift", "upgrade"]);
     }
@@ -104,7 +104,10 @@ fn old_days_go_and_the_rest_stay(databases: &Databases) {
     let last_days = || kept.audit(during(START + 3 * DAY, START + 6 * DAY, "")).view().total();
     let wanted = last_days();
     let prune = |confirmed| {
-        (stored::prune(&mut kept.open(), START + DAY + MINUTE, confirmed).unwrap(), kept.status().days)
+        (
+            stored::prune(&mut kept.open(), Interval::new(0, START + DAY + MINUTE), confirmed).unwrap(),
+            kept.status().days,
+        )
     };
     assert_eq!([prune(false), prune(true)], [(1, 6), (1, 5)]);
     let request = Request { now: START + 6 * DAY + MINUTE, ..request("store.keep_days = 3") };
