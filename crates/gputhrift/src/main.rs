@@ -26,6 +26,10 @@ use crate::args::{Cli, Command, Document, Form, Layout, Reading, Sources, StoreO
 use crate::output::Output;
 use crate::progress::Bar;
 
+/// A ledger is many small allocations on every core, which the system's allocator is slow at.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     hide_caught_panics();
     let Err(error) = run(Cli::parse()) else { return ExitCode::SUCCESS };

@@ -37,6 +37,13 @@ impl Calendar {
         })
     }
 
+    /// When the day after this moment's starts.
+    pub fn next_day(&self, at: Millis) -> Millis {
+        self.days
+            .get(self.days.partition_point(|&(start, _)| start <= at))
+            .map_or(Millis::MAX, |&(start, _)| start)
+    }
+
     pub fn day_of(&self, at: Millis) -> Option<Date> {
         self.days[..self.days.partition_point(|&(start, _)| start <= at)].last().map(|&(_, date)| date)
     }

@@ -15,7 +15,7 @@ mod shares;
 mod tenants;
 
 pub use calendar::Calendar;
-pub use excerpt::{CardIndex, Excerpt, Standing};
+pub use excerpt::{CardIndex, Excerpt, Pieces, Standing, Trim};
 pub use join::{CardPlan, Joined, join};
 pub use judge::{Judge, cadence};
 pub use read::{Amount, Charge, Dimension, Filter, Item, Line, LineKey, Tally, UNALLOCATED, View};

@@ -15,6 +15,10 @@ use gputhrift_report::Format;
 use gputhrift_sources::Silent;
 use gputhrift_store::{Location, Store};
 
+/// As in the program.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const CARDS: usize = 1_024;
 const DAYS: i64 = 395;
 const MONTH: &str = "2027-03";

@@ -16,7 +16,7 @@ use gputhrift_report::history::{Before, History};
 use gputhrift_report::statement::Statement;
 use gputhrift_report::{Context, Explanation, Report, Source};
 use gputhrift_sources::{Progress, ReadOptions};
-use gputhrift_store::{ClosedMonth, Detail, Store};
+use gputhrift_store::{ClosedMonth, Store};
 
 use crate::caveats;
 use crate::error::Error;
@@ -138,7 +138,7 @@ impl Audit {
     pub(crate) fn from_store(store: &mut Store, request: Request) -> Result<Self, Error> {
         let catalog = Catalog::with(&request.settings.gpu);
         let Found { mut ledger, inventory, horizon, source, mut warnings } =
-            stored::read(store, &request, &catalog, Detail::All)?;
+            stored::read(store, &request, &catalog)?;
         warnings.extend(caveats::of_tenant_rules(&ledger.assign_tenants(&request.settings.tenant)));
         let (prices, closed) = (PriceBook::new(&request.settings, request.gpu_price), store.closed_months()?);
         let sources = vec![source];

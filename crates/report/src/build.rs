@@ -8,7 +8,7 @@ use gputhrift_levers::Assessment;
 use gputhrift_model::finding::{Estimate, Finding, SavingKind};
 use gputhrift_model::prices::Basis;
 use gputhrift_model::settings::Settings;
-use gputhrift_model::time::{self, Interval, Millis};
+use gputhrift_model::time::{self, Interval, IntervalSet, Millis};
 use gputhrift_model::warning::Warning;
 use jiff::tz::TimeZone;
 
@@ -48,7 +48,7 @@ impl Report {
             schema_version: SCHEMA_VERSION,
             simulated,
             currency: view.prices.currency.clone(),
-            window: view.ledger.window.map(|times| window(view, times)),
+            window: view.ledger.window.map(|times| window(times, &view.ledger.measured, view.zone)),
             filters: view.filter.conditions(),
             fleet: fleet(view, &total),
             tenants: holders
@@ -88,13 +88,13 @@ pub fn rfc3339(at: Millis, zone: &TimeZone) -> String {
     instant.display_with_offset(zone.to_offset(instant)).to_string()
 }
 
-pub fn window(view: &View, times: Interval) -> Window {
+pub fn window(times: Interval, measured: &IntervalSet, zone: &TimeZone) -> Window {
     Window {
-        from: rfc3339(times.start, view.zone),
-        to: rfc3339(times.end, view.zone),
-        timezone: view.zone.iana_name().unwrap_or("UTC").to_owned(),
+        from: rfc3339(times.start, zone),
+        to: rfc3339(times.end, zone),
+        timezone: zone.iana_name().unwrap_or("UTC").to_owned(),
         hours: time::hours(times.length()),
-        measured_hours: time::hours(view.ledger.measured.length()),
+        measured_hours: time::hours(measured.length()),
     }
 }
 
@@ -220,12 +220,16 @@ fn prices(view: &View) -> Vec<PriceUsed> {
     }
     let mut used: BTreeMap<(&str, Basis, SavingKind), Sums> = BTreeMap::new();
     for (card, record) in view.cards() {
-        for (hour, charge) in view.charged_hours(card).filter_map(|(hour, charge)| Some((hour, charge?))) {
-            let sums = used.entry((record.model_name(), charge.basis, charge.kind)).or_default();
-            let time = f64::from(hour.present);
-            sums.time += time;
-            sums.rate_by_time += time * charge.rate.amount();
-            sums.power_assumed += if charge.power_is_assumed { time } else { 0.0 };
+        let mut hours =
+            view.charged_hours(card).filter_map(|(hour, charge)| Some((hour, charge?))).peekable();
+        while let Some(&(_, first)) = hours.peek() {
+            let sums = used.entry((record.model_name(), first.basis, first.kind)).or_default();
+            while let Some((hour, charge)) = hours.next_if(|(_, charge)| charge.basis == first.basis) {
+                let time = f64::from(hour.present);
+                sums.time += time;
+                sums.rate_by_time += time * charge.rate.amount();
+                sums.power_assumed += if charge.power_is_assumed { time } else { 0.0 };
+            }
         }
     }
     let describe = |((model, basis, kind), sums): ((&str, Basis, SavingKind), Sums)| PriceUsed {

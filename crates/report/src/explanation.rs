@@ -113,7 +113,7 @@ impl Explanation {
             tenants: names(|allocation| &allocation.tenant),
             users: names(|allocation| &allocation.owner.user),
             currency: view.prices.currency.clone(),
-            window: window(view, extent),
+            window: window(extent, &view.ledger.measured, view.zone),
             runs: holdings.iter().map(|(_, holding)| holding.allocation).collect::<BTreeSet<_>>().len(),
             totals: totals(&view.total()),
             devices: devices.into_values().collect(),

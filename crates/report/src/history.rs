@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 
 use gputhrift_ledger::{Dimension, Tally, View};
-use gputhrift_model::time::{DAY, IntervalSet};
+use gputhrift_model::time::{DAY, Interval, IntervalSet};
 use gputhrift_model::words::percent;
 use jiff::ToSpan;
 use jiff::civil::Date;
+use jiff::tz::TimeZone;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::build::{totals, window};
+use crate::chargeback::known_sum;
 use crate::document::{Report, Totals, Window};
 use crate::figures::{Figures, UNKNOWN, starred};
 use crate::page::{Block, Page, Table, capitalised};
@@ -39,6 +41,7 @@ pub struct Previous {
     /// The part of it that the store has.
     pub stored: f64,
     pub fleet: Totals,
+    pub energy_kwh: Option<f64>,
     /// By name.
     pub tenants: BTreeMap<String, Totals>,
 }
@@ -59,18 +62,43 @@ pub struct Before {
     days: BTreeMap<Vec<String>, Tally>,
 }
 
+/// Of some of the cards.
+#[derive(Default)]
+pub struct Sums {
+    tenants: BTreeMap<Vec<String>, Tally>,
+    days: BTreeMap<Vec<String>, Tally>,
+    measured: IntervalSet,
+    energy_kwh: Option<f64>,
+}
+
+impl Sums {
+    pub fn of(view: &View) -> Self {
+        let [tenants, days] = [Dimension::Tenant, Dimension::Day].map(|by| view.tallies(&[by]));
+        Self { tenants, days, measured: view.ledger.measured.clone(), energy_kwh: view.energy_kwh() }
+    }
+}
+
 impl Before {
-    pub fn new(view: &View, stored: f64) -> Self {
-        let (mut fleet, tenants) = (Tally::default(), view.tallies(&[Dimension::Tenant]));
-        tenants.values().for_each(|tally| fleet.merge(tally));
-        let holders = tenants.iter().filter(|(_, tally)| !tally.allocated().is_empty());
+    pub fn new(parts: Vec<Sums>, time: Interval, zone: &TimeZone, stored: f64) -> Self {
+        let mut all = Sums::default();
+        for part in parts {
+            for (own, more) in [(&mut all.tenants, part.tenants), (&mut all.days, part.days)] {
+                more.into_iter().for_each(|(key, tally)| own.entry(key).or_default().merge(&tally));
+            }
+            all.measured = all.measured.union(&part.measured);
+            all.energy_kwh = known_sum([all.energy_kwh, part.energy_kwh].into_iter());
+        }
+        let mut fleet = Tally::default();
+        all.tenants.values().for_each(|tally| fleet.merge(tally));
+        let holders = all.tenants.iter().filter(|(_, tally)| !tally.allocated().is_empty());
         let previous = Previous {
-            window: window(view, view.ledger.window.unwrap_or_default()),
+            window: window(time, &all.measured, zone),
             stored,
             fleet: totals(&fleet),
+            energy_kwh: all.energy_kwh,
             tenants: holders.map(|(key, tally)| (key.concat(), totals(tally))).collect(),
         };
-        Self { previous, days: view.tallies(&[Dimension::Day]) }
+        Self { previous, days: all.days }
     }
 }
 
@@ -194,6 +222,11 @@ impl Previous {
             ),
             row("Unallocated", both(|totals| Some(totals.gpu_hours.unallocated)), &time, are_alike),
         ];
+        table
+            .rows
+            .extend(self.energy_kwh.map(|_| {
+                row("The cards' kWh", [self.energy_kwh, report.fleet.energy_kwh], &time, are_alike)
+            }));
         let mut costs: BTreeMap<&str, [Option<f64>; 2]> =
             self.tenants.iter().map(|(name, totals)| (name.as_str(), [totals.cost, Some(0.0)])).collect();
         report

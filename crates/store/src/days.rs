@@ -3,13 +3,14 @@
 use gputhrift_ledger::{Excerpt, Standing};
 use gputhrift_model::time::{self, DAY, END_OF_TIME, HOUR, Interval, IntervalSet, MINUTE, Millis};
 use gputhrift_model::warning::Warning;
-use rayon::prelude::*;
+
 use serde::{Deserialize, Serialize};
 
 use crate::Store;
 use crate::codec::{self, Detail};
 use crate::database::{Database, Row, Value};
 use crate::error::StoreError;
+use crate::selection::Selection;
 use crate::sources::{self, Cursor};
 
 /// The longest that a last sample is taken to stand.
@@ -63,17 +64,16 @@ impl Store {
     }
 
     /// `detail` says how much of a day is wanted, if anything.
-    pub fn excerpt(&mut self, detail: impl Fn(&Day) -> Option<Detail>) -> Result<Excerpt, StoreError> {
+    pub fn select(&mut self, detail: impl Fn(&Day) -> Option<Detail>) -> Result<Selection, StoreError> {
         let rows = self.read(|database| {
             let mut rows = Vec::new();
             for day in summaries(database, Interval::new(0, END_OF_TIME))? {
                 let Some(detail) = detail(&day) else { continue };
-                rows.extend(parts(database, day.start, detail)?.map(|parts| (day.start, detail, parts)));
+                rows.extend(parts(database, day.start, detail)?.map(|parts| (day.start, parts)));
             }
             Ok(rows)
         })?;
-        let days = rows.into_par_iter().map(|(day, detail, parts)| codec::decode(&parts, day, detail));
-        Ok(Excerpt::join(days.collect::<Result<_, _>>().map_err(|error| error.at(&self.name))?))
+        Selection::new(rows, &self.name)
     }
 
     /// Reads the day, splices and writes it as one writer, so that copies which run at once lose nothing of each other's.
@@ -90,8 +90,8 @@ impl Store {
             let lost = lost.iter().filter(|time| time.length() > LAST_SAMPLE).collect();
             let before =
                 around.into_iter().find(|day| day.start == start).unwrap_or(Day { start, ..Day::default() });
-            let stored = parts(database, start, Detail::All)?;
-            let old = stored.as_ref().map(|parts| codec::decode(parts, start, Detail::All)).transpose()?;
+            let stored = parts(database, start, Detail::Pieces)?;
+            let old = stored.as_ref().map(|parts| codec::decode_whole(parts, start)).transpose()?;
             let standing = Standing {
                 read_before: &read_before,
                 read_now: seen,
@@ -109,7 +109,7 @@ impl Store {
                 database.query("DELETE FROM gputhrift_days WHERE day = $1", &[start.into()])?;
                 let row: Vec<Value> =
                     [start.into(), Value::Text(codec::to_json(&day))].into_iter().chain(parts).collect();
-                database.query("INSERT INTO gputhrift_days VALUES ($1, $2, $3, $4, $5, $6)", &row)?;
+                database.query("INSERT INTO gputhrift_days VALUES ($1, $2, $3, $4, $5, $6, $7)", &row)?;
             }
             Ok(Outcome { has_changed, passed_over })
         })

@@ -10,6 +10,7 @@ mod days;
 mod error;
 mod migrations;
 mod months;
+mod selection;
 mod sources;
 
 use std::path::PathBuf;
@@ -19,6 +20,7 @@ pub use days::{Day, Outcome, Reading};
 pub use error::StoreError;
 pub use migrations::FORMAT;
 pub use months::ClosedMonth;
+pub use selection::Selection;
 pub use sources::{Cursor, Notes};
 
 use self::database::{Database, postgres, sqlite};

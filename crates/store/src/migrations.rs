@@ -9,7 +9,7 @@ const STEPS: [&str; 1] = ["
     INSERT INTO gputhrift_format VALUES (0);
     CREATE TABLE gputhrift_days (
         day BIGINT PRIMARY KEY, summary TEXT NOT NULL,
-        names BYTEA NOT NULL, hours BYTEA NOT NULL, spans BYTEA NOT NULL, signals BYTEA NOT NULL
+        names BYTEA NOT NULL, times BYTEA NOT NULL, hours BYTEA NOT NULL, signals BYTEA NOT NULL, pieces BYTEA NOT NULL
     );
     CREATE TABLE gputhrift_cursors (source TEXT PRIMARY KEY, state TEXT NOT NULL);
     CREATE TABLE gputhrift_notes (day BIGINT NOT NULL, source TEXT NOT NULL, notes BYTEA NOT NULL, PRIMARY KEY (day, source));

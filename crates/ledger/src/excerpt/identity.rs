@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use gputhrift_model::roster::{Roster, Run};
 use gputhrift_model::telemetry::{Card, Labels, Owner, OwnerId, WorkloadKind};
 
-use super::Excerpt;
+use super::{Excerpt, Pieces};
 use crate::rows::CardRecord;
 
 /// Whether a source names the cluster depends on what ran, so a missing name agrees with any.
@@ -52,33 +52,38 @@ impl CardIndex {
 }
 
 /// The records of each card, in the order of their excerpts.
-pub fn group_cards(excerpts: impl Iterator<Item = Vec<CardRecord>>) -> Vec<Vec<CardRecord>> {
-    let (mut index, mut groups) = (CardIndex::default(), Vec::<Vec<CardRecord>>::new());
-    for records in excerpts {
+pub fn group_cards(excerpts: Vec<Vec<CardRecord>>) -> Vec<Pieces> {
+    let (mut index, count) = (CardIndex::default(), excerpts.len());
+    // Each with the UUIDs and clusters that its records have.
+    let mut groups: Vec<(Pieces, Vec<(String, String)>)> = Vec::new();
+    for (excerpt, records) in excerpts.into_iter().enumerate() {
         let mut is_taken = vec![false; groups.len()];
-        for record in records {
+        for (position, record) in records.into_iter().enumerate() {
             let card = &record.card;
+            let is_another = |(uuid, cluster): &(String, String)| {
+                !card.uuid.is_empty() && !uuid.is_empty() && *uuid != card.uuid
+                    || !clusters_agree(cluster, &card.cluster)
+            };
             let is_free = |&group: &usize| {
-                let is_another = |other: &CardRecord| {
-                    let uuids_differ =
-                        !card.uuid.is_empty() && !other.card.uuid.is_empty() && other.card.uuid != card.uuid;
-                    uuids_differ || !clusters_agree(&other.card.cluster, &card.cluster)
-                };
-                is_taken.get(group) == Some(&false) && !groups[group].iter().any(is_another)
+                is_taken.get(group) == Some(&false) && !groups[group].1.iter().any(is_another)
             };
             let known = index.alike(card).find(is_free);
             let group = known.unwrap_or(groups.len());
-            if known.is_none_or(|group| groups[group].iter().all(|other| other.card.uuid != card.uuid)) {
-                index.add(card, group);
-            }
             match known {
                 Some(group) => is_taken[group] = true,
-                None => groups.push(Vec::new()),
+                None => groups.push((Pieces(Vec::with_capacity(count - excerpt)), Vec::new())),
             }
-            groups[group].push(record);
+            let (pieces, names) = &mut groups[group];
+            if names.iter().all(|(uuid, _)| *uuid != card.uuid) {
+                index.add(card, group);
+            }
+            if names.iter().all(|(uuid, cluster)| (uuid, cluster) != (&card.uuid, &card.cluster)) {
+                names.push((card.uuid.clone(), card.cluster.clone()));
+            }
+            pieces.0.push((excerpt, position, record));
         }
     }
-    groups
+    groups.into_iter().map(|(pieces, _)| pieces).collect()
 }
 
 /// Gives the excerpts one sorted list of owners and one roster, with only the owners and runs that hold something.

@@ -12,6 +12,13 @@ impl Holding {
         (self.holder(), self.held.start).cmp(&(other.holder(), other.held.start))
     }
 
+    /// Undoes the cuts at every slot.
+    pub fn join_spans(&mut self) {
+        spans(&mut self.spans, true);
+        spans(&mut self.stills, false);
+        spans(&mut self.suspects, false);
+    }
+
     pub(super) fn holder(&self) -> impl Ord {
         (self.run, &self.instance, self.attribution, self.owner.filter(|_| self.run.is_none()))
     }
@@ -98,7 +105,7 @@ fn holding(pieces: &mut [Holding]) -> Holding {
 }
 
 /// Joins the pieces that touch, and that are of one state if `by_state`.
-pub fn spans(pieces: &mut Vec<Span>, by_state: bool) {
+fn spans(pieces: &mut Vec<Span>, by_state: bool) {
     pieces.dedup_by(|later, span| {
         let goes_on = later.interval.start == span.interval.end && (!by_state || later.state == span.state);
         if goes_on {

@@ -8,17 +8,20 @@ mod identity;
 mod merge;
 mod splice;
 
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+
 use gputhrift_model::catalog::Catalog;
-use gputhrift_model::roster::Roster;
+use gputhrift_model::roster::{Roster, Run};
 use gputhrift_model::telemetry::{Labels, Owner};
 use gputhrift_model::time::{self, DAY, Interval, IntervalSet, Millis};
-use jiff::tz::TimeZone;
+
 use rayon::prelude::*;
 
 pub use self::identity::CardIndex;
 pub use self::splice::Standing;
 use crate::calendar::Calendar;
-use crate::rows::{CardRecord, Holding, Ledger};
+use crate::rows::{CardRecord, Holding};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Excerpt {
@@ -29,10 +32,16 @@ pub struct Excerpt {
 
 impl Excerpt {
     /// They may not have a card at the same time. Where they describe one thing differently, the later one stands.
-    pub fn join(mut excerpts: Vec<Self>) -> Self {
+    pub fn join(excerpts: Vec<Self>) -> Self {
+        let (cards, owners, roster) = Self::gather(excerpts);
+        let cards = cards.into_par_iter().flat_map(|pieces| pieces.join(|_, _, _| Ok::<_, Infallible>(())));
+        Self { cards: cards.collect(), owners, roster }
+    }
+
+    /// The first half of joining, which needs only names.
+    pub fn gather(mut excerpts: Vec<Self>) -> (Vec<Pieces>, Vec<(Owner, Labels)>, Roster) {
         let (owners, roster) = identity::unite_names(&mut excerpts);
-        let cards = identity::group_cards(excerpts.into_iter().map(|excerpt| excerpt.cards));
-        Self { cards: cards.into_par_iter().map(merge::records).collect(), owners, roster }
+        (identity::group_cards(excerpts.into_iter().map(|excerpt| excerpt.cards).collect()), owners, roster)
     }
 
     pub fn present(&self) -> IntervalSet {
@@ -55,29 +64,55 @@ impl Excerpt {
         pieces.extend(self.into_days(Interval::new(middle, time.end)));
         pieces
     }
+}
 
-    /// Only the slots in `slots` count. What lies around them still tells how spans and allocations began and ended.
-    pub fn into_ledger(self, slots: Interval, catalog: &Catalog, zone: &TimeZone) -> (Ledger, Roster) {
-        let calendar = Calendar::new(self.present().hull().unwrap_or_default(), zone);
-        let (kept, runs) = (IntervalSet::from_iter([slots]), &self.roster.runs);
+/// One card's records, each with the number of its excerpt and its position there.
+#[derive(Default)]
+pub struct Pieces(Vec<(usize, usize, CardRecord)>);
+
+impl Pieces {
+    /// `fill` may give each record its figures first.
+    pub fn join<E>(
+        self,
+        fill: impl Fn(usize, usize, &mut CardRecord) -> Result<(), E>,
+    ) -> Result<CardRecord, E> {
+        let filled = self
+            .0
+            .into_iter()
+            .map(|(excerpt, position, mut record)| fill(excerpt, position, &mut record).map(|()| record));
+        filled.collect::<Result<_, _>>().map(merge::records)
+    }
+}
+
+/// Makes a ledger's record of a joined one.
+pub struct Trim<'a> {
+    /// Only these count. What lies around them still tells how spans and allocations began and ended.
+    pub slots: Interval,
+    /// Of all the excerpts' time.
+    pub calendar: Calendar,
+    pub catalog: &'a Catalog,
+}
+
+impl Trim<'_> {
+    /// Those without any time in the slots are left out.
+    pub fn records(&self, records: Vec<CardRecord>, runs: &[Run]) -> Vec<CardRecord> {
+        let kept = IntervalSet::from_iter([self.slots]);
+        let mut models = BTreeMap::new();
         let finish = |record: CardRecord| {
-            let mut record = bridge::across_silences(record, &calendar);
+            let mut record = bridge::across_silences(record, &self.calendar);
             let first = record.present.hull()?.start;
             for holding in record.holdings.iter_mut().chain(&mut record.beside) {
-                [&mut holding.spans, &mut holding.stills, &mut holding.suspects]
-                    .into_iter()
-                    .zip([true, false, false])
-                    .for_each(|(spans, by_state)| merge::spans(spans, by_state));
+                holding.join_spans();
                 let start =
                     holding.run.and_then(|run| runs[run].start).filter(|_| holding.held.start == first);
                 holding.held.start = start.map_or(holding.held.start, |start| start.min(first));
             }
-            record.model = catalog.find(&record.card.model).model().cloned();
+            let name = &record.card.model;
+            record.model =
+                models.entry(name.clone()).or_insert_with(|| self.catalog.find(name).model()).cloned();
             record.keep(&kept).then_some(record)
         };
-        let cards: Vec<CardRecord> = self.cards.into_par_iter().filter_map(finish).collect();
-        let window = cards.iter().filter_map(|record| record.present.hull()).reduce(Interval::hull);
-        (Ledger::assemble(cards, &self.owners, &self.roster, window), self.roster)
+        records.into_iter().filter_map(finish).collect()
     }
 }
 
@@ -94,7 +129,12 @@ impl CardRecord {
                 .iter()
                 .flat_map(|&(time, share)| times.within(time).map(move |time| (time, share)));
             holding.shares = shares.collect();
-            holding.hours.retain(|row| is_kept(row.slot));
+            let ends = holding.hours.first().zip(holding.hours.last());
+            if !ends.is_some_and(|(first, last)| {
+                times.iter().any(|time| time.contains(first.slot) && time.contains(last.slot))
+            }) {
+                holding.hours.retain(|row| is_kept(row.slot));
+            }
             holding.contradicted = holding.contradicted.intersection(times);
             for spans in [&mut holding.spans, &mut holding.stills, &mut holding.suspects] {
                 spans.retain(|span| times.overlaps(span.interval));

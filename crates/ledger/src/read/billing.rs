@@ -109,13 +109,22 @@ impl View<'_> {
                     lines.entry(key).or_default().add(&line, 1.0);
                 }
             };
-            for (_, holding) in self.holdings_on(card) {
+            for (id, holding) in self.holdings_on(card) {
                 let allocation = &self.ledger.allocations[holding.allocation];
                 let usage = Item::Usage(rate_for(&settings.charge, allocation, record));
                 let mut own: Vec<&mut Reserved> =
                     reserved.iter_mut().filter(|reserved| reserved.covers(allocation, record)).collect();
                 let mut sums: BTreeMap<(Interval, Item), Line> = BTreeMap::new();
-                for row in &holding.hours {
+                let mut rows = &holding.hours[..];
+                if let ([month], true) = (&months[..], own.is_empty()) {
+                    let tally = self.tally_of(id);
+                    sums.insert(
+                        (*month, usage),
+                        Line::of(tally.allocated(), tally.useful_hours().unwrap_or(0.0)),
+                    );
+                    rows = &[];
+                }
+                for row in rows {
                     let mut amount = Amount::default();
                     amount.add(row.held(), self.hour_at(card, row.slot).1);
                     let (whole, month) = (
@@ -138,7 +147,9 @@ impl View<'_> {
                 add(&allocation.tenant, &allocation.cost_centre, sums);
             }
             let mut free: BTreeMap<Interval, Amount> = BTreeMap::new();
-            let hours = self.charged_hours(card).filter(|_| self.filter.keeps_whole(record));
+            let hours = self
+                .charged_hours(card)
+                .filter(|(hour, _)| hour.unallocated > GpuTime::ZERO && self.filter.keeps_whole(record));
             hours.for_each(|(hour, charge)| {
                 free.entry(month_of(hour.slot)).or_default().add(hour.unallocated, charge)
             });

@@ -1,13 +1,14 @@
 //! Tallies by who held the time, on what, and when.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::str::FromStr;
 
 use gputhrift_model::roster::SchedulerRecord;
 use gputhrift_model::time::Millis;
-use gputhrift_model::units::GpuTime;
+use rayon::prelude::*;
 
-use super::{Tally, View};
+use super::{Amount, Tally, View};
 use crate::rows::{Allocation, CardRecord};
 
 /// Stands for the owner of time that nobody held.
@@ -77,26 +78,50 @@ impl FromStr for Dimension {
 impl View<'_> {
     /// Every kept hour, unallocated ones too, in exactly one group. Keys are in the order of `by`.
     pub fn tallies(&self, by: &[Dimension]) -> BTreeMap<Vec<String>, Tally> {
-        let day_of = |slot: Millis| by.contains(&Dimension::Day).then(|| self.calendar.day_of(slot));
-        let mut groups: BTreeMap<Vec<String>, Tally> = BTreeMap::new();
-        for (card, record) in self.cards() {
-            for (_, holding) in self.holdings_on(card) {
-                let allocation = Some(&self.ledger.allocations[holding.allocation]);
-                for rows in holding.hours.chunk_by(|a, b| day_of(a.slot) == day_of(b.slot)) {
-                    let tally = groups.entry(self.key(by, record, allocation, rows[0].slot)).or_default();
-                    rows.iter().for_each(|row| tally.add_row(row, self.hour_at(card, row.slot).1));
+        let cards: Vec<_> = self.cards().collect();
+        let by_day = by.contains(&Dimension::Day);
+        let add_card = |mut groups: BTreeMap<Vec<String>, Tally>, &(card, record): &(usize, &CardRecord)| {
+            let mut add = |allocation, slot, tally: &Tally| {
+                groups.entry(self.key(by, record, allocation, slot)).or_default().merge(tally)
+            };
+            for (id, holding) in self.holdings_on(card).filter(|(_, holding)| !holding.hours.is_empty()) {
+                let (allocation, rows) = (Some(&self.ledger.allocations[holding.allocation]), &holding.hours);
+                if by_day {
+                    self.days(rows, |row| row.slot)
+                        .for_each(|day| add(allocation, rows[day.start].slot, &self.sum(card, &rows[day])));
+                } else {
+                    add(allocation, 0, self.tally_of(id));
                 }
             }
-            if self.filter.keeps_whole(record) {
-                let free: Vec<_> =
-                    self.charged_hours(card).filter(|(hour, _)| hour.unallocated > GpuTime::ZERO).collect();
-                for hours in free.chunk_by(|a, b| day_of(a.0.slot) == day_of(b.0.slot)) {
-                    let tally = groups.entry(self.key(by, record, None, hours[0].0.slot)).or_default();
-                    hours.iter().for_each(|&(hour, charge)| tally.unallocated.add(hour.unallocated, charge));
+            if self.filter.keeps_whole(record) && !self.free[card].is_empty() {
+                let mut add =
+                    |slot, free: Amount| (!free.is_empty()).then(|| add(None, slot, &Tally::of_free(free)));
+                if by_day {
+                    self.days(&record.hours, |hour| hour.slot)
+                        .for_each(|day| _ = add(record.hours[day.start].slot, self.sum_free(card, day)));
+                } else {
+                    add(0, self.free[card]);
                 }
             }
-        }
-        groups
+            groups
+        };
+        cards.par_iter().with_min_len(64).fold(BTreeMap::new, add_card).reduce(
+            BTreeMap::new,
+            |mut all, more| {
+                more.into_iter().for_each(|(key, tally)| all.entry(key).or_default().merge(&tally));
+                all
+            },
+        )
+    }
+
+    /// The positions of each local day's rows.
+    fn days<T>(&self, rows: &[T], slot: impl Fn(&T) -> Millis) -> impl Iterator<Item = Range<usize>> {
+        let mut end = 0;
+        std::iter::from_fn(move || {
+            let (start, next_day) = (end, self.calendar.next_day(slot(rows.get(end)?)));
+            end += rows[start..].iter().take_while(|row| slot(row) < next_day).count();
+            Some(start..end)
+        })
     }
 
     pub fn total(&self) -> Tally {
@@ -106,7 +131,9 @@ impl View<'_> {
     /// What a card did beside the ledger, as time alone.
     pub fn beside(&self, record: &CardRecord) -> Tally {
         let mut tally = Tally::default();
-        record.beside.iter().flat_map(|holding| &holding.hours).for_each(|row| tally.add_row(row, None));
+        for row in record.beside.iter().flat_map(|holding| &holding.hours) {
+            tally.add_time(row.share, row.states.map(Millis::from), row.useful as i64, None);
+        }
         tally
     }
 

@@ -5,11 +5,14 @@ mod filter;
 mod groups;
 mod tally;
 
+use std::ops::Range;
+
 use gputhrift_model::finding::SavingKind;
 use gputhrift_model::prices::{Basis, PriceBook, Terms};
-use gputhrift_model::time::{Interval, Millis};
-use gputhrift_model::units::Rate;
+use gputhrift_model::time::{HOUR, Interval, Millis};
+use gputhrift_model::units::{GpuTime, Rate};
 use jiff::tz::TimeZone;
+use rayon::prelude::*;
 
 pub use billing::{Item, Line, LineKey};
 pub use filter::Filter;
@@ -17,7 +20,7 @@ pub use groups::{Dimension, UNALLOCATED};
 pub use tally::{Amount, Tally};
 
 use crate::calendar::Calendar;
-use crate::rows::{CardHour, CardRecord, Holding, HoldingId, Ledger};
+use crate::rows::{CardHour, CardRecord, Holding, HoldingId, HourRow, Ledger};
 
 /// What a card costs in one slot.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,13 +40,59 @@ pub struct View<'a> {
     calendar: Calendar,
     /// By card, then in step with its hours.
     charges: Vec<Vec<Option<Charge>>>,
+    /// By card, then in step with its holdings.
+    held: Vec<Vec<Tally>>,
+    /// By card.
+    free: Vec<Amount>,
 }
 
 impl<'a> View<'a> {
     pub fn new(ledger: &'a Ledger, prices: &'a PriceBook, filter: &'a Filter, zone: &'a TimeZone) -> Self {
         let calendar = Calendar::new(ledger.window.unwrap_or_default(), zone);
-        let charges = ledger.cards.iter().map(|record| charges(record, prices)).collect();
-        Self { ledger, prices, filter, zone, calendar, charges }
+        let charges = ledger.cards.par_iter().map(|record| charges(record, prices)).collect();
+        let view =
+            Self { ledger, prices, filter, zone, calendar, charges, held: Vec::new(), free: Vec::new() };
+        let sums = ledger.cards.par_iter().enumerate().map(|(card, record)| {
+            let held = record.holdings.iter().map(|holding| view.sum(card, &holding.hours));
+            (held.collect(), view.sum_free(card, 0..record.hours.len()))
+        });
+        let (held, free) = sums.unzip();
+        Self { held, free, ..view }
+    }
+
+    pub fn tally_of(&self, id: HoldingId) -> &Tally {
+        &self.held[id.card][id.holding]
+    }
+
+    pub fn unallocated_on(&self, card: usize) -> Amount {
+        self.free[card]
+    }
+
+    /// Rows at one share and price are added as plain time first, which is most of the speed of a report.
+    fn sum(&self, card: usize, rows: &[HourRow]) -> Tally {
+        let (mut tally, mut rest) = (Tally::default(), rows);
+        while let Some(first) = rest.first() {
+            let charge = self.hour_at(card, first.slot).1;
+            let (mut states, mut useful) = ([0; 5], 0);
+            while let Some(row) = rest
+                .first()
+                .filter(|row| row.share == first.share && self.hour_at(card, row.slot).1 == charge)
+            {
+                states.iter_mut().zip(row.states).for_each(|(sum, time)| *sum += Millis::from(time));
+                (useful, rest) = (useful + row.useful as i64, &rest[1..]);
+            }
+            tally.add_time(first.share, states, useful, charge);
+        }
+        tally
+    }
+
+    fn sum_free(&self, card: usize, hours: Range<usize>) -> Amount {
+        let mut amount = Amount::default();
+        let hours = self.ledger.cards[card].hours[hours.clone()].iter().zip(&self.charges[card][hours]);
+        hours
+            .filter(|(hour, _)| hour.unallocated > GpuTime::ZERO)
+            .for_each(|(hour, &charge)| amount.add(hour.unallocated, charge));
+        amount
     }
 
     /// The cards that the filter keeps, or that hold something it keeps.
@@ -75,10 +124,14 @@ impl<'a> View<'a> {
         self.ledger.cards[card].hours.iter().zip(self.charges[card].iter().copied())
     }
 
-    fn hour_at(&self, card: usize, slot: Millis) -> (&'a CardHour, Option<Charge>) {
+    /// The slot must be one of a holding's, whose time always lies within its card's.
+    #[inline]
+    pub fn hour_at(&self, card: usize, slot: Millis) -> (&'a CardHour, Option<Charge>) {
         let hours = &self.ledger.cards[card].hours;
-        // A holding's time always lies within its card's.
-        let position = hours.partition_point(|hour| hour.slot <= slot).saturating_sub(1);
+        let usual = Some(((slot - hours[0].slot) / HOUR) as usize)
+            .filter(|&at| hours.get(at).is_some_and(|hour| hour.slot == slot));
+        let position =
+            usual.unwrap_or_else(|| hours.partition_point(|hour| hour.slot <= slot).saturating_sub(1));
         (&hours[position], self.charges[card][position])
     }
 
@@ -99,6 +152,18 @@ impl<'a> View<'a> {
             }
         }
         amount
+    }
+
+    /// What freeing a holding saves. It is cash only if all of its hours are rented.
+    pub fn kind_of(&self, id: HoldingId) -> SavingKind {
+        let (rows, hours) = (&self.ledger.holding(id).hours, &self.ledger.cards[id.card].hours);
+        let position =
+            |row: Option<&HourRow>| hours.partition_point(|hour| row.is_some_and(|row| hour.slot < row.slot));
+        let charges =
+            &self.charges[id.card][position(rows.first())..=position(rows.last()).min(hours.len() - 1)];
+        let is_rented =
+            charges.iter().all(|charge| charge.is_some_and(|charge| charge.kind == SavingKind::Cash));
+        if is_rented { SavingKind::Cash } else { SavingKind::Capacity }
     }
 
     /// The kept cards' energy. Where the filter keeps only some holders, their shares of it.

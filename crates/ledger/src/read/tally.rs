@@ -4,10 +4,11 @@ use std::iter::Sum;
 use std::ops::AddAssign;
 
 use gputhrift_model::prices::Basis;
-use gputhrift_model::units::{GpuTime, Money};
+use gputhrift_model::time::Millis;
+use gputhrift_model::units::{GpuTime, Money, Share};
 
 use super::Charge;
-use crate::rows::{HourRow, State};
+use crate::rows::State;
 
 /// Some GPU time, and what the priced part of it costs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -71,15 +72,25 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub(super) fn add_row(&mut self, row: &HourRow, charge: Option<Charge>) {
-        for (amount, &time) in self.states.iter_mut().zip(&row.states).filter(|&(_, &time)| time > 0) {
-            amount.add(row.share.over(time.into()), charge);
+    pub(super) fn add_time(
+        &mut self,
+        share: Share,
+        states: [Millis; 5],
+        useful: i64,
+        charge: Option<Charge>,
+    ) {
+        for (amount, time) in self.states.iter_mut().zip(states).filter(|&(_, time)| time > 0) {
+            amount.add(share.over(time), charge);
         }
-        let useful = row.share.over(row.useful as i64);
+        let useful = share.over(useful);
         self.useful += useful;
         if charge.is_some() {
             self.useful_priced += useful;
         }
+    }
+
+    pub(super) fn of_free(unallocated: Amount) -> Self {
+        Self { unallocated, ..Self::default() }
     }
 
     pub fn merge(&mut self, other: &Self) {

@@ -33,7 +33,7 @@ pub fn assess(
         let need = format!("at least {} of activity and memory use", words::duration(shortest));
         return (Vec::new(), status(Status::NeedsData, vec![need]));
     };
-    let found = Observer { view, settings, kv_cache_peaks, assumed_model: None }.observe();
+    let found = Observer { view, settings, kv_cache_peaks, assumed_model: None, only_single: true }.observe();
     let mut pools: BTreeMap<_, Vec<&Observed>> = BTreeMap::new();
     for observed in found.workloads.iter().filter(|one| could_share(one, &found.cards[one.card].0)) {
         pools.entry((&observed.cluster, observed.card, observed.kind)).or_default().push(observed);

@@ -76,6 +76,8 @@ pub struct Observer<'a> {
     pub kv_cache_peaks: &'a KvCachePeaks,
     /// For cards whose model is unknown.
     pub assumed_model: Option<&'a GpuModel>,
+    /// Leaves out work on several GPUs, which cannot share.
+    pub only_single: bool,
 }
 
 impl Observer<'_> {
@@ -102,8 +104,17 @@ impl Observer<'_> {
             let Some(card) = card else { continue };
             let gpus =
                 peak(ids.iter().flat_map(times).map(|(time, _)| (time, 1.0))).0.round().max(1.0) as u32;
-            let worth = |kind| ids.iter().map(|&id| self.view.worth(id, time, kind)).sum::<Amount>();
-            let is_rented = worth(SavingKind::Capacity).is_empty();
+            if self.only_single && gpus > 1 {
+                continue;
+            }
+            let is_rented = ids.iter().all(|&id| self.view.kind_of(id) == SavingKind::Cash);
+            let worth = |&id: &HoldingId| {
+                if is_rented {
+                    self.view.tally_of(id).allocated()
+                } else {
+                    self.view.worth(id, time, SavingKind::Capacity)
+                }
+            };
             let kind = if is_rented { SavingKind::Cash } else { SavingKind::Capacity };
             let controller = allocation
                 .scheduler
@@ -133,7 +144,7 @@ impl Observer<'_> {
             }
             let kv_cache = self.kv_cache_peaks.get(&allocation.subject).copied();
             readings.kv_cache_peak = readings.kv_cache_peak.into_iter().chain(kv_cache).reduce(f64::max);
-            observed.held += worth(kind);
+            observed.held += ids.iter().map(worth).sum();
             let held = ids.iter().flat_map(times).map(|(time, share)| (time, share.cards()));
             observed.runs.push((Run { workload: 0, time, activity: activity.into() }, peak(held).0));
         }
@@ -298,7 +309,11 @@ impl Readings {
                 .fold(0.0, f64::max);
             // Only the tenth is recorded, so its upper edge is taken, unless the hour never got that high.
             for (tenth, &time) in (1..).zip(&row.activity_histogram).filter(|(_, time)| **time > 0) {
-                self.levels.push(((f64::from(tenth) / 10.0).min(highest) * sms * own, time.into()));
+                let level = (f64::from(tenth) / 10.0).min(highest) * sms * own;
+                match self.levels.iter_mut().rev().take(16).find(|known| known.0 == level) {
+                    Some(known) => known.1 += f64::from(time),
+                    None => self.levels.push((level, time.into())),
+                }
             }
             if let Some(memory) = signal(Signal::MemoryUsed) {
                 self.peak_gib = Some(self.peak_gib.unwrap_or(0.0).max(f64::from(memory.max) / 1024.0 * own));

@@ -145,6 +145,7 @@ impl Subjects {
         let assumed = shop.reference.clone().map(|name| shop.model(&name)).transpose()?;
         let (view, kv_cache_peaks) = (audit.view(), &inventory.kv_cache_peaks);
         let found = Observer {
+            only_single: false,
             view: &view,
             settings: &request.settings,
             kv_cache_peaks,

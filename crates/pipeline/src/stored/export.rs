@@ -10,7 +10,7 @@ use gputhrift_model::catalog::Catalog;
 use gputhrift_model::prices::PriceBook;
 use gputhrift_model::signal::Signal;
 use gputhrift_model::time::{self, DAY, Interval, Millis};
-use gputhrift_store::{Detail, Store};
+use gputhrift_store::Store;
 use parquet::basic::Compression;
 use parquet::data_type::{ByteArray, ByteArrayType, DataType, DoubleType, Int64Type};
 use parquet::errors::ParquetError;
@@ -56,7 +56,7 @@ pub fn export(
             period: Period::Between { from: Some(piece.start), to: Some(piece.end) },
             ..request.clone()
         };
-        let mut ledger = match read(store, &request, &catalog, Detail::All) {
+        let mut ledger = match read(store, &request, &catalog) {
             Err(Error::BadInput(_)) => continue,
             found => found?.ledger,
         };

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gputhrift_ledger::{Calendar, Ledger, Listing, View};
+use gputhrift_ledger::{Calendar, CardRecord, Ledger, Listing, Trim, View};
 use gputhrift_levers::Horizon;
 use gputhrift_model::catalog::Catalog;
 use gputhrift_model::prices::PriceBook;
@@ -11,8 +11,8 @@ use gputhrift_model::time::{self, DAY, HOUR, Interval, IntervalSet, Millis};
 use gputhrift_model::warning::{Code, Warning};
 use gputhrift_model::words::{count, duration, moment, some_of};
 use gputhrift_report::Source;
-use gputhrift_report::history::Before;
-use gputhrift_store::{Day, Detail, Store};
+use gputhrift_report::history::{Before, Sums};
+use gputhrift_store::{Day, Detail, Selection, Store};
 use jiff::tz::TimeZone;
 
 use super::upkeep::gaps;
@@ -78,22 +78,43 @@ impl Window {
         )
     }
 
+    /// Its days in this detail, and the holders of those beside it. Also returns where those end.
+    fn select<'a>(
+        &self,
+        store: &mut Store,
+        detail: Detail,
+        catalog: &'a Catalog,
+        zone: &TimeZone,
+    ) -> Result<(Selection, Trim<'a>, Millis), Error> {
+        let (slots, reach) = (self.slots, Interval::new(self.slots.start - REACH, self.slots.end + REACH));
+        let wanted = |day: &Day| match day.time() {
+            time if time.intersect(slots).is_some() => Some(detail),
+            time => time.intersect(reach).map(|_| Detail::Holders),
+        };
+        let present =
+            self.days.iter().filter(|day| wanted(day).is_some()).filter_map(|day| day.present.hull());
+        let present = present.reduce(Interval::hull).unwrap_or_default();
+        Ok((
+            store.select(wanted)?,
+            Trim { slots, calendar: Calendar::new(present, zone), catalog },
+            present.end,
+        ))
+    }
+
     fn own_days(&self) -> impl DoubleEndedIterator<Item = &Day> {
         self.days.iter().filter(|day| day.read.overlaps(self.slots))
     }
 }
 
-pub fn read(store: &mut Store, request: &Request, catalog: &Catalog, detail: Detail) -> Result<Found, Error> {
+pub fn read(store: &mut Store, request: &Request, catalog: &Catalog) -> Result<Found, Error> {
     let (window, zone) = (Window::new(store, request)?, &request.settings.timezone);
-    let (slots, all) = (window.slots, window.present.hull().unwrap_or_default());
-    let reach = Interval::new(slots.start - REACH, slots.end + REACH);
-    let beside = if detail == Detail::All { Detail::Spans } else { Detail::Holders };
-    let excerpt = store.excerpt(|day| match day.time() {
-        time if time.intersect(slots).is_some() => Some(detail),
-        time => time.intersect(reach).map(|_| beside),
-    })?;
-    let followed = excerpt.present().hull().unwrap_or_default().end;
-    let (mut ledger, mut inventory) = excerpt.into_ledger(slots, catalog, zone);
+    let all = window.present.hull().unwrap_or_default();
+    let (mut selection, trim, followed) = window.select(store, Detail::All, catalog, zone)?;
+    let batches = selection.take_cards(|selection, cards| trim.records(cards, &selection.roster.runs))?;
+    let cards: Vec<CardRecord> = batches.into_iter().flatten().collect();
+    let present = cards.iter().filter_map(|record| record.present.hull()).reduce(Interval::hull);
+    let mut ledger = Ledger::assemble(cards, &selection.owners, &selection.roster, present);
+    let mut inventory = std::mem::take(&mut selection.roster);
     let Some(present) = ledger.window.filter(|_| window.asked.length() > 0) else {
         let [from, to] = [all.start, all.end].map(|at| moment(at, zone));
         return Err(Error::BadInput(format!(
@@ -148,12 +169,19 @@ pub fn before(store: &mut Store, request: &Request) -> Result<Option<Before>, Er
     }
     let request =
         Request { period: Period::Between { from: Some(time.start), to: Some(time.end) }, ..request.clone() };
-    let mut ledger = read(store, &request, &Catalog::with(&request.settings.gpu), Detail::Hours)?.ledger;
-    ledger.assign_tenants(&request.settings.tenant);
-    let prices = PriceBook::new(&request.settings, request.gpu_price);
+    let (window, catalog) = (Window::new(store, &request)?, Catalog::with(&request.settings.gpu));
+    let (mut selection, trim, _) = window.select(store, Detail::Hours, &catalog, zone)?;
+    let (prices, given) = (PriceBook::new(&request.settings, request.gpu_price), window.given());
+    // Only sums are wanted, so no whole ledger is made.
+    let parts = selection.take_cards(|selection, cards| {
+        let cards = trim.records(cards, &selection.roster.runs);
+        let mut ledger = Ledger::assemble(cards, &selection.owners, &selection.roster, Some(given));
+        ledger.assign_tenants(&request.settings.tenant);
+        Sums::of(&View::new(&ledger, &prices, &request.filter, zone))
+    })?;
     let stored =
         window.present.within(time).map(Interval::length).sum::<Millis>() as f64 / time.length() as f64;
-    Ok(Some(Before::new(&View::new(&ledger, &prices, &request.filter, zone), stored)))
+    Ok(Some(Before::new(parts, given, zone, stored)))
 }
 
 fn months_before(time: Interval, zone: &TimeZone) -> Option<Millis> {

@@ -35,7 +35,11 @@ impl Run<'_> {
         self.cursor.names_owners = frame.names_owners;
         let data = frame.span.intersect(frame.bounds).unwrap_or(frame.bounds);
         let is_at_an_edge = |day: Interval| day.contains(data.start) || day.contains(data.end);
-        let stored = self.store.excerpt(|day| is_at_an_edge(day.time()).then_some(Detail::Holders))?.cards;
+        let stored = self
+            .store
+            .select(|day| is_at_an_edge(day.time()).then_some(Detail::Holders))?
+            .take_cards(|_, cards| cards)?
+            .concat();
         let index = CardIndex::of(&stored);
         let bounds_of = |card: &Card| {
             index

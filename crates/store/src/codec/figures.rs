@@ -1,183 +1,208 @@
-//! The figures of a day's cards, one card and one holding after another. Times count from the day's start.
+//! One card's figures for a day, in a section of each part. Times count from the day's start.
 //!
-//! These tuples are the stored format, so a change to one needs a migration.
+//! This is the stored format, so any change needs a migration.
 
 use gputhrift_ledger::{CardHour, CardRecord, FiveMinutes, Holding, HourRow, Span, State, Summary};
-use gputhrift_model::time::{Interval, IntervalSet, Millis};
+use gputhrift_model::time::{Interval, IntervalSet, MINUTE, Millis};
 use gputhrift_model::units::{GpuTime, Share};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
-type Time = (u32, u32);
-/// Slot, present, reporting, unallocated, metered, microjoules, power limit and its histogram.
-type Hour = (u32, u32, u32, i64, u32, u64, Option<i32>, [u32; 10]);
-/// Present, measured and hours.
-type OfCard = (Vec<Time>, Vec<Time>, Vec<Hour>);
-/// Shares; and for each row its slot, share, states and useful time.
-type OfHolding = (Vec<(Time, u32)>, Vec<(u32, u32, [u32; 5], u64)>);
-/// Time, state, sums, memory and work.
-type Piece = (Time, u8, [(u64, u32); 5], Option<(i32, i32)>, Option<Time>);
-/// Spans, stills and suspects; and contradictions.
-type OfSpans = ([Vec<Piece>; 3], Vec<Time>);
-/// Each signal's sum, time and maximum; the histogram; the five-minute sums and times.
-type OfRow = ([(u64, u32, i32); 10], [u32; 10], [u32; 12], [u32; 12]);
+use super::numbers::{Reader, Writer};
 
-fn put(part: &mut Vec<u8>, value: &impl Serialize) {
-    *part = postcard::to_extend(value, std::mem::take(part)).expect("a vector has room");
+const FIVE_MINUTES: u32 = 5 * MINUTE as u32;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Part {
+    /// When the card was there and who held it, and whole spans.
+    Times,
+    Hours,
+    Signals,
+    /// The spans as they are cut at every slot, which only a writer needs.
+    Pieces,
 }
 
-#[inline]
-fn take<T: DeserializeOwned>(part: &mut &[u8]) -> postcard::Result<T> {
-    let (value, rest) = postcard::take_from_bytes(part)?;
-    *part = rest;
-    Ok(value)
+impl Part {
+    pub const ALL: [Self; 4] = [Self::Times, Self::Hours, Self::Signals, Self::Pieces];
 }
 
-/// The hours, the spans and the signals.
-pub fn write(cards: &[CardRecord], day: Millis) -> [Vec<u8>; 3] {
-    let at = |at: Millis| u32::try_from(at - day).expect("an excerpt of a day has no other time");
-    let time = |time: Interval| (at(time.start), time.length() as u32);
-    let times = |times: &IntervalSet| times.iter().map(time).collect();
-    let hour = |hour: &CardHour| {
-        let &CardHour {
-            slot,
-            present,
-            reporting,
-            unallocated,
-            metered,
-            microjoules,
-            power_limit_mw,
-            power_histogram,
-        } = hour;
-        (
-            at(slot),
-            present,
-            reporting,
-            unallocated.0 as i64,
-            metered,
-            microjoules,
-            power_limit_mw,
-            power_histogram,
-        )
-    };
-    let piece = |span: &Span| {
-        let sums = span.sums.map(|(sum, time)| (sum as u64, time as u32));
-        (time(span.interval), span.state as u8, sums, span.memory_mib, span.worked.map(time))
-    };
-    let [mut hours, mut spans, mut signals] = [const { Vec::new() }; 3];
-    for record in cards {
-        let card: OfCard =
-            (times(&record.present), times(&record.measured), record.hours.iter().map(hour).collect());
-        put(&mut hours, &card);
+/// The day's start.
+#[derive(Clone, Copy)]
+pub struct Clock(pub Millis);
+
+impl Clock {
+    pub fn write(self, part: Part, record: &CardRecord, out: &mut Writer) {
+        match part {
+            Part::Times => {
+                [&record.present, &record.measured].into_iter().for_each(|times| self.put_times(times, out))
+            }
+            Part::Hours => put_list(&record.hours, out, |hour, out| self.put_hour(hour, out)),
+            Part::Signals | Part::Pieces => {}
+        }
         for holding in record.holdings.iter().chain(&record.beside) {
-            let shares = holding.shares.iter().map(|&(held, share)| (time(held), share.0));
-            let rows = holding.hours.iter().map(|row| (at(row.slot), row.share.0, row.states, row.useful));
-            let held: OfHolding = (shares.collect(), rows.collect());
-            put(&mut hours, &held);
-            let pieces = [&holding.spans, &holding.stills, &holding.suspects]
-                .map(|spans| spans.iter().map(piece).collect());
-            let pieces: OfSpans = (pieces, times(&holding.contradicted));
-            put(&mut spans, &pieces);
-            for row in &holding.hours {
-                let (sums, times) =
-                    (row.five_minutes.map(|part| part.sum), row.five_minutes.map(|part| part.time));
-                let row: OfRow = (
-                    row.signals.map(|one| (one.sum, one.time, one.max)),
-                    row.activity_histogram,
-                    sums,
-                    times,
-                );
-                put(&mut signals, &row);
+            match part {
+                Part::Times => {
+                    put_list(&holding.shares, out, |&(time, share), out| {
+                        self.put_time(time, out);
+                        out.put(share.0.into());
+                    });
+                    self.put_times(&holding.contradicted, out);
+                    let mut whole = holding.clone();
+                    whole.join_spans();
+                    self.put_spans(&whole, out);
+                }
+                Part::Hours => put_list(&holding.hours, out, |row, out| self.put_row(row, out)),
+                Part::Signals => holding.hours.iter().for_each(|row| put_signals(row, out)),
+                Part::Pieces => self.put_spans(holding, out),
             }
         }
     }
-    [hours, spans, signals]
-}
 
-/// Fills the cards from as many of the three parts as there are.
-pub fn read(
-    cards: &mut [CardRecord],
-    parts: &[Vec<u8>],
-    day: Millis,
-    with_rows: bool,
-) -> postcard::Result<()> {
-    let mut parts: Vec<&[u8]> = parts.iter().map(Vec::as_slice).collect();
-    let hour = |(
-        slot,
-        present,
-        reporting,
-        unallocated,
-        metered,
-        microjoules,
-        power_limit_mw,
-        power_histogram,
-    ): Hour| CardHour {
-        slot: day + Millis::from(slot),
-        present,
-        reporting,
-        unallocated: GpuTime(unallocated.into()),
-        metered,
-        microjoules,
-        power_limit_mw,
-        power_histogram,
-    };
-    for record in cards {
-        let (present, measured, hours): OfCard = take(&mut parts[0])?;
-        (record.present, record.measured) = (intervals(present, day), intervals(measured, day));
-        if with_rows {
-            record.hours = hours.into_iter().map(hour).collect();
+    /// The parts must come in their order.
+    pub fn read(self, part: Part, record: &mut CardRecord, from: &mut Reader) {
+        match part {
+            Part::Times => (record.present, record.measured) = (self.times(from), self.times(from)),
+            Part::Hours => record.hours = from.take_list(|from| self.hour(from)),
+            Part::Signals | Part::Pieces => {}
         }
         for holding in record.holdings.iter_mut().chain(&mut record.beside) {
-            read_holding(holding, &mut parts, day, with_rows)?;
+            match part {
+                Part::Times => {
+                    holding.shares = from.take_list(|from| (self.time(from), Share(from.take() as u32)));
+                    holding.contradicted = self.times(from);
+                    self.spans(holding, from);
+                }
+                Part::Hours => holding.hours = from.take_list(|from| self.row(from)),
+                Part::Signals => holding.hours.iter_mut().for_each(|row| signals(row, from)),
+                Part::Pieces => self.spans(holding, from),
+            }
         }
     }
-    Ok(())
-}
 
-fn interval((start, length): Time, day: Millis) -> Interval {
-    Interval::new(day + Millis::from(start), day + Millis::from(start) + Millis::from(length))
-}
-
-fn intervals(times: Vec<Time>, day: Millis) -> IntervalSet {
-    times.into_iter().map(|time| interval(time, day)).collect()
-}
-
-fn read_holding(
-    holding: &mut Holding,
-    parts: &mut [&[u8]],
-    day: Millis,
-    with_rows: bool,
-) -> postcard::Result<()> {
-    let (shares, rows): OfHolding = take(&mut parts[0])?;
-    holding.shares = shares.into_iter().map(|(time, share)| (interval(time, day), Share(share))).collect();
-    let row = |(slot, share, states, useful)| HourRow {
-        slot: day + Millis::from(slot),
-        share: Share(share),
-        states,
-        useful,
-        ..HourRow::default()
-    };
-    if with_rows {
-        holding.hours = rows.into_iter().map(row).collect();
+    fn put_moment(self, at: Millis, out: &mut Writer) {
+        out.put(u64::try_from(at - self.0).expect("an excerpt of a day has no earlier time"));
     }
-    let Some(spans) = parts.get_mut(1) else { return Ok(()) };
-    let span = |(time, state, sums, memory_mib, worked): Piece| Span {
-        interval: interval(time, day),
-        state: State::ALL.get(usize::from(state)).copied().unwrap_or(State::Unmeasured),
-        sums: sums.map(|(sum, time)| (sum as i64, time.into())),
-        memory_mib,
-        worked: worked.map(|time| interval(time, day)),
-    };
-    let (pieces, contradicted): OfSpans = take(spans)?;
-    [holding.spans, holding.stills, holding.suspects] =
-        pieces.map(|pieces| pieces.into_iter().map(span).collect());
-    holding.contradicted = intervals(contradicted, day);
-    let Some(part) = parts.get_mut(2) else { return Ok(()) };
-    for row in &mut holding.hours {
-        let (signals, histogram, sums, times): OfRow = take(part)?;
-        row.signals = signals.map(|(sum, time, max)| Summary { sum, time, max });
-        row.activity_histogram = histogram;
-        row.five_minutes = std::array::from_fn(|part| FiveMinutes { sum: sums[part], time: times[part] });
+
+    #[inline]
+    fn moment(self, from: &mut Reader) -> Millis {
+        self.0 + Millis::from(from.take() as u32)
     }
-    Ok(())
+
+    fn put_time(self, time: Interval, out: &mut Writer) {
+        [time.start, time.end].into_iter().for_each(|at| self.put_moment(at, out));
+    }
+
+    fn time(self, from: &mut Reader) -> Interval {
+        Interval::new(self.moment(from), self.moment(from))
+    }
+
+    fn put_times(self, times: &IntervalSet, out: &mut Writer) {
+        put_list(&times.iter().collect::<Vec<_>>(), out, |&time, out| self.put_time(time, out));
+    }
+
+    fn times(self, from: &mut Reader) -> IntervalSet {
+        from.take_list(|from| self.time(from)).into_iter().collect()
+    }
+
+    fn put_hour(self, hour: &CardHour, out: &mut Writer) {
+        self.put_moment(hour.slot, out);
+        out.put(hour.present.into());
+        out.put_array([hour.reporting, hour.metered], hour.present);
+        out.put(hour.unallocated.0 as u64);
+        out.put(hour.microjoules);
+        out.put(hour.power_limit_mw.map_or(0, |limit| limit as u64 + 1));
+        out.put_array(hour.power_histogram, hour.present);
+    }
+
+    #[inline]
+    fn hour(self, from: &mut Reader) -> CardHour {
+        let (slot, present) = (self.moment(from), from.take() as u32);
+        let [reporting, metered] = from.take_array(present);
+        CardHour {
+            slot,
+            present,
+            reporting,
+            metered,
+            unallocated: GpuTime((from.take() as i64).into()),
+            microjoules: from.take(),
+            power_limit_mw: from.take().checked_sub(1).map(|limit| limit as i32),
+            power_histogram: from.take_array(present),
+        }
+    }
+
+    fn put_row(self, row: &HourRow, out: &mut Writer) {
+        self.put_moment(row.slot, out);
+        out.put(row.share.0.into());
+        out.put_array(row.states, 12 * FIVE_MINUTES);
+        out.put(row.useful);
+    }
+
+    #[inline]
+    fn row(self, from: &mut Reader) -> HourRow {
+        HourRow {
+            slot: self.moment(from),
+            share: Share(from.take() as u32),
+            states: from.take_array(12 * FIVE_MINUTES),
+            useful: from.take(),
+            ..HourRow::default()
+        }
+    }
+
+    fn put_spans(self, holding: &Holding, out: &mut Writer) {
+        let put = |span: &Span, out: &mut Writer| {
+            self.put_time(span.interval, out);
+            out.put(span.state as u64);
+            out.put_array(span.sums.map(|(_, time)| time as u32), span.interval.length() as u32);
+            span.sums.iter().for_each(|&(sum, _)| out.put(sum as u64));
+            put_list(span.memory_mib.as_slice(), out, |&(first, last), out| {
+                [first, last].into_iter().for_each(|mib| out.put(mib as u64))
+            });
+            put_list(span.worked.as_slice(), out, |&time, out| self.put_time(time, out));
+        };
+        [&holding.spans, &holding.stills, &holding.suspects]
+            .into_iter()
+            .for_each(|spans| put_list(spans, out, put));
+    }
+
+    fn spans(self, holding: &mut Holding, from: &mut Reader) {
+        let span = |from: &mut Reader| {
+            let interval = self.time(from);
+            Span {
+                interval,
+                state: State::ALL.get(from.take() as usize).copied().unwrap_or(State::Unmeasured),
+                sums: from.take_array(interval.length() as u32).map(|time| (from.take() as i64, time.into())),
+                memory_mib: (from.take() > 0).then(|| (from.take() as i32, from.take() as i32)),
+                worked: (from.take() > 0).then(|| self.time(from)),
+            }
+        };
+        [holding.spans, holding.stills, holding.suspects] = [(); 3].map(|()| from.take_list(span));
+    }
+}
+
+fn put_list<T>(items: &[T], out: &mut Writer, put: impl Fn(&T, &mut Writer)) {
+    out.put(items.len() as u64);
+    items.iter().for_each(|item| put(item, out));
+}
+
+fn put_signals(row: &HourRow, out: &mut Writer) {
+    let held = row.states.iter().sum();
+    out.put_array(row.signals.map(|summary| summary.time), held);
+    for summary in row.signals.iter().filter(|summary| summary.time > 0) {
+        out.put(summary.sum);
+        out.put(summary.max as u64);
+    }
+    out.put_array(row.activity_histogram, held);
+    out.put_array(row.five_minutes.map(|part| part.time), FIVE_MINUTES);
+    out.put_array(row.five_minutes.map(|part| part.sum), 0);
+}
+
+#[inline]
+fn signals(row: &mut HourRow, from: &mut Reader) {
+    let held = row.states.iter().fold(0, |held: u32, &time| held.saturating_add(time));
+    for (summary, time) in
+        row.signals.iter_mut().zip(from.take_array::<10>(held)).filter(|&(_, time)| time > 0)
+    {
+        *summary = Summary { time, sum: from.take(), max: from.take() as i32 };
+    }
+    row.activity_histogram = from.take_array(held);
+    let (times, sums) = (from.take_array::<12>(FIVE_MINUTES), from.take_array::<12>(0));
+    row.five_minutes = std::array::from_fn(|part| FiveMinutes { sum: sums[part], time: times[part] });
 }

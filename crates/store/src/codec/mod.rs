@@ -1,8 +1,11 @@
-//! A day's excerpt as four compressed parts, so that a reader takes only what it needs.
+//! A day's excerpt as five compressed parts, so that a reader takes only what it needs.
 //!
-//! Names are JSON, which can gain fields. Figures are postcard, in forms that `figures` fixes apart from the ledger's types.
+//! Names are JSON, which can gain fields. Figures are in forms that `figures` fixes apart from the ledger's types.
 
 mod figures;
+mod numbers;
+
+use std::ops::Range;
 
 use gputhrift_ledger::{Attribution, CardRecord, Excerpt, Holding, Listing};
 use gputhrift_model::roster::Roster;
@@ -12,28 +15,47 @@ use gputhrift_model::units::Share;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use self::figures::{Clock, Part};
+use self::numbers::{Reader, Writer};
 use crate::database::Value;
 use crate::error::StoreError;
 
-/// How much of a day is read.
+/// How much of a day is read. Each has all that those before it have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Detail {
-    /// Who held what, without any row.
+    /// Who held what, and in which states, without any row.
     Holders,
     /// Enough for hours and costs.
     Hours,
-    /// The holders, and their spans of state.
-    Spans,
     All,
+    /// With the spans cut at every slot, so that it can be spliced.
+    Pieces,
 }
 
 impl Detail {
-    pub(crate) fn columns(self) -> &'static str {
-        match self {
-            Self::Holders | Self::Hours => "names, hours",
-            Self::Spans => "names, hours, spans",
-            Self::All => "names, hours, spans, signals",
+    pub(crate) fn columns(self) -> String {
+        ["names", "times", "hours", "signals", "pieces"][..self as usize + 2].join(", ")
+    }
+}
+
+/// A day's figures, from which any one card's can be taken.
+pub struct Figures {
+    day: Millis,
+    /// Each with the place of every card's section.
+    parts: Vec<(Vec<u8>, Vec<Range<usize>>)>,
+}
+
+impl Figures {
+    pub fn fill(&self, position: usize, record: &mut CardRecord) -> Result<(), StoreError> {
+        for (part, (bytes, sections)) in Part::ALL.into_iter().zip(&self.parts) {
+            let mut section = Reader::new(&bytes[sections[position].clone()]);
+            Clock(self.day).read(part, record, &mut section);
+            section
+                .is_used_up()
+                .then_some(())
+                .ok_or_else(|| StoreError::damaged("a card's figures do not fit it"))?;
         }
+        Ok(())
     }
 }
 
@@ -61,7 +83,7 @@ struct NamedCard {
 struct Holder(Option<u32>, Option<usize>, Attribution, Option<MigInstance>);
 
 fn compressed(bytes: &[u8]) -> Vec<u8> {
-    let mut packer = zstd::bulk::Compressor::new(3).expect("the level is valid");
+    let mut packer = zstd::bulk::Compressor::new(1).expect("the level is valid");
     packer
         .include_checksum(true)
         .and_then(|()| packer.compress(bytes))
@@ -69,7 +91,9 @@ fn compressed(bytes: &[u8]) -> Vec<u8> {
 }
 
 fn decompressed(value: &Value) -> Result<Vec<u8>, StoreError> {
-    zstd::decode_all(value.bytes()).map_err(StoreError::damaged)
+    let size =
+        zstd::zstd_safe::get_frame_content_size(value.bytes()).ok().flatten().filter(|&size| size < 1 << 32);
+    zstd::bulk::decompress(value.bytes(), size.unwrap_or(0) as usize).map_err(StoreError::damaged)
 }
 
 pub fn to_json(value: &impl Serialize) -> String {
@@ -88,9 +112,13 @@ pub fn unpacked<T: DeserializeOwned>(value: &Value) -> Result<T, StoreError> {
     from_json(&decompressed(value)?.into())
 }
 
-/// In the order of [`Detail::All`].
+/// In the order of their columns.
 pub fn encode(excerpt: Excerpt, day: Millis) -> Vec<Value> {
-    let figures = figures::write(&excerpt.cards, day).map(|part| compressed(&part).into());
+    let figures = Part::ALL.map(|part| {
+        let mut out = Writer::default();
+        excerpt.cards.iter().for_each(|record| out.put_section(|out| Clock(day).write(part, record, out)));
+        compressed(&out.0).into()
+    });
     let holders = |holdings: Vec<Holding>| {
         holdings
             .into_iter()
@@ -111,7 +139,8 @@ pub fn encode(excerpt: Excerpt, day: Millis) -> Vec<Value> {
     [packed(&names)].into_iter().chain(figures).collect()
 }
 
-pub fn decode(parts: &[Value], day: Millis, detail: Detail) -> Result<Excerpt, StoreError> {
+/// The excerpt has only names until its cards are filled from the figures.
+pub fn decode(parts: &[Value], day: Millis) -> Result<(Excerpt, Figures), StoreError> {
     let Names { cards, owners, roster } = unpacked(&parts[0])?;
     let holdings = |holders: Vec<Holder>| {
         let holding = |Holder(owner, run, attribution, instance)| Holding {
@@ -134,9 +163,18 @@ pub fn decode(parts: &[Value], day: Millis, detail: Detail) -> Result<Excerpt, S
         beside: holdings(named.beside),
         ..CardRecord::default()
     });
-    let mut cards: Vec<CardRecord> = cards.collect();
-    let parts: Vec<Vec<u8>> = parts[1..].iter().map(decompressed).collect::<Result<_, _>>()?;
-    figures::read(&mut cards, &parts, day, matches!(detail, Detail::Hours | Detail::All))
-        .map_err(StoreError::damaged)?;
-    Ok(Excerpt { cards, owners, roster })
+    let cards: Vec<CardRecord> = cards.collect();
+    let divided = |part: &Value| {
+        let bytes = decompressed(part)?;
+        let sections = Reader::new(&bytes).sections().filter(|sections| sections.len() == cards.len());
+        Ok((bytes, sections.ok_or_else(|| StoreError::damaged("a day's parts do not fit each other"))?))
+    };
+    let parts = parts[1..].iter().map(divided).collect::<Result<_, StoreError>>()?;
+    Ok((Excerpt { cards, owners, roster }, Figures { day, parts }))
+}
+
+pub fn decode_whole(parts: &[Value], day: Millis) -> Result<Excerpt, StoreError> {
+    let (mut excerpt, figures) = decode(parts, day)?;
+    excerpt.cards.iter_mut().enumerate().try_for_each(|(position, record)| figures.fill(position, record))?;
+    Ok(excerpt)
 }

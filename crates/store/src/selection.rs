@@ -1,0 +1,44 @@
+//! Several days, put together card by card. A card's rows are unpacked just before they are joined, while they are in the cache.
+
+use gputhrift_ledger::{CardRecord, Excerpt, Pieces};
+use gputhrift_model::roster::Roster;
+use gputhrift_model::telemetry::{Labels, Owner};
+use gputhrift_model::time::Millis;
+use rayon::prelude::*;
+
+use crate::codec::{self, Figures};
+use crate::database::Row;
+use crate::error::StoreError;
+
+/// So many cards are handed over at once.
+const BATCH: usize = 8;
+
+pub struct Selection {
+    pub owners: Vec<(Owner, Labels)>,
+    pub roster: Roster,
+    cards: Vec<Pieces>,
+    figures: Vec<Figures>,
+    store: String,
+}
+
+impl Selection {
+    pub(crate) fn new(rows: Vec<(Millis, Row)>, store: &str) -> Result<Self, StoreError> {
+        let days = rows.into_par_iter().map(|(day, parts)| codec::decode(&parts, day));
+        let (excerpts, figures) = days.collect::<Result<_, _>>().map_err(|error| error.at(store))?;
+        let (cards, owners, roster) = Excerpt::gather(excerpts);
+        Ok(Self { owners, roster, cards, figures, store: store.to_owned() })
+    }
+
+    /// Takes the cards out, and hands them to `work` some at a time, on every core.
+    pub fn take_cards<T: Send>(
+        &mut self,
+        work: impl Fn(&Self, Vec<CardRecord>) -> T + Sync,
+    ) -> Result<Vec<T>, StoreError> {
+        let batches = std::mem::take(&mut self.cards).into_par_iter().chunks(BATCH);
+        let record =
+            |pieces: Pieces| pieces.join(|day, position, record| self.figures[day].fill(position, record));
+        let done =
+            batches.map(|batch| Ok(work(self, batch.into_iter().map(record).collect::<Result<_, _>>()?)));
+        done.collect::<Result<_, StoreError>>().map_err(|error| error.at(&self.store))
+    }
+}
