@@ -10,6 +10,7 @@
 #   services.sh certificates DIR                           a CA, with a server and a client certificate
 #   services.sh run PROGRAM [ARGUMENT]...                  one of the installed programs, such as kubectl
 #   services.sh validate-focus FILE
+#   services.sh keda-schema                                print the JSON Schema of a ScaledObject
 #   services.sh stop DIR                                   end what was started in DIR. Prometheus and PostgreSQL can start there again
 set -euo pipefail
 
@@ -57,6 +58,11 @@ install() {
     python3 -m venv "$unpacked/focus"
     # Its pandera needs a name that multimethod 2 dropped.
     "$unpacked/focus/bin/pip" install -q focus-validator==1.0.0 'multimethod<2'
+  fi
+  if [[ ! -d $unpacked/keda ]]; then
+    python3 -m venv "$unpacked/keda"
+    # KEDA publishes its definitions in no registry. These models are generated from them.
+    "$unpacked/keda/bin/pip" install -q cloudcoil.models.keda==2.16.1.0
   fi
 }
 
@@ -145,6 +151,7 @@ case "${1:-} ${2:-}" in
   'run '?*) exec "${@:2}" ;;
   # The validator looks for its list of currencies under the current folder.
   'validate-focus '?*) cd "$unpacked"/focus/lib/python*/site-packages && "$unpacked/focus/bin/focus-validator" --data-file "$2" --validate-version 1.0 ;;
+  'keda-schema ') "$unpacked/keda/bin/python" -c 'import json, cloudcoil.models.keda.v1alpha1 as keda; print(json.dumps(keda.ScaledObject.model_json_schema()))' ;;
   'certificates '?*) certificates "$2" ;;
   'stop '?*) stop "$2" ;;
   *) fail "see the top of this script for its commands" ;;

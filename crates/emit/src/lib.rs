@@ -1,9 +1,10 @@
-//! The configuration that carries out a plan, as files. It decides nothing. Internal to gputhrift.
+//! The configuration that carries out a plan or a report's fixes, as files. It decides nothing. Internal to gputhrift.
 //!
 //! A name from a user reaches a script or a setting only as an identifier of letters, digits and hyphens. Node
 //! names must stay as they are, so any that is not a host name is refused.
 
 mod dra;
+pub mod fixes;
 mod kubernetes;
 mod mig_parted;
 mod names;

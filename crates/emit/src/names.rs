@@ -18,6 +18,15 @@ pub fn identifier(name: &str) -> String {
     format!("{}-{hash:08x}", if plain.is_empty() { "x" } else { plain.trim_end_matches('-') })
 }
 
+/// As Kubernetes names most things.
+pub fn is_a_label(name: &str) -> bool {
+    let is_allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
+    (1..=63).contains(&name.len())
+        && name.bytes().all(is_allowed)
+        && !name.starts_with('-')
+        && !name.ends_with('-')
+}
+
 /// Such as a host's or a Slurm account's.
 pub fn is_plain(name: &str) -> bool {
     name.starts_with(|first: char| first.is_ascii_alphanumeric())

@@ -11,6 +11,12 @@ pub enum Behaviour {
     Serving,
     /// Steady, on a small part of its card.
     LightServing,
+    /// Batch inference that waits on memory, and so loses little under a power cap.
+    Scoring,
+    /// The same under a cap, with as much to do.
+    CappedScoring,
+    /// Batch inference with a small model.
+    Captioning,
     /// Looks like a hang by utilisation and tensor activity.
     Fp64,
     /// Looks like a hang by memory traffic too; only its power tells.
@@ -64,6 +70,9 @@ impl Behaviour {
             | Self::Starved
             | Self::Serving
             | Self::LightServing
+            | Self::Scoring
+            | Self::CappedScoring
+            | Self::Captioning
             | Self::Fp64
             | Self::Fp64InCache
             | Self::Checkpoint
@@ -91,6 +100,9 @@ impl Behaviour {
                 busy(between(0.55, 0.75) - 0.7 * from_noon, 0.8)
             }
             Self::LightServing => busy(between(0.11, 0.19), 0.15),
+            Self::Scoring => (between(0.9, 1.0), 0.2, 0.8, between(0.86, 0.94), 0.9),
+            Self::CappedScoring => (between(0.9, 1.0), 0.2, 0.8, 0.69, 0.9),
+            Self::Captioning => (between(0.7, 0.8), 0.15, 0.35, between(0.5, 0.6), 0.55),
             Self::Fp64 => (between(0.97, 1.0), 0.0, between(0.3, 0.6), between(0.3, 0.7), 0.6),
             Self::Fp64InCache => (1.0, 0.0, 0.01, between(0.7, 0.9), 0.1),
             Self::Checkpoint => still(0.85),
@@ -113,4 +125,10 @@ impl Behaviour {
             power_w: (power * hardware.power_limit_w) as u32,
         }
     }
+}
+
+/// How fast [`Behaviour::Scoring`] works when it would draw more than its cap.
+pub fn speed_under_cap(cap_w: f64, draw_w: f64) -> f64 {
+    let cut = (1.0 - cap_w / draw_w).max(0.0);
+    1.0 - 0.04 * cut - 4.0 * (cut - 0.2).max(0.0).powi(2)
 }

@@ -6,20 +6,21 @@
 mod behaviour;
 pub mod formats;
 mod pools;
+pub mod site;
 mod workloads;
 
 use std::sync::Arc;
 
 use gputhrift_model::time::{DAY, Interval, IntervalSet, MINUTE, Millis};
 
-pub use behaviour::{Behaviour, Reading, Truth};
+pub use behaviour::{Behaviour, Reading, Truth, speed_under_cap};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Spec {
     pub seed: u64,
     pub times: Interval,
     pub step: Millis,
-    /// Caps the nodes of each kind; the full fleet has up to 12.
+    /// Caps the nodes of each kind; the full fleet has up to 11.
     pub nodes_per_pool: usize,
 }
 
@@ -83,12 +84,17 @@ pub struct Row<'a> {
 
 impl Fleet {
     pub fn new(spec: Spec) -> Self {
-        Self { spec, devices: pools::devices(&spec, 1) }
+        Self { spec, devices: pools::devices(&spec, &pools::POOLS, 1) }
+    }
+
+    /// A small one that leaves nothing to save.
+    pub fn well_run(spec: Spec) -> Self {
+        Self { spec, devices: pools::devices(&spec, &pools::WELL_RUN, 1) }
     }
 
     /// The pools over and over, up to so many cards.
     pub fn of_cards(spec: Spec, cards: usize) -> Self {
-        let all = pools::devices(&spec, cards.div_ceil(pools::CARDS));
+        let all = pools::devices(&spec, &pools::POOLS, cards.div_ceil(pools::CARDS));
         let devices = all.chunk_by(|a, b| a.uuid == b.uuid).take(cards).flatten().cloned().collect();
         Self { spec, devices }
     }

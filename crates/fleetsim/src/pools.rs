@@ -8,7 +8,7 @@ use crate::behaviour::Hardware;
 use crate::workloads::{Scheduler, Use};
 use crate::{Device, Spec};
 
-struct Pool {
+pub struct Pool {
     name: &'static str,
     model: &'static str,
     nodes: usize,
@@ -17,63 +17,37 @@ struct Pool {
     used_for: Use,
 }
 
-const POOLS: [Pool; 7] = [
-    Pool {
-        name: "h100",
-        model: "NVIDIA H100 80GB HBM3",
-        nodes: 12,
-        gpus_per_node: 8,
-        gpus_per_job: 8,
-        used_for: Use::Training,
-    },
-    Pool {
-        name: "a100",
-        model: "NVIDIA A100-SXM4-80GB",
-        nodes: 7,
-        gpus_per_node: 8,
-        gpus_per_job: 4,
-        used_for: Use::Research,
-    },
-    Pool {
-        name: "l40s",
-        model: "NVIDIA L40S",
-        nodes: 10,
-        gpus_per_node: 4,
-        gpus_per_job: 1,
-        used_for: Use::Serving,
-    },
-    Pool {
-        name: "l4",
-        model: "NVIDIA L4",
-        nodes: 4,
-        gpus_per_node: 4,
-        gpus_per_job: 1,
-        used_for: Use::Serving,
-    },
-    Pool {
-        name: "v100",
-        model: "Tesla V100-SXM2-32GB",
-        nodes: 2,
-        gpus_per_node: 8,
-        gpus_per_job: 1,
-        used_for: Use::Notebooks,
-    },
-    Pool {
-        name: "mig",
-        model: "NVIDIA A100-SXM4-40GB",
-        nodes: 2,
-        gpus_per_node: 4,
-        gpus_per_job: 1,
-        used_for: Use::Notebooks,
-    },
-    Pool {
-        name: "embed",
-        model: "NVIDIA A100-SXM4-80GB",
-        nodes: 1,
-        gpus_per_node: 8,
-        gpus_per_job: 1,
-        used_for: Use::SmallModels,
-    },
+const H100: &str = "NVIDIA H100 80GB HBM3";
+const A100: &str = "NVIDIA A100-SXM4-80GB";
+
+/// Its nodes, the GPUs of each, and those of a job.
+const fn pool(
+    name: &'static str,
+    model: &'static str,
+    [nodes, gpus_per_node, gpus_per_job]: [usize; 3],
+    used_for: Use,
+) -> Pool {
+    Pool { name, model, nodes, gpus_per_node, gpus_per_job, used_for }
+}
+
+pub const POOLS: [Pool; 11] = [
+    pool("h100", H100, [11, 8, 8], Use::Training),
+    pool("a100", A100, [6, 8, 4], Use::Research),
+    pool("l40s", "NVIDIA L40S", [8, 4, 1], Use::Serving),
+    pool("l4", "NVIDIA L4", [4, 4, 1], Use::Serving),
+    pool("v100", "Tesla V100-SXM2-32GB", [2, 8, 1], Use::Notebooks),
+    pool("mig", "NVIDIA A100-SXM4-40GB", [2, 4, 1], Use::Notebooks),
+    pool("embed", A100, [1, 8, 1], Use::SmallModels),
+    pool("chat", "NVIDIA L40S", [1, 8, 1], Use::Chat),
+    pool("score", A100, [1, 8, 1], Use::DailyScoring),
+    pool("sweep", H100, [1, 4, 1], Use::Sweeps),
+    pool("caption", H100, [1, 4, 1], Use::Captions),
+];
+
+pub const WELL_RUN: [Pool; 3] = [
+    pool("h100", H100, [2, 8, 8], Use::TunedTraining),
+    pool("chat", "NVIDIA L4", [1, 3, 1], Use::Chat),
+    pool("score", A100, [1, 8, 1], Use::SteadyScoring),
 ];
 
 pub const CARDS: usize = 240;
@@ -82,12 +56,12 @@ pub const CARDS: usize = 240;
 const MIG_LAYOUT: [(u32, &str, f64); 3] = [(1, "3g.20gb", 20.0), (3, "2g.10gb", 10.0), (4, "2g.10gb", 10.0)];
 
 /// With all pools so many `times` over.
-pub fn devices(spec: &Spec, times: usize) -> Vec<Device> {
+pub fn devices(spec: &Spec, pools: &[Pool], times: usize) -> Vec<Device> {
     let catalog = Catalog::with(&[]);
     let mut dice = Rng::with_seed(spec.seed);
     let mut scheduler = Scheduler::new(*spec, dice.fork());
     let mut devices = Vec::new();
-    for (round, pool) in (0..times).flat_map(|round| POOLS.iter().map(move |pool| (round, pool))) {
+    for (round, pool) in (0..times).flat_map(|round| pools.iter().map(move |pool| (round, pool))) {
         let model = catalog.find(pool.model).model().cloned().unwrap_or_default();
         let instances = if pool.name == "mig" { MIG_LAYOUT.map(Some).to_vec() } else { vec![None] };
         for node in (1..=pool.nodes.min(spec.nodes_per_pool)).map(|node| node + round * pool.nodes) {

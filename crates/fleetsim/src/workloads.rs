@@ -18,6 +18,12 @@ pub enum Use {
     Serving,
     Notebooks,
     SmallModels,
+    Chat,
+    DailyScoring,
+    SteadyScoring,
+    Sweeps,
+    Captions,
+    TunedTraining,
 }
 
 /// A job before it has a time: its steps in minutes, and how many of its GPUs it really uses.
@@ -26,6 +32,12 @@ struct Script {
     name: &'static str,
     steps: Vec<(Behaviour, i64)>,
     gpus_used: usize,
+}
+
+impl Script {
+    fn of(tenant: &'static str, name: &'static str, steps: Vec<(Behaviour, i64)>) -> Self {
+        Self { tenant, name, steps, gpus_used: usize::MAX }
+    }
 }
 
 pub struct Scheduler {
@@ -51,6 +63,33 @@ impl Scheduler {
                 Use::Serving => (self.serving(), 10..48 * HOURS),
                 Use::Notebooks => (self.notebook(), 10..24 * HOURS),
                 Use::SmallModels => (self.small_model(), 10..HOURS),
+                Use::Chat => {
+                    (Script::of("assistant", "chat", vec![(Serving, times.length() / MINUTE)]), 1..2)
+                }
+                Use::DailyScoring => (
+                    Script::of("search", "score", vec![(Free, 10 * HOURS), (Scoring, 6 * HOURS)]),
+                    8 * HOURS..8 * HOURS + 1,
+                ),
+                Use::SteadyScoring => (
+                    Script::of("search", "score", vec![self.step(CappedScoring, 5 * HOURS..9 * HOURS)]),
+                    2..6,
+                ),
+                Use::Sweeps => (
+                    Script::of("vision", "sweep", vec![self.step(Training, 2 * HOURS..8 * HOURS)]),
+                    10..2 * HOURS,
+                ),
+                Use::Captions => (
+                    Script::of("vision", "caption", vec![self.step(Captioning, 40 * HOURS..90 * HOURS)]),
+                    10..9 * HOURS,
+                ),
+                Use::TunedTraining => (
+                    Script::of(
+                        "language",
+                        "train",
+                        [[(StartUp, 2)].as_slice(), &[(Training, 160), (Checkpoint, 4)].repeat(12)].concat(),
+                    ),
+                    2..20,
+                ),
             };
             self.jobs += 1;
             let user = format!("{}-u{}", script.tenant, self.dice.u8(1..5));
@@ -85,9 +124,10 @@ impl Scheduler {
     fn training(&mut self) -> Script {
         let start_up = if self.dice.u8(..5) == 0 { 32..50 } else { 4..20 };
         let work = if self.dice.u8(..4) == 0 { Starved } else { Training };
-        let mut steps = vec![self.step(StartUp, start_up), self.step(work, HOURS..4 * HOURS)];
+        let (write, interval) = (self.step(Checkpoint, 4..15), self.dice.i64(HOURS..4 * HOURS));
+        let mut steps = vec![self.step(StartUp, start_up), (work, interval)];
         for _ in 0..self.dice.u8(2..16) {
-            steps.extend([self.step(Checkpoint, 4..15), self.step(work, HOURS..4 * HOURS)]);
+            steps.extend([write, self.step(work, interval - 4..interval + 4)]);
         }
         match self.dice.u8(..10) {
             0 => steps.push(self.step(Hang, 2 * HOURS..30 * HOURS)),

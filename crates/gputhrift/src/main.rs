@@ -5,6 +5,7 @@ mod keeping;
 mod output;
 mod planning;
 mod progress;
+mod reporting;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -14,15 +15,15 @@ use gputhrift_model::settings::Settings;
 use gputhrift_model::time::Millis;
 use gputhrift_model::words::printable;
 use gputhrift_pipeline::collect::{self, Collection};
-use gputhrift_pipeline::demo::{Demo, MONTH_FILE};
+
 use gputhrift_pipeline::files::{DEFAULT_SETTINGS, load_settings, write_whole};
-use gputhrift_pipeline::{Audit, Error, Inputs, Request, doctor, init};
+use gputhrift_pipeline::{Error, Request, doctor, init, site};
 use gputhrift_report::plan::{PlanCheck, PlanReport, SharingWhatIf};
 use gputhrift_report::store::{StoreStatus, Synced};
 use gputhrift_report::{Diagnosis, Explanation, Report};
 use gputhrift_sources::ReadOptions;
 
-use crate::args::{Cli, Command, Document, Form, Layout, Reading, Sources, StoreOptions, Task};
+use crate::args::{Cli, Command, Document, Form, Reading, Sources, StoreOptions, Task, WhatIf};
 use crate::output::Output;
 use crate::progress::Bar;
 
@@ -59,16 +60,17 @@ fn run(cli: Cli) -> Result<(), Error> {
         output.spare(&files)?;
         let mut settings = settings()?;
         let inputs = keeping::inputs(files, sources, &mut settings, &output)?;
+        output.spare(&settings.site.tables)?;
         scope.request(settings, now).map(|request| (inputs, request))
     };
     match cli.command {
         Command::Report { reading, layout } => {
             let (inputs, request) = prepare(reading)?;
-            output.report(&Audit::with_history(&inputs, request, &Bar::default())?, &layout)
+            reporting::report(&inputs, request, &layout, &output)
         }
         Command::Explain { subject, reading } => {
             let (inputs, request) = prepare(reading)?;
-            explain(&audit(&inputs, request)?, &subject, &output)
+            reporting::explain(&inputs, request, &subject, &output)
         }
         Command::Doctor { reading } => {
             let (inputs, request) = prepare(reading)?;
@@ -97,21 +99,15 @@ fn run(cli: Cli) -> Result<(), Error> {
             &ReadOptions::new(&settings()?),
             &output,
         ),
-        Command::Whatif(lever) => planning::what_if(lever, &prepare, &output),
+        Command::Whatif(WhatIf::Sharing(options)) => planning::what_if(*options, &prepare, &output),
+        Command::Whatif(WhatIf::Other(question)) => {
+            let answer = site::what_if(&question, settings()?)?;
+            output.show_with_warnings(&answer.warnings, |format| answer.render(format))
+        }
+        Command::Lint { files } => lint(&files, &settings()?, &output),
         Command::Demo { write, explain, scope, layout } => {
-            // A site's own gputhrift.toml says nothing about the simulated fleet, unless it is asked for.
-            let settings = if cli.config.is_some() { settings()? } else { Settings::default() };
-            let demo = Demo::default();
-            let request = scope.request(settings, demo.now())?;
-            write.iter().try_for_each(|folder| demo.write(folder))?;
-            show_demo(&audit(&demo.inputs(), request)?, explain.as_deref(), &layout, &output)?;
-            if let Some(folder) = write {
-                output::note(&format!(
-                    "Wrote the inputs. Try: gputhrift report {}",
-                    folder.join(MONTH_FILE).display()
-                ));
-            }
-            Ok(())
+            let settings = cli.config.as_ref().map(|_| settings()).transpose()?;
+            reporting::demo(settings, write.as_deref(), explain.as_deref(), scope, &layout, &output)
         }
         Command::Schema { document } => output.write(&match document {
             Document::Report => Report::schema(),
@@ -119,6 +115,8 @@ fn run(cli: Cli) -> Result<(), Error> {
             Document::Doctor => Diagnosis::schema(),
             Document::Plan => PlanReport::schema(),
             Document::Check => PlanCheck::schema(),
+            Document::Whatif => gputhrift_report::whatif::WhatIf::schema(),
+            Document::Lint => gputhrift_report::lint::LintReport::schema(),
             Document::WhatifSharing => SharingWhatIf::schema(),
             Document::Sync => Synced::schema(),
             Document::StoreStatus => StoreStatus::schema(),
@@ -128,10 +126,6 @@ fn run(cli: Cli) -> Result<(), Error> {
 
 fn now() -> Millis {
     jiff::Timestamp::now().as_millisecond()
-}
-
-fn audit(inputs: &Inputs, request: Request) -> Result<Audit, Error> {
-    Audit::run(inputs, request, &Bar::default())
 }
 
 fn write_settings(path: &Path, files: Vec<PathBuf>, sources: Sources, now: Millis) -> Result<(), Error> {
@@ -152,15 +146,14 @@ fn write_settings(path: &Path, files: Vec<PathBuf>, sources: Sources, now: Milli
     Ok(())
 }
 
-fn explain(audit: &Audit, subject: &str, output: &Output) -> Result<(), Error> {
-    let explanation = audit.explain(subject)?;
-    output.show(&explanation.warnings, |format| explanation.render(format))
-}
-
-fn show_demo(audit: &Audit, subject: Option<&str>, layout: &Layout, output: &Output) -> Result<(), Error> {
-    match subject {
-        Some(subject) => explain(audit, subject, output),
-        None => output.report(audit, layout),
+fn lint(files: &[PathBuf], settings: &Settings, output: &Output) -> Result<(), Error> {
+    output.spare(files)?;
+    let report = gputhrift_pipeline::lint::lint(files, settings)?;
+    output.show(&[], |format| report.render(format))?;
+    if report.linted.mistakes.is_empty() {
+        Ok(())
+    } else {
+        Err(Error::Breach("the configuration has known mistakes".to_owned()))
     }
 }
 

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use clap::ValueEnum;
 use gputhrift_model::warning::Warning;
 use gputhrift_model::words::printable;
+use gputhrift_pipeline::Error;
 use gputhrift_pipeline::files::write_whole;
-use gputhrift_pipeline::{Audit, Error};
-use gputhrift_report::{CsvTable, Diagnosis, Format};
+use gputhrift_report::{CsvTable, Diagnosis, Format, Report};
 
 use crate::args::{Form, Layout, Rows};
 
@@ -35,14 +35,7 @@ impl Output {
         }
     }
 
-    pub fn report(&self, audit: &Audit, layout: &Layout) -> Result<(), Error> {
-        let mut by = Vec::new();
-        for dimension in &layout.by {
-            if !by.contains(dimension) {
-                by.push(*dimension);
-            }
-        }
-        let report = audit.report(&by);
+    pub fn report(&self, report: &Report, layout: &Layout) -> Result<(), Error> {
         self.warn(&report.warnings);
         self.write(&report.render(self.format(layout.table), layout.top as usize))
     }
@@ -104,6 +97,7 @@ impl Output {
             (Form::Text, _) => Format::Text { width: columns.unwrap_or(USUAL_WIDTH).clamp(60, 120) },
             (Form::Json, _) => Format::Json,
             (Form::Markdown, _) => Format::Markdown,
+            (Form::Html, _) => Format::Html,
             (Form::Focus, _) => Format::Csv(CsvTable::Focus),
             (Form::Csv, Rows::Chargeback) => Format::Csv(CsvTable::Chargeback),
             (Form::Csv, Rows::Breakdown) => Format::Csv(CsvTable::Breakdown),

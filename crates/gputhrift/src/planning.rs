@@ -8,7 +8,7 @@ use gputhrift_pipeline::{Error, Inputs, Request};
 
 use gputhrift_sources::ReadOptions;
 
-use crate::args::{PlanOptions, Reading, WhatIf};
+use crate::args::{PlanOptions, Reading, SharingOptions};
 use crate::output::{self, Output};
 use crate::progress::Bar;
 
@@ -17,7 +17,7 @@ type Prepare<'a> = &'a dyn Fn(Reading) -> Result<(Inputs, Request), Error>;
 pub fn plan(options: PlanOptions, prepare: Prepare, output: &Output) -> Result<(), Error> {
     let (folder, top) = (options.emit.clone(), options.top as usize);
     output.spare(&options.tables())?;
-    folder.as_deref().map(files::refuse_a_foreign_folder).transpose()?;
+    folder.iter().try_for_each(|folder| files::PLAN.refuse_a_foreign_one(folder))?;
     let (reading, asked) = options.split();
     let (inputs, request) = prepare(reading)?;
     let report = plan::plan(&inputs, &request, &asked, &Bar::default())?;
@@ -42,8 +42,7 @@ pub fn check(
     folder.map_or(Ok(()), |folder| emit(folder, saved))
 }
 
-pub fn what_if(lever: WhatIf, prepare: Prepare, output: &Output) -> Result<(), Error> {
-    let WhatIf::Sharing(options) = lever;
+pub fn what_if(options: SharingOptions, prepare: Prepare, output: &Output) -> Result<(), Error> {
     let (reading, asked, trial) = options.split();
     let (inputs, request) = prepare(reading)?;
     let answer = whatif::sharing(&inputs, &request, &asked, trial, &Bar::default())?;

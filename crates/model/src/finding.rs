@@ -3,14 +3,28 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::figure::Figure;
+use crate::remedy::Remedy;
+
 /// Hours in the month that monthly figures are scaled to.
 pub const HOURS_PER_MONTH: f64 = 730.0;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+/// In the order in which they are applied.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Lever {
     Idle,
     Sharing,
+    Overhead,
+    Checkpoint,
+    Autoscaling,
+    Quantization,
+    Rightsizing,
+    Spot,
+    OffPeak,
+    PowerCap,
+    Cooling,
+    Tiering,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
@@ -27,6 +41,16 @@ impl Lever {
         match self {
             Self::Idle => "idle",
             Self::Sharing => "sharing",
+            Self::Overhead => "overhead",
+            Self::Checkpoint => "checkpoint",
+            Self::Autoscaling => "autoscaling",
+            Self::Quantization => "quantization",
+            Self::Rightsizing => "rightsizing",
+            Self::Spot => "spot",
+            Self::OffPeak => "off-peak",
+            Self::PowerCap => "power-cap",
+            Self::Cooling => "cooling",
+            Self::Tiering => "tiering",
         }
     }
 }
@@ -49,6 +73,12 @@ pub struct Estimate {
 }
 
 impl Estimate {
+    /// Never below zero, and in order around the expected figure.
+    pub fn new(low: f64, expected: f64, high: f64) -> Self {
+        let expected = expected.max(0.0);
+        Self { low: Some(low.clamp(0.0, expected)), expected: Some(expected), high: Some(high.max(expected)) }
+    }
+
     /// Adds what is known of both; a figure stays unknown only if it is unknown in both.
     pub fn plus(self, other: Self) -> Self {
         let add = |a: Option<f64>, b: Option<f64>| a.into_iter().chain(b).reduce(|a, b| a + b);
@@ -71,16 +101,17 @@ impl Estimate {
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Finding {
     pub lever: Lever,
-    /// What the lever saw. For `idle`: `dormant`, `stuck`, `partly-used` or `suspect`. For `sharing`:
-    /// `shareable`.
+    /// What the lever saw, such as `dormant` or `always-on`.
     pub pattern: &'static str,
-    /// `namespace/pod`, a Slurm job id, `tenant/workload`, or the card when no workload is named. For
-    /// `sharing`, the GPU model.
+    /// `namespace/pod`, a Slurm job id, `tenant/workload`, or the card when no workload is named. A finding about many
+    /// workloads names their controller, tenant or GPU model.
     pub subject: String,
     pub tenant: String,
     pub user: Option<String>,
-    /// Money per 730 hours.
+    /// Money per 730 hours, of what the levers before it leave.
     pub monthly_saving: Estimate,
+    /// If no other lever were applied.
+    pub monthly_saving_alone: Estimate,
     /// GPU-hours freed per 730 hours.
     pub monthly_gpu_hours: Estimate,
     /// GPU-hours that showed the pattern inside the window, unscaled.
@@ -99,6 +130,8 @@ pub struct Finding {
     pub fix: String,
     /// A shell command that carries out the fix, to review and paste.
     pub command: Option<String>,
+    #[serde(skip)]
+    pub remedy: Remedy,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -115,4 +148,6 @@ pub struct LeverStatus {
     pub status: Status,
     /// The data that would let the lever see more.
     pub needs: Vec<String>,
+    /// What it measured, whether or not that leads to a finding.
+    pub figures: Vec<Figure>,
 }

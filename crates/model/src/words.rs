@@ -98,6 +98,25 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
+/// As Markdown that shows the text. It also keeps names from turning into links, mentions or formulas.
+pub fn markdown(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for character in printable(text).chars() {
+        let starts_a_list = safe.is_empty() && "-+".contains(character);
+        if "\\`*_[]<>|#~&$@".contains(character) || starts_a_list {
+            safe.push('\\');
+        }
+        safe.push(character);
+    }
+    safe
+}
+
+/// An apostrophe keeps a spreadsheet from running a name as a formula.
+pub fn spreadsheet_text(cell: &str) -> String {
+    let is_formula = cell.starts_with(['\t', '\r']) || cell.trim_start().starts_with(['=', '+', '-', '@']);
+    if is_formula { format!("'{cell}") } else { cell.to_owned() }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

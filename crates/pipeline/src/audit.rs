@@ -8,6 +8,7 @@ use gputhrift_model::catalog::Catalog;
 use gputhrift_model::prices::PriceBook;
 use gputhrift_model::roster::Roster;
 use gputhrift_model::settings::Settings;
+use gputhrift_model::site::Site;
 use gputhrift_model::time::{HOUR, Millis};
 use gputhrift_model::units::Rate;
 use gputhrift_model::warning::{Code, Warning};
@@ -18,12 +19,12 @@ use gputhrift_report::{Context, Explanation, Report, Source};
 use gputhrift_sources::{Progress, ReadOptions};
 use gputhrift_store::{ClosedMonth, Store};
 
-use crate::caveats;
 use crate::error::Error;
 use crate::inputs::Inputs;
 use crate::judging::Frame;
 use crate::period::Period;
 use crate::stored::{self, Found};
+use crate::{caveats, site};
 
 #[derive(Clone)]
 pub struct Request {
@@ -48,6 +49,7 @@ pub struct Audit {
     closed: Vec<ClosedMonth<Statement>>,
     /// Set when a store was asked about the period before.
     before: Option<Option<Before>>,
+    site: Site,
 }
 
 impl Request {
@@ -72,6 +74,26 @@ impl Request {
 impl Audit {
     pub fn run(inputs: &Inputs, request: Request, progress: &dyn Progress) -> Result<Self, Error> {
         Self::run_with(inputs, request.read_options(), request, progress)
+    }
+
+    /// As [`Self::run`], with the site's tables and servers' series, which some levers need.
+    pub fn with_site(inputs: &Inputs, request: Request, progress: &dyn Progress) -> Result<Self, Error> {
+        Self::beside_the_site(inputs, request, |request| Self::run(inputs, request, progress))
+    }
+
+    /// The tables are read first, so that a wrong one is told at once.
+    pub(crate) fn beside_the_site(
+        inputs: &Inputs,
+        request: Request,
+        run: impl FnOnce(Request) -> Result<Self, Error>,
+    ) -> Result<Self, Error> {
+        let options = request.read_options();
+        let mut reader = site::read_tables(inputs, &request.settings, &options)?;
+        let mut audit = run(request.clone())?;
+        site::ask_servers(&mut reader, inputs, &audit.ledger, &request.settings);
+        let (site, warnings) = reader.finish();
+        audit.warnings.extend(warnings);
+        Ok(Self { site, ..audit })
     }
 
     pub fn run_with(
@@ -132,6 +154,7 @@ impl Audit {
             horizon,
             closed: Vec::new(),
             before: None,
+            site: Site::default(),
         })
     }
 
@@ -154,21 +177,30 @@ impl Audit {
             horizon,
             closed,
             before: None,
+            site: Site::default(),
         })
     }
 
-    /// As [`Self::run`]; and from a store, its report also has the trend and the period before.
+    /// As [`Self::with_site`]; and from a store, its report also has the trend and the period before.
     pub fn with_history(inputs: &Inputs, request: Request, progress: &dyn Progress) -> Result<Self, Error> {
-        match &inputs.store {
+        Self::beside_the_site(inputs, request, |request| match &inputs.store {
             Some(location) => Self::from_store_with_history(&mut Store::open(location)?, request),
             None => Self::run(inputs, request, progress),
-        }
+        })
     }
 
     pub(crate) fn from_store_with_history(store: &mut Store, request: Request) -> Result<Self, Error> {
-        // It is summed and dropped first, so that two ledgers are never held at once.
-        let before = stored::before(store, &request)?;
-        Ok(Self { before: Some(before), ..Self::from_store(store, request)? })
+        let catalog = Catalog::with(&request.settings.gpu);
+        let earlier = stored::before(store, &request, &catalog)?;
+        let (own, before) = rayon::join(
+            || Self::from_store(store, request.clone()),
+            || earlier.map(|earlier| earlier.sum(&request)).transpose(),
+        );
+        Ok(Self { before: Some(before?), ..own? })
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.request.settings
     }
 
     pub fn view(&self) -> View<'_> {
@@ -177,8 +209,11 @@ impl Audit {
 
     pub fn report(&self, by: &[Dimension]) -> Report {
         let view = self.view();
-        let mut report = Report::new(&view, by, &self.request.settings, self.context(&view));
-        report.history = self.before.as_ref().map(|before| History::new(&view, before.as_ref()));
+        let (mut report, history) = rayon::join(
+            || Report::new(&view, by, &self.request.settings, self.context(&view)),
+            || self.before.as_ref().map(|before| History::new(&view, before.as_ref())),
+        );
+        report.history = history;
         self.closed.iter().for_each(|month| stored::keep_statement(&mut report, month, &view));
         report
     }
@@ -224,16 +259,16 @@ impl Audit {
     }
 
     fn context(&self, view: &View) -> Context {
-        Context {
-            assessment: gputhrift_levers::assess(
+        let assess = || {
+            gputhrift_levers::assess(
                 view,
                 &self.request.settings,
+                &self.site,
                 self.horizon,
                 &self.inventory.kv_cache_peaks,
-            ),
-            sources: self.sources.clone(),
-            warnings: self.caveats(view),
-            simulated: self.simulated,
-        }
+            )
+        };
+        let (assessment, warnings) = rayon::join(assess, || self.caveats(view));
+        Context { assessment, sources: self.sources.clone(), warnings, simulated: self.simulated }
     }
 }

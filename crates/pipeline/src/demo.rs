@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use flate2::{Compression, write::GzEncoder};
 use gputhrift_fleetsim::formats::{self, Clock, CsvStream};
-use gputhrift_fleetsim::{Fleet, Spec};
+use gputhrift_fleetsim::{Fleet, Spec, site};
+use gputhrift_model::settings::{Settings, SiteSettings};
 use gputhrift_model::time::{DAY, HOUR, Interval, Millis};
 use gputhrift_sources::Input;
 
@@ -15,8 +16,9 @@ use crate::files::{DEFAULT_SETTINGS, write_whole};
 use crate::inputs::Inputs;
 
 pub const MONTH_FILE: &str = "month.csv.gz";
+const SETTINGS: &str = include_str!("../data/example-settings.toml");
 const EXAMPLES: [(&str, &str); 3] = [
-    (DEFAULT_SETTINGS, include_str!("../data/example-settings.toml")),
+    (DEFAULT_SETTINGS, SETTINGS),
     ("planning/workloads.csv", include_str!("../data/example-workloads.csv")),
     ("planning/fleet.csv", include_str!("../data/example-fleet.csv")),
 ];
@@ -35,11 +37,27 @@ impl Demo {
         self.0.spec.times.end
     }
 
-    pub fn inputs(&self) -> Inputs {
-        Inputs { streams: vec![table("the simulator", self.0.clone())], simulated: true, ..Inputs::default() }
+    /// Without the paths of the site's tables, which are among the inputs.
+    pub fn settings() -> Settings {
+        Settings { site: SiteSettings::default(), ..Settings::parse(SETTINGS).expect("a test parses them") }
     }
 
-    /// Writes the month, a settings file, tables to plan from, and six hours of two nodes in every format. Replaces nothing.
+    pub fn inputs(&self) -> Inputs {
+        let site =
+            self.site().into_iter().map(|(name, text)| Input::bytes(name, text.into_bytes())).collect();
+        Inputs {
+            streams: vec![table("the simulator", self.0.clone())],
+            site,
+            simulated: true,
+            ..Inputs::default()
+        }
+    }
+
+    fn site(&self) -> Vec<(&'static str, String)> {
+        site::tables(self.0.spec.seed, self.0.spec.times, false)
+    }
+
+    /// Writes the month, a settings file, the site's tables, tables to plan from, and six hours of two nodes in every format. Replaces nothing.
     pub fn write(&self, folder: &Path) -> Result<(), Error> {
         let formats_folder = folder.join("formats");
         let excerpts = excerpts(&self.excerpt())
@@ -47,6 +65,9 @@ impl Demo {
         let mut files: Vec<_> =
             excerpts.into_iter().map(|(name, bytes)| (formats_folder.join(name), bytes)).collect();
         files.extend(EXAMPLES.map(|(name, text)| (folder.join(name), text.into())));
+        files.extend(
+            self.site().into_iter().map(|(name, text)| (folder.join("site").join(name), text.into())),
+        );
         let month = folder.join(MONTH_FILE);
         if let Some(taken) =
             files.iter().map(|(path, _)| path).chain([&month]).find(|path| path.symlink_metadata().is_ok())

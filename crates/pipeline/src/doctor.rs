@@ -104,7 +104,7 @@ fn examine_sources(
         checks: Vec::new(),
         levers: Vec::new(),
     };
-    let audit = match Audit::run(inputs, request.clone(), progress) {
+    let audit = match Audit::with_site(inputs, request.clone(), progress) {
         Ok(audit) => audit,
         Err(error) if inputs.clusters.is_empty() => return Err(error),
         Err(error) => {

@@ -54,3 +54,48 @@ pub fn write_whole(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result
         Error::Failure(format!("cannot write {}: {cause}", path.display()))
     })
 }
+
+/// A folder of generated files, which is known again by the start of one of them.
+pub struct Folder {
+    pub index: &'static str,
+    pub title: &'static str,
+    /// Every file that may be written, so that those of an earlier run can be cleared.
+    pub all_files: &'static [&'static str],
+}
+
+impl Folder {
+    /// It is written into only if it is new, empty, or an earlier run's.
+    pub fn refuse_a_foreign_one(&self, folder: &Path) -> Result<(), Error> {
+        let is_empty =
+            !folder.exists() || std::fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none());
+        if is_empty
+            || std::fs::read_to_string(folder.join(self.index)).is_ok_and(|text| text.starts_with(self.title))
+        {
+            return Ok(());
+        }
+        Err(Error::BadInput(format!(
+            "{} holds other files; give --emit a new or empty folder",
+            folder.display()
+        )))
+    }
+
+    /// Returns how many files it wrote.
+    pub fn write(&self, folder: &Path, mut files: Vec<(&str, String)>) -> Result<usize, Error> {
+        self.refuse_a_foreign_one(folder)?;
+        // The index comes first, so that a write which fails can be repeated.
+        files.sort_by_key(|&(name, _)| name != self.index);
+        let failed = |path: &Path, error: io::Error| {
+            Error::Failure(format!("cannot write {}: {}", path.display(), error.kind()))
+        };
+        for (name, text) in &files {
+            let path = folder.join(name);
+            std::fs::create_dir_all(path.parent().unwrap_or(folder)).map_err(|error| failed(&path, error))?;
+            write_whole(&path, |file| file.write_all(text.as_bytes()))?;
+        }
+        let stale = self.all_files.iter().filter(|&name| files.iter().all(|(written, _)| written != name));
+        for path in stale.map(|name| folder.join(name)).filter(|path| path.is_file()) {
+            std::fs::remove_file(&path).map_err(|error| failed(&path, error))?;
+        }
+        Ok(files.len())
+    }
+}

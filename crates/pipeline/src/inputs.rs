@@ -25,6 +25,8 @@ pub struct Inputs {
     /// One without a name keeps whatever cluster names its sources give, and must come first.
     pub clusters: Vec<ClusterSettings>,
     pub streams: Vec<Input>,
+    /// Site tables, beside those that the settings name.
+    pub site: Vec<Input>,
     pub secrets: Secrets,
     pub simulated: bool,
     /// Read in place of all else.

@@ -7,11 +7,14 @@ pub mod demo;
 pub mod doctor;
 mod error;
 pub mod files;
+pub mod fixes;
 pub mod init;
 mod inputs;
 mod judging;
+pub mod lint;
 pub mod period;
 pub mod plan;
+pub mod site;
 pub mod stored;
 pub mod sync;
 

@@ -17,6 +17,7 @@ use crate::document::{
     Breakdown, BreakdownRow, CostByState, Fleet, GpuHours, NodeActivity, PriceUsed, Report, SCHEMA_VERSION,
     Savings, Source, Stock, Tenant, Totals, UnavailableNode, Window,
 };
+use crate::{Audience, actions};
 
 /// What a document says beside the ledger's own figures.
 pub struct Context {
@@ -28,7 +29,12 @@ pub struct Context {
 
 impl Report {
     pub fn new(view: &View, by: &[Dimension], settings: &Settings, context: Context) -> Self {
-        let Context { assessment: Assessment { findings, levers }, sources, warnings, simulated } = context;
+        let Context {
+            assessment: Assessment { findings, levers, monthly_bill },
+            sources,
+            warnings,
+            simulated,
+        } = context;
         let by_tenant = dearest_first(view.tallies(&[Dimension::Tenant]));
         let mut total = Tally::default();
         by_tenant.iter().for_each(|(_, tally)| total.merge(tally));
@@ -63,7 +69,10 @@ impl Report {
             history: None,
             unplaced: unplaced(view),
             unavailable: unavailable(view),
-            savings: savings(&findings),
+            savings: savings(&findings, monthly_bill),
+            actions: actions::actions(&findings),
+            offenders: actions::offenders(&findings),
+            audience: Audience::Operator,
             findings,
             levers,
             inventory: inventory(view),
@@ -177,12 +186,14 @@ fn unavailable(view: &View) -> Vec<UnavailableNode> {
         .collect()
 }
 
-fn savings(findings: &[Finding]) -> Savings {
+fn savings(findings: &[Finding], bill: Option<f64>) -> Savings {
     let money = |kind: SavingKind| {
         let of_kind = findings.iter().filter(|finding| finding.kind == kind);
         of_kind.map(|finding| finding.monthly_saving).fold(Estimate::default(), Estimate::plus)
     };
     Savings {
+        bill,
+        by_lever: actions::by_lever(findings),
         cash: money(SavingKind::Cash),
         capacity: money(SavingKind::Capacity),
         gpu_hours: findings

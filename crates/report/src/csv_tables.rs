@@ -1,6 +1,7 @@
 //! Tables for spreadsheets. An unknown figure is an empty cell.
 
 use gputhrift_model::finding::Finding;
+pub use gputhrift_model::words::spreadsheet_text as text;
 
 use crate::document::{Report, Totals};
 use crate::explanation::Explanation;
@@ -73,6 +74,7 @@ pub fn findings(findings: &[Finding], currency: &str) -> String {
         "monthly_saving_low",
         "monthly_saving_expected",
         "monthly_saving_high",
+        "monthly_saving_alone",
         "currency",
         "indicative_price",
         "evidence",
@@ -95,6 +97,7 @@ pub fn findings(findings: &[Finding], currency: &str) -> String {
             number(saving.low, 2),
             number(saving.expected, 2),
             number(saving.high, 2),
+            number(finding.monthly_saving_alone.expected, 2),
             currency.to_owned(),
             finding.indicative.to_string(),
             text(&finding.evidence.join(" ")),
@@ -154,10 +157,4 @@ pub fn table(
 
 pub fn number(value: Option<f64>, decimals: usize) -> String {
     value.map(|value| format!("{value:.decimals$}")).unwrap_or_default()
-}
-
-/// An apostrophe keeps a spreadsheet from running a name as a formula.
-pub fn text(cell: &str) -> String {
-    let is_formula = cell.starts_with(['\t', '\r']) || cell.trim_start().starts_with(['=', '+', '-', '@']);
-    if is_formula { format!("'{cell}") } else { cell.to_owned() }
 }

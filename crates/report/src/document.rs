@@ -7,6 +7,8 @@ use gputhrift_model::warning::Warning;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::Audience;
+use crate::actions::{Action, LeverSaving, Offender};
 use crate::chargeback::Chargeback;
 use crate::history::History;
 
@@ -37,14 +39,22 @@ pub struct Report {
     pub unavailable: Vec<UnavailableNode>,
     /// The sums over all findings.
     pub savings: Savings,
+    /// The findings by lever and owner, largest expected saving first.
+    pub actions: Vec<Action>,
+    /// The workloads whose dormant and stuck hours cost most, dearest first.
+    pub offenders: Vec<Offender>,
     /// Largest expected saving first.
     pub findings: Vec<Finding>,
+    /// In the order in which they are applied.
     pub levers: Vec<LeverStatus>,
     pub inventory: Vec<Stock>,
     /// Every price that was used.
     pub prices: Vec<PriceUsed>,
     pub sources: Vec<Source>,
     pub warnings: Vec<Warning>,
+    /// Which page is laid out from it.
+    #[serde(skip)]
+    pub audience: Audience,
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -157,6 +167,10 @@ pub struct Savings {
     pub cash: Estimate,
     pub capacity: Estimate,
     pub gpu_hours: Estimate,
+    /// What they come out of: the GPUs, and any storage and logs that have a price.
+    pub bill: Option<f64>,
+    /// Those that have findings, in the order in which they are applied.
+    pub by_lever: Vec<LeverSaving>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]

@@ -1,7 +1,8 @@
 //! Money and hours as a page shows them.
 
+use gputhrift_model::figure::{Figure, Unit};
 use gputhrift_model::finding::Estimate;
-use gputhrift_model::words::grouped;
+use gputhrift_model::words::{grouped, quantity};
 
 use crate::document::Totals;
 
@@ -63,6 +64,39 @@ impl Figures {
     pub fn exact_rate(&self, amount: f64) -> String {
         let is_in_cents = (amount * 100.0 - (amount * 100.0).round()).abs() < 1e-6;
         self.money(amount, if is_in_cents { 2 } else { 4 })
+    }
+
+    /// To the cent.
+    pub fn exact(&self, amount: Option<f64>) -> String {
+        amount.map_or(UNKNOWN.to_owned(), |amount| self.money(amount, 2))
+    }
+
+    pub fn of(&self, figure: &Figure) -> String {
+        let Some(value) = figure.value else {
+            return if figure.unit == Unit::Months { "never" } else { UNKNOWN }.to_owned();
+        };
+        let number = if value.fract() == 0.0 {
+            grouped(value, 0)
+        } else {
+            format!("{}{}", if value < 0.0 { "-" } else { "" }, quantity(value.abs()))
+        };
+        let unit = match figure.unit {
+            Unit::Count => return number,
+            Unit::Factor => return grouped(value, 2),
+            Unit::Ratio => return format!("{}%", grouped(value * 100.0, 1)),
+            Unit::Money => return self.money(value, if value.abs() < 100.0 { 2 } else { 0 }),
+            Unit::Seconds => "s",
+            Unit::Minutes => "min",
+            Unit::Days => "days",
+            Unit::Months => "months",
+            Unit::GpuMinutes => "GPU-minutes",
+            Unit::GpuHours => "GPU-hours",
+            Unit::Watts => "W",
+            Unit::Kilowatts => "kW",
+            Unit::KilowattHours => "kWh",
+            Unit::Gibibytes => "GiB",
+        };
+        format!("{number} {unit}")
     }
 
     /// An estimate deserves no cents.

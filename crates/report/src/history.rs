@@ -20,7 +20,6 @@ use crate::report_page::period;
 
 /// With less of a period than this, its sums are not compared.
 const WHOLE_ENOUGH: f64 = 0.98;
-const BAR_WIDTH: f64 = 20.0;
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct History {
@@ -139,14 +138,14 @@ impl History {
             return;
         }
         let mut table = Table::new(
-            &[&capitalised(self.step), "Days", "GPU-hours", "Useful", "Cost", "Per useful hour", ""],
+            &[&capitalised(self.step), "Days", "GPU-hours", "Useful", "Cost", "Per useful hour"],
             1..6,
         );
         let dearest =
             self.trend.iter().filter_map(|point| point.totals.cost_per_useful_gpu_hour).fold(0.0, f64::max);
         for Point { from, days, totals } in &self.trend {
             let star = |figure| starred(figure, totals.indicative_gpu_hours > 0.0);
-            let bar = totals.cost_per_useful_gpu_hour.map_or(0.0, |rate| rate / dearest * BAR_WIDTH);
+            table.bars.push(0.0..totals.cost_per_useful_gpu_hour.map_or(0.0, |rate| rate / dearest));
             table.rows.push(vec![
                 from.clone(),
                 days.to_string(),
@@ -154,7 +153,6 @@ impl History {
                 useful_share(totals).map_or(UNKNOWN.to_owned(), percent),
                 star(figures.cost(totals.cost)),
                 star(figures.per_useful_hour(totals)),
-                "█".repeat(bar.round() as usize),
             ]);
         }
         page.heading("Trend");

@@ -1,7 +1,8 @@
 //! Reports and explanations as documents, and their renderings. Internal to gputhrift.
 //!
-//! JSON is the document itself. Text and Markdown are two renderings of one page laid out from it.
+//! JSON is the document itself. Text, Markdown and HTML are renderings of one page laid out from it.
 
+pub mod actions;
 mod build;
 pub mod chargeback;
 mod csv_tables;
@@ -12,6 +13,8 @@ mod explanation_page;
 mod figures;
 mod focus;
 pub mod history;
+mod lever_sections;
+pub mod lint;
 mod page;
 pub mod plan;
 mod report_page;
@@ -19,6 +22,8 @@ mod rounding;
 mod scheduler_sections;
 pub mod statement;
 pub mod store;
+mod views;
+pub mod whatif;
 
 use serde::Serialize;
 
@@ -26,6 +31,7 @@ pub use build::{Context, rfc3339};
 pub use diagnosis::{Check, Diagnosis, Health};
 pub use document::{Report, Source};
 pub use explanation::Explanation;
+pub use views::{Audience, FIXES_TITLE};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -34,6 +40,8 @@ pub enum Format {
         width: usize,
     },
     Markdown,
+    /// One file that loads nothing.
+    Html,
     Json,
     Csv(CsvTable),
 }
@@ -52,7 +60,9 @@ impl Report {
     /// Text and Markdown list the `top` findings; JSON and CSV list all.
     pub fn render(&self, format: Format, top: usize) -> String {
         match format {
-            Format::Text { .. } | Format::Markdown => report_page::lay_out(self, top).render(format),
+            Format::Text { .. } | Format::Markdown | Format::Html => {
+                views::lay_out(self, top, format).render(format)
+            }
             Format::Json => json(self),
             Format::Csv(CsvTable::Chargeback) => self.chargeback.csv(&self.currency),
             Format::Csv(CsvTable::Focus) => focus::export(&self.chargeback, &self.currency),
@@ -69,7 +79,9 @@ impl Report {
 impl Explanation {
     pub fn render(&self, format: Format) -> String {
         match format {
-            Format::Text { .. } | Format::Markdown => explanation_page::lay_out(self).render(format),
+            Format::Text { .. } | Format::Markdown | Format::Html => {
+                explanation_page::lay_out(self).render(format)
+            }
             Format::Json => json(self),
             Format::Csv(_) => csv_tables::timeline(self),
         }
@@ -83,7 +95,7 @@ impl Explanation {
 impl Diagnosis {
     pub fn render(&self, format: Format) -> String {
         match format {
-            Format::Text { .. } | Format::Markdown => self.page().render(format),
+            Format::Text { .. } | Format::Markdown | Format::Html => self.page().render(format),
             Format::Json => json(self),
             Format::Csv(_) => self.csv(),
         }

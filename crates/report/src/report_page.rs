@@ -9,7 +9,7 @@ use crate::document::{Report, Totals, Window};
 use crate::figures::{Figures, STAR_NOTE, UNKNOWN, minute, starred};
 use crate::page::{Block, Page, Table, capitalised};
 use crate::rounding::{Rounded, apportion, hour_parts, round_rows};
-use crate::scheduler_sections;
+use crate::{lever_sections, scheduler_sections};
 
 const STATES: [(&str, &str); 6] = [
     ("Working", "held and active"),
@@ -19,19 +19,15 @@ const STATES: [(&str, &str); 6] = [
     ("Unmeasured", "held, no telemetry"),
     ("Unallocated", "held by nobody"),
 ];
-const BAR_WIDTH: f64 = 20.0;
+
 const FINDINGS_IN_FULL: usize = 3;
 
 pub fn lay_out(report: &Report, top: usize) -> Page {
     let figures = Figures::new(&report.currency, &report.fleet.totals);
-    let mut page = Page::default();
-    page.add(Block::Title(format!(
-        "GPU cost report{}",
-        if report.simulated { " (simulated fleet)" } else { "" }
-    )));
-    page.aside(scope(report));
+    let mut page = titled("GPU cost report", report);
     if report.fleet.totals.gpu_hours.capacity > 0.0 {
         headline(&mut page, report, &figures);
+        lever_sections::waterfall(&mut page, report, &figures);
         page.heading("Where the hours went");
         page.add(Block::Table(states(&report.fleet.totals, &figures)));
         breakdown(&mut page, report, &figures, top);
@@ -45,8 +41,15 @@ pub fn lay_out(report: &Report, top: usize) -> Page {
         page.heading("Inventory");
         page.add(Block::Table(inventory(report)));
     }
-    unseen(&mut page, report);
+    unseen(&mut page, report, true);
     basis(&mut page, report, &figures);
+    page
+}
+
+pub fn titled(title: &str, report: &Report) -> Page {
+    let mut page = Page::default();
+    page.add(Block::Title(format!("{title}{}", if report.simulated { " (simulated fleet)" } else { "" })));
+    page.aside(scope(report));
     page
 }
 
@@ -132,7 +135,7 @@ fn saving_sentence(report: &Report, figures: &Figures) -> Option<String> {
     };
     let savings = &report.savings;
     let phrases: Vec<String> =
-        [phrase(savings.cash, "save", "in rent"), phrase(savings.capacity, "free", "of capacity")]
+        [phrase(savings.cash, "save", "in cash"), phrase(savings.capacity, "free", "of capacity")]
             .into_iter()
             .flatten()
             .collect();
@@ -143,6 +146,7 @@ fn saving_sentence(report: &Report, figures: &Figures) -> Option<String> {
             .any(|finding| finding.lever == lever && finding.monthly_gpu_hours.expected > Some(0.0))
     };
     let action = match (saves(Lever::Idle), saves(Lever::Sharing)) {
+        _ if savings.by_lever.iter().any(|saving| saving.lever > Lever::Sharing) => "Together, the levers",
         (true, true) => "Reclaiming idle GPUs and sharing others",
         (false, true) => "Sharing GPUs",
         (_, false) => "Reclaiming idle GPUs",
@@ -171,7 +175,7 @@ pub fn states(totals: &Totals, figures: &Figures) -> Table {
         apportion(&costs.map(|cost| cost.unwrap_or(0.0) * figures.money_scale()), whole.cost.unwrap_or(0));
     let cost = |units| starred(figures.cost_units(units), totals.indicative_gpu_hours > 0.0);
 
-    let mut table = Table::new(&["State", "Meaning", "GPU-hours", "Cost", "Share", ""], 2..5);
+    let mut table = Table::new(&["State", "Meaning", "GPU-hours", "Cost", "Share"], 2..5);
     for (part, (name, meaning)) in STATES.into_iter().enumerate().filter(|&(part, _)| shares[part] > 1e-12) {
         table.rows.push(vec![
             name.to_owned(),
@@ -179,8 +183,8 @@ pub fn states(totals: &Totals, figures: &Figures) -> Table {
             figures.hour_units(whole.hours[part]),
             cost(costs[part].map(|_| cost_units[part])),
             if percents[part] == 0 { "<1%".to_owned() } else { format!("{}%", percents[part]) },
-            "█".repeat((shares[part] * BAR_WIDTH).round() as usize),
         ]);
+        table.bars.push(0.0..shares[part]);
     }
     let total = [
         "Total".to_owned(),
@@ -188,13 +192,12 @@ pub fn states(totals: &Totals, figures: &Figures) -> Table {
         figures.hour_units(whole.capacity),
         cost(whole.cost),
         "100%".to_owned(),
-        String::new(),
     ];
     table.total = Some(total.into());
     table
 }
 
-fn breakdown(page: &mut Page, report: &Report, figures: &Figures, top: usize) {
+pub fn breakdown(page: &mut Page, report: &Report, figures: &Figures, top: usize) {
     let (by, rows, total) = (&report.breakdown.by, &report.breakdown.rows, &report.fleet.totals);
     let totals: Vec<&Totals> = rows.iter().map(|row| &row.totals).collect();
     let (whole, rounded) = round_rows(total, &totals, figures.hour_scale(), figures.money_scale());
@@ -325,7 +328,7 @@ fn what_to_do(page: &mut Page, report: &Report, figures: &Figures, top: usize) {
 pub fn entry(finding: &Finding, with_working: bool) -> Block {
     let names: Vec<&str> = [finding.tenant.as_str()]
         .into_iter()
-        .filter(|&tenant| tenant != UNATTRIBUTED)
+        .filter(|&tenant| tenant != UNATTRIBUTED && !tenant.is_empty())
         .chain(finding.user.as_deref())
         .collect();
     let who = if names.is_empty() { String::new() } else { format!(" ({})", names.join(", ")) };
@@ -357,14 +360,22 @@ fn inventory(report: &Report) -> Table {
     table
 }
 
-fn unseen(page: &mut Page, report: &Report) {
-    let has_hours = report.fleet.totals.gpu_hours.capacity > 0.0;
-    let needs = report.levers.iter().filter(|_| has_hours).flat_map(|lever| {
-        let task = match lever.name {
-            Lever::Idle => "Finding idle GPUs",
-            Lever::Sharing => "Finding GPUs to share",
-        };
-        lever.needs.iter().map(move |need| format!("{task} also needs {need}."))
+pub fn unseen(page: &mut Page, report: &Report, with_needs: bool) {
+    let mut needs: Vec<(&String, Vec<&str>)> = Vec::new();
+    for lever in report.levers.iter().filter(|_| with_needs && report.fleet.totals.gpu_hours.capacity > 0.0) {
+        for need in &lever.needs {
+            match needs.iter_mut().find(|(known, _)| *known == need) {
+                Some((_, levers)) => levers.push(lever.name.name()),
+                None => needs.push((need, vec![lever.name.name()])),
+            }
+        }
+    }
+    let needs = needs.into_iter().map(|(need, levers)| {
+        format!(
+            "{} {} {need}.",
+            capitalised(&levers.join(", ")),
+            if levers.len() == 1 { "needs" } else { "need" }
+        )
     });
     let items: Vec<String> =
         report.warnings.iter().map(|warning| warning.message.clone()).chain(needs).collect();
@@ -374,7 +385,7 @@ fn unseen(page: &mut Page, report: &Report) {
     }
 }
 
-fn basis(page: &mut Page, report: &Report, figures: &Figures) {
+pub fn basis(page: &mut Page, report: &Report, figures: &Figures) {
     if !report.prices.is_empty() {
         page.heading("Prices");
         let mut table = Table::new(&["Model", "Per GPU-hour", "Basis"], 1..2);

@@ -15,12 +15,13 @@ pub mod nvml;
 pub mod planning;
 mod progress;
 pub mod prometheus;
+pub mod site;
 pub mod slurm;
 pub mod table;
 mod telemetry_table;
 
 pub use collector::{Collector, Origin, ReadOptions, Telemetry};
 pub use error::{Fault, SourceError};
-pub use files::{Input, read_inputs, read_paths, read_text};
+pub use files::{Input, files_below, read_inputs, read_paths, read_text};
 pub use http::Secrets;
 pub use progress::{Progress, Silent, Work};

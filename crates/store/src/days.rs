@@ -10,7 +10,7 @@ use crate::Store;
 use crate::codec::{self, Detail};
 use crate::database::{Database, Row, Value};
 use crate::error::StoreError;
-use crate::selection::Selection;
+use crate::selection::Packed;
 use crate::sources::{self, Cursor};
 
 /// The longest that a last sample is taken to stand.
@@ -64,7 +64,7 @@ impl Store {
     }
 
     /// `detail` says how much of a day is wanted, if anything.
-    pub fn select(&mut self, detail: impl Fn(&Day) -> Option<Detail>) -> Result<Selection, StoreError> {
+    pub fn select(&mut self, detail: impl Fn(&Day) -> Option<Detail>) -> Result<Packed, StoreError> {
         let rows = self.read(|database| {
             let mut rows = Vec::new();
             for day in summaries(database, Interval::new(0, END_OF_TIME))? {
@@ -73,7 +73,7 @@ impl Store {
             }
             Ok(rows)
         })?;
-        Selection::new(rows, &self.name)
+        Ok(Packed { rows, store: self.name.clone() })
     }
 
     /// Reads the day, splices and writes it as one writer, so that copies which run at once lose nothing of each other's.

@@ -20,7 +20,7 @@ pub use days::{Day, Outcome, Reading};
 pub use error::StoreError;
 pub use migrations::FORMAT;
 pub use months::ClosedMonth;
-pub use selection::Selection;
+pub use selection::{Packed, Selection};
 pub use sources::{Cursor, Notes};
 
 use self::database::{Database, postgres, sqlite};

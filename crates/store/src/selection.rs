@@ -21,14 +21,22 @@ pub struct Selection {
     store: String,
 }
 
-impl Selection {
-    pub(crate) fn new(rows: Vec<(Millis, Row)>, store: &str) -> Result<Self, StoreError> {
-        let days = rows.into_par_iter().map(|(day, parts)| codec::decode(&parts, day));
-        let (excerpts, figures) = days.collect::<Result<_, _>>().map_err(|error| error.at(store))?;
-        let (cards, owners, roster) = Excerpt::gather(excerpts);
-        Ok(Self { owners, roster, cards, figures, store: store.to_owned() })
-    }
+/// The days as they are stored. Nothing more is needed from the database.
+pub struct Packed {
+    pub(crate) rows: Vec<(Millis, Row)>,
+    pub(crate) store: String,
+}
 
+impl Packed {
+    pub fn unpack(self) -> Result<Selection, StoreError> {
+        let days = self.rows.into_par_iter().map(|(day, parts)| codec::decode(&parts, day));
+        let (excerpts, figures) = days.collect::<Result<_, _>>().map_err(|error| error.at(&self.store))?;
+        let (cards, owners, roster) = Excerpt::gather(excerpts);
+        Ok(Selection { owners, roster, cards, figures, store: self.store })
+    }
+}
+
+impl Selection {
     /// Takes the cards out, and hands them to `work` some at a time, on every core.
     pub fn take_cards<T: Send>(
         &mut self,

@@ -12,9 +12,10 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use gputhrift_ledger::Dimension;
 use gputhrift_model::time::Millis;
+use gputhrift_pipeline::fixes::Budget;
 use gputhrift_pipeline::period;
 
-pub use plan::{PlanOptions, WhatIf};
+pub use plan::{PlanOptions, SharingOptions, WhatIf};
 pub use scope::Scope;
 pub use sources::Sources;
 pub use store::{StoreOptions, SyncOptions, Task};
@@ -50,7 +51,8 @@ pub enum Command {
   gputhrift report --prometheus http://prometheus:9090 --last 7d
   gputhrift report --slurm --prometheus http://prometheus:9090 --month 2026-04
   gputhrift report usage.csv --gpu-price 2.50 --by tenant,model
-  gputhrift report exports/ --month 2026-04 --timezone Europe/Berlin -o april.md")]
+  gputhrift report exports/ --month 2026-04 --timezone Europe/Berlin -o april.md
+  gputhrift report --month 2026-04 --site requests.csv -o april.html --emit fixes/")]
     Report {
         #[command(flatten)]
         layout: Layout,
@@ -71,6 +73,12 @@ pub enum Command {
   gputhrift plan services.csv --gpu A100-SXM-80GB --throughput measured.csv
   gputhrift plan --prometheus http://prometheus:9090 --kubernetes --last 14d --fleet scheduler")]
     Plan(PlanOptions),
+    /// Look for known mistakes in manifests, and in Slurm and sharing configuration; the exit code is 3 if there are any
+    Lint {
+        /// Give all of a cluster's at once, since some mistakes lie between files; - for standard input
+        #[arg(required = true, value_name = "FILE|DIR")]
+        files: Vec<PathBuf>,
+    },
     /// Check a plan that was edited by hand; the exit code is 3 if it breaks a rule
     Check {
         /// What `plan --format json` printed
@@ -163,6 +171,8 @@ pub enum Form {
     Json,
     #[value(alias = "md")]
     Markdown,
+    #[value(alias = "htm")]
+    Html,
     Csv,
     /// The chargeback as FOCUS 1.2
     Focus,
@@ -175,7 +185,9 @@ pub enum Document {
     Doctor,
     Plan,
     Check,
+    Whatif,
     WhatifSharing,
+    Lint,
     Sync,
     StoreStatus,
 }
@@ -190,8 +202,12 @@ pub enum Rows {
 #[derive(Args)]
 #[command(next_help_heading = "Layout")]
 pub struct Layout {
-    /// Break the hours down by these, together
-    #[arg(long, value_delimiter = ',', default_value = "tenant", value_name = "KEY,...", value_parser = dimension())]
+    /// Who the page is for. Without a window, `weekly` and `daily` take the last 7 days and the last day
+    #[arg(long, default_value = "full")]
+    pub view: View,
+
+    /// Break the hours down by these, together [default: tenant; for the daily view, user and tenant]
+    #[arg(long, value_delimiter = ',', value_name = "KEY,...", value_parser = dimension())]
     pub by: Vec<Dimension>,
 
     /// List this many findings, and twice as many rows of the breakdown; JSON and CSV list all
@@ -201,6 +217,25 @@ pub struct Layout {
     /// Which table --format csv holds
     #[arg(long, default_value = "breakdown")]
     pub table: Rows,
+
+    /// Write every fix, and Prometheus alerts, into this folder
+    #[arg(long, value_name = "DIR", help_heading = "Afterwards")]
+    pub emit: Option<PathBuf>,
+
+    /// Exit with 3 if a month's expected savings are over this much money, or over a part of the bill such as 10%
+    #[arg(long, value_name = "BUDGET", value_parser = Budget::parse, help_heading = "Afterwards")]
+    pub fail_over: Option<Budget>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum View {
+    Full,
+    /// Two pages for the head of platform, and then the detail
+    Monthly,
+    Weekly,
+    Daily,
+    /// For the one --tenant
+    Statement,
 }
 
 fn dimension() -> impl TypedValueParser<Value = Dimension> {

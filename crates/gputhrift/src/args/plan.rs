@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Subcommand, value_parser};
+use gputhrift_levers::whatif::{Question, between};
 use gputhrift_model::plan::{Class, Mode, Objective, Platform};
 use gputhrift_pipeline::plan::whatif::Trial;
 use gputhrift_pipeline::plan::{FleetSource, PlanRequest, Sketch};
@@ -122,7 +123,9 @@ pub enum WhatIf {
   gputhrift whatif sharing --gpu h100 --count 4 --memory 10 --duty 0.1
   gputhrift whatif sharing workloads.csv --gpu a100 --cards 2
   gputhrift whatif sharing vms.csv")]
-    Sharing(SharingOptions),
+    Sharing(Box<SharingOptions>),
+    #[command(flatten)]
+    Other(Question),
 }
 
 #[derive(Args)]
@@ -225,18 +228,6 @@ impl SharingOptions {
             seed: self.seed,
         };
         (Reading { files, scope: self.scope, sources: self.sources }, request, trial)
-    }
-}
-
-/// A number, or where it is a part, also a percentage.
-fn between(least: f64, most: f64) -> impl Fn(&str) -> Result<f64, String> + Clone {
-    move |text| {
-        let percentage = text.strip_suffix('%').filter(|_| most <= 1.0);
-        let number = percentage.map_or(text.parse().ok(), |number| Some(number.parse::<f64>().ok()? / 100.0));
-        let example = if most <= 1.0 { ", such as 0.15 or 15%" } else { "" };
-        number
-            .filter(|number| (least..=most).contains(number))
-            .ok_or(format!("it must be a number from {least} to {most}{example}"))
     }
 }
 

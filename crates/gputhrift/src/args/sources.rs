@@ -87,6 +87,10 @@ pub struct Sources {
     #[arg(long, value_name = "SCALE", value_parser = either(SCALES), help_heading = TABLES)]
     ratio_scale: Option<Scale>,
 
+    /// A table of requests, tariffs, PUE, power curves, precision or storage; or a folder to scan for cold data
+    #[arg(long, value_name = "FILE|DIR", help_heading = TABLES)]
+    site: Vec<PathBuf>,
+
     /// Leave out rows and lines that cannot be read, and count them in a warning
     #[arg(long, help_heading = TABLES)]
     skip_bad_rows: bool,
@@ -108,6 +112,14 @@ impl Sources {
             *setting = option.or(setting.take());
         }
         let names_none = !self.names_any(&paths);
+        let named = self.site.into_iter().filter(|path| {
+            settings
+                .site
+                .tables
+                .iter()
+                .all(|known| known.canonicalize().ok() != path.canonicalize().ok() || !path.exists())
+        });
+        settings.site.tables.extend(named.collect::<Vec<_>>());
         let Settings { prometheus: server, table, .. } = settings;
         outrank(&mut server.selector, self.selector);
         outrank(&mut server.bearer_token_file, self.bearer_token_file);

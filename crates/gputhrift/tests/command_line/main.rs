@@ -2,6 +2,7 @@
 
 mod collect;
 mod store;
+mod whatif;
 
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -71,7 +72,7 @@ fn the_readme_shows_the_demos_real_output_and_its_files_give_the_same() {
         demo.stdout
     );
 
-    let from_files = folder.run("report example/month.csv.gz");
+    let from_files = folder.run("report example/month.csv.gz --config example/gputhrift.toml");
     let body = |page: &str| {
         page.lines()
             .skip(1)
@@ -89,8 +90,18 @@ fn the_readme_shows_the_demos_real_output_and_its_files_give_the_same() {
 
 #[test]
 fn the_published_schemas_are_current() {
-    for document in ["report", "explain", "doctor", "plan", "check", "whatif-sharing", "sync", "store-status"]
-    {
+    for document in [
+        "report",
+        "explain",
+        "doctor",
+        "plan",
+        "check",
+        "whatif",
+        "whatif-sharing",
+        "lint",
+        "sync",
+        "store-status",
+    ] {
         let printed = Folder::with(&[]).run(&format!("schema {document}")).stdout;
         let path = format!("docs/schemas/{document}.json");
         assert!(printed == project_file(&path), "run: cargo run -- schema {document} -o {path}");
@@ -107,6 +118,7 @@ fn every_settings_example_in_the_docs_is_valid() {
         "docs/chargeback.md",
         "docs/sharing.md",
         "docs/store.md",
+        "docs/levers.md",
     ]
     .map(project_file);
     let examples: Vec<&str> = documents.iter().flat_map(|document| code_blocks(document, "toml")).collect();

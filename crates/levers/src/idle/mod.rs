@@ -9,6 +9,7 @@ mod waste;
 
 use gputhrift_ledger::{Amount, View};
 use gputhrift_model::finding::{Estimate, Finding, Lever, LeverStatus, Status};
+use gputhrift_model::remedy::Remedy;
 use gputhrift_model::settings::Settings;
 use gputhrift_model::signal::Signal;
 use gputhrift_model::units::GpuTime;
@@ -27,14 +28,17 @@ pub fn assess(view: &View, settings: &Settings, horizon: Horizon) -> (Vec<Findin
             0,
             format!("at least {} of GPU utilisation or engine activity", words::duration(shortest)),
         );
-        return (Vec::new(), LeverStatus { name: Lever::Idle, status: Status::NeedsData, needs });
+        return (
+            Vec::new(),
+            LeverStatus { name: Lever::Idle, status: Status::NeedsData, needs, figures: Vec::new() },
+        );
     };
     let findings: Vec<Finding> = waste::find(view, settings, horizon)
         .iter()
         .map(|waste| finding(waste, view, settings, monthly))
         .collect();
     let status = if findings.is_empty() { Status::Clear } else { Status::Findings };
-    (findings, LeverStatus { name: Lever::Idle, status, needs })
+    (findings, LeverStatus { name: Lever::Idle, status, needs, figures: Vec::new() })
 }
 
 fn finding(waste: &Waste, view: &View, settings: &Settings, monthly: Monthly) -> Finding {
@@ -57,6 +61,8 @@ fn finding(waste: &Waste, view: &View, settings: &Settings, monthly: Monthly) ->
         tenant: waste.latest.tenant.clone(),
         user: Some(owner.user.clone()).filter(|user| !user.is_empty()),
         monthly_saving: estimate(&|amount| amount.cost().filter(|_| is_priced)),
+        monthly_saving_alone: Estimate::default(),
+        remedy: Remedy::Advice,
         monthly_gpu_hours: estimate(&|amount| Some(amount.hours())),
         observed_gpu_hours: waste.seen.hours(),
         observed_cost: waste.seen.cost(),

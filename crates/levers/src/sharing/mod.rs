@@ -10,24 +10,27 @@ use std::collections::{BTreeMap, BTreeSet};
 use gputhrift_ledger::{Amount, View};
 use gputhrift_model::finding::{Estimate, Finding, Lever, LeverStatus, Status};
 use gputhrift_model::plan::{Brief, CardType, Class, Mode};
+use gputhrift_model::remedy::Remedy;
 use gputhrift_model::settings::{Settings, SharingSettings};
 use gputhrift_model::time::{self, Interval};
 use gputhrift_model::units::GpuTime;
 use gputhrift_model::words::{self, count, percent, quantity, some_of};
 use gputhrift_sharing::history::{self, SizedPool};
 use gputhrift_sharing::{Options, check};
+use rayon::prelude::*;
 
 pub use self::observed::{
     KvCachePeaks, Observations, Observed, Observer, PREALLOCATION_FLAGS, cards_held, half_of,
 };
 use crate::monthly::Monthly;
 
+/// Each finding comes with the allocations that it is about.
 pub fn assess(
     view: &View,
     settings: &Settings,
     kv_cache_peaks: &KvCachePeaks,
-) -> (Vec<Finding>, LeverStatus) {
-    let status = |status, needs| LeverStatus { name: Lever::Sharing, status, needs };
+) -> (Vec<(Finding, Vec<usize>)>, LeverStatus) {
+    let status = |status, needs| LeverStatus { name: Lever::Sharing, status, needs, figures: Vec::new() };
     let shortest = settings.thresholds.dormant_after;
     let Some(monthly) = Monthly::of(view.ledger).filter(|monthly| monthly.measured >= shortest) else {
         let need = format!("at least {} of activity and memory use", words::duration(shortest));
@@ -39,7 +42,12 @@ pub fn assess(
         pools.entry((&observed.cluster, observed.card, observed.kind)).or_default().push(observed);
     }
     let pool = |members| Pool { found: &found, members, view, settings: &settings.sharing, monthly };
-    let findings: Vec<Finding> = pools.into_values().filter_map(|members| pool(members).finding()).collect();
+    let finding = |(_, members): (_, Vec<_>)| {
+        let allocations =
+            members.iter().flat_map(|one: &&Observed| one.allocations.iter().copied()).collect();
+        Some((pool(members).finding()?, allocations))
+    };
+    let findings: Vec<_> = pools.into_par_iter().filter_map(finding).collect();
     let unmeasured = found.workloads.iter().filter(|one| !one.is_measured && one.workload.gpus == 1).count();
     let mut needs: Vec<String> =
         found.left_out.iter().map(|(model, cause)| format!("to know {model}, but {cause}")).collect();
@@ -164,6 +172,8 @@ impl Pool<'_> {
                 your nodes."
                 .to_owned(),
             command: None,
+            monthly_saving_alone: Estimate::default(),
+            remedy: Remedy::Advice,
         })
     }
 

@@ -36,6 +36,8 @@ pub struct Observed {
     pub card: usize,
     /// Each with the cards that it held. Their `workload` is not set.
     pub runs: Vec<(Run, f64)>,
+    /// Indices into the ledger's.
+    pub allocations: Vec<usize>,
     pub kind: SavingKind,
     pub held: Amount,
     /// The dormant and stuck part, which is the idle lever's.
@@ -86,7 +88,7 @@ impl Observer<'_> {
         let mut found = Observations::default();
         let mut cards: BTreeMap<(&str, &str), Option<usize>> = BTreeMap::new();
         let mut gathered: BTreeMap<_, (Observed, Readings, &Allocation)> = BTreeMap::new();
-        for allocation in &ledger.allocations {
+        for (number, allocation) in ledger.allocations.iter().enumerate() {
             let ids: Vec<HoldingId> =
                 allocation.holdings.iter().copied().filter(|&id| self.view.keeps(id)).collect();
             let times = |&id: &HoldingId| ledger.holding(id).shares.iter().copied();
@@ -144,6 +146,7 @@ impl Observer<'_> {
             }
             let kv_cache = self.kv_cache_peaks.get(&allocation.subject).copied();
             readings.kv_cache_peak = readings.kv_cache_peak.into_iter().chain(kv_cache).reduce(f64::max);
+            observed.allocations.push(number);
             observed.held += ids.iter().map(worth).sum();
             let held = ids.iter().flat_map(times).map(|(time, share)| (time, share.cards()));
             observed.runs.push((Run { workload: 0, time, activity: activity.into() }, peak(held).0));
@@ -173,29 +176,18 @@ impl Observer<'_> {
         cards: &[(CardType, GpuModel)],
     ) {
         let (sharing, card) = (&self.settings.sharing, &cards[observed.card].0);
-        let job = allocation.scheduler.as_ref().map_or("", |record| &record.name);
-        let names = [observed.workload.name.as_str(), &allocation.subject, &allocation.owner.workload, job];
-        let rules: Vec<&WorkloadRule> =
-            self.settings.workload.iter().filter(|rule| rule.covers(&allocation.tenant, &names)).collect();
-        let stated = |figure: fn(&WorkloadRule) -> Option<f64>| rules.iter().find_map(|rule| figure(rule));
-        let labelled = allocation.labels.get(&sharing.class_label).and_then(|word| Class::named(word));
-        let by_kind =
-            match observed.workload.name.split('/').nth(1).filter(|_| allocation.scheduler.is_some()) {
-                Some("Deployment" | "InferenceService") => Some(Class::Serving),
-                Some("Notebook") => Some(Class::Interactive),
-                _ => None,
-            };
-        let class = rules.iter().find_map(|rule| rule.class).or(labelled).or(by_kind);
-        let by_cache = readings.peak_gib.zip(stated(|rule| rule.weights_gib)).zip(readings.kv_cache_peak);
+        let WorkloadRule { class, memory_gib, compute, weights_gib, .. } =
+            crate::traits(self.settings, allocation);
+        let by_cache = readings.peak_gib.zip(weights_gib).zip(readings.kv_cache_peak);
         let by_cache =
             by_cache.map(|((held, weights), used)| weights.min(held) + (held - weights).max(0.0) * used);
-        let known = stated(|rule| rule.memory_gib).or(by_cache);
+        let known = memory_gib.or(by_cache);
         let memory = known.or(readings.peak_gib);
         let is_flat =
             readings.peak_gib.is_some_and(|peak| readings.memory.0 >= FLAT * peak * readings.memory.1);
         let part_held = readings.peak_gib.unwrap_or(0.0) / readings.device_gib;
         let (device_gib, activity) = (readings.device_gib, readings.while_active(sharing.percentile));
-        let compute = stated(|rule| rule.compute).or(activity.map(|(level, _)| level));
+        let compute = compute.or(activity.map(|(level, _)| level));
 
         observed.has_class = class.is_some();
         observed.is_measured = memory.is_some() && compute.is_some();
@@ -217,6 +209,7 @@ impl Observed {
             cluster: cluster.to_owned(),
             card,
             runs: Vec::new(),
+            allocations: Vec::new(),
             kind,
             held: Amount::default(),
             reclaimable: Amount::default(),

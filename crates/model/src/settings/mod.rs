@@ -1,12 +1,14 @@
 //! The settings file. Unknown keys and senseless values are refused with their line.
 
 mod billing;
+mod levers;
 mod schedulers;
 mod sharing;
 mod sources;
 mod store;
 mod thresholds;
 pub mod values;
+mod workloads;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -15,11 +17,16 @@ use jiff::tz::TimeZone;
 use serde::Deserialize;
 
 pub use billing::{BillingSettings, ChargeBasis, ChargeRule, ReservationRule, Spread, TenantRule};
+pub use levers::{
+    AutoscalingSettings, CheckpointSettings, CoolingOption, CoolingSettings, OverheadSettings,
+    PowerCapSettings, QuantizationSettings, RightsizingSettings, SiteSettings, SpotSettings, TieringSettings,
+};
 pub use schedulers::{ClusterSettings, KubernetesSettings, SlurmSettings};
-pub use sharing::{SharingSettings, WorkloadRule};
+pub use sharing::SharingSettings;
 pub use sources::{DateOrder, DecimalMark, LabelSettings, PrometheusSettings, Scale, TableSettings};
 pub use store::StoreSettings;
 pub use thresholds::{IdleSettings, Thresholds};
+pub use workloads::{Role, WorkloadRule};
 
 use crate::catalog::GpuModel;
 use crate::prices::PriceRule;
@@ -50,6 +57,16 @@ pub struct Settings {
     pub idle: IdleSettings,
     pub sharing: SharingSettings,
     pub workload: Vec<WorkloadRule>,
+    pub site: SiteSettings,
+    pub rightsizing: RightsizingSettings,
+    pub checkpoint: CheckpointSettings,
+    pub spot: SpotSettings,
+    pub autoscaling: AutoscalingSettings,
+    pub quantization: QuantizationSettings,
+    pub cooling: CoolingSettings,
+    pub overhead: OverheadSettings,
+    pub power_cap: PowerCapSettings,
+    pub tiering: TieringSettings,
 }
 
 impl Default for Settings {
@@ -75,6 +92,16 @@ impl Default for Settings {
             idle: IdleSettings::default(),
             sharing: SharingSettings::default(),
             workload: Vec::new(),
+            site: SiteSettings::default(),
+            rightsizing: RightsizingSettings::default(),
+            checkpoint: CheckpointSettings::default(),
+            spot: SpotSettings::default(),
+            autoscaling: AutoscalingSettings::default(),
+            quantization: QuantizationSettings::default(),
+            cooling: CoolingSettings::default(),
+            overhead: OverheadSettings::default(),
+            power_cap: PowerCapSettings::default(),
+            tiering: TieringSettings::default(),
         }
     }
 }
@@ -114,6 +141,7 @@ impl Settings {
             .files_mut()
             .chain(self.slurm.files_mut())
             .chain(&mut self.kubernetes.kubeconfig)
+            .chain(&mut self.site.tables)
             .chain(&mut self.store.path)
             .chain(&mut self.store.password_file)
             .collect();
@@ -173,6 +201,14 @@ impl Settings {
         }
         if self.store.path.is_some() && self.store.url.is_some() {
             return Err("[store] needs either `path` or `url`, and not both".to_owned());
+        }
+        if !self
+            .workload
+            .iter()
+            .flat_map(|rule| rule.slowdown.values())
+            .all(|factor| (0.01..=1_000.0).contains(factor))
+        {
+            return Err("a `slowdown` in [[workload]] must be from 0.01 to 1000".to_owned());
         }
         billing::check(&self.tenant, &self.reservation)?;
         self.thresholds.check()

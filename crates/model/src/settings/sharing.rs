@@ -1,10 +1,8 @@
-//! What the planner assumes, and what a site knows about its workloads that telemetry does not show.
+//! What the planner assumes.
 
 use serde::Deserialize;
 
 use super::values;
-use crate::plan::Class;
-use crate::prices::glob_matches;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -37,29 +35,5 @@ impl Default for SharingSettings {
             switch_overhead: 0.1,
             class_label: "class".to_owned(),
         }
-    }
-}
-
-/// One `[[workload]]` table. Of those that match, the first to give a value decides it.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct WorkloadRule {
-    pub name: Option<String>,
-    pub tenant: Option<String>,
-    pub class: Option<Class>,
-    #[serde(deserialize_with = "values::gibibytes")]
-    pub memory_gib: Option<f64>,
-    #[serde(deserialize_with = "values::optional_fraction")]
-    pub compute: Option<f64>,
-    /// What a server needs apart from its KV cache.
-    #[serde(deserialize_with = "values::gibibytes")]
-    pub weights_gib: Option<f64>,
-}
-
-impl WorkloadRule {
-    /// A workload has several names: its own, its subject and its controller's.
-    pub fn covers(&self, tenant: &str, names: &[&str]) -> bool {
-        self.tenant.as_ref().is_none_or(|pattern| glob_matches(pattern, tenant))
-            && self.name.as_ref().is_none_or(|pattern| names.iter().any(|name| glob_matches(pattern, name)))
     }
 }

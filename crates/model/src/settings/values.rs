@@ -129,3 +129,23 @@ pub(crate) fn gibibytes<'de, D: Deserializer<'de>>(input: D) -> Result<Option<f6
 pub(crate) fn slowdown<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
     between(input, "a slowdown", 1.0, 1_000.0)
 }
+
+pub(crate) fn amount<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
+    between(input, "this", 0.0, 1e9)
+}
+
+pub(crate) fn optional_amount<'de, D: Deserializer<'de>>(input: D) -> Result<Option<f64>, D::Error> {
+    amount(input).map(Some)
+}
+
+pub(crate) fn positive<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
+    between(input, "this", 1e-6, 1e9)
+}
+
+pub(crate) fn optional_positive<'de, D: Deserializer<'de>>(input: D) -> Result<Option<f64>, D::Error> {
+    positive(input).map(Some)
+}
+
+pub(crate) fn seconds<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
+    between(input, "a number of seconds", 0.0, 86_400.0)
+}

@@ -11,7 +11,7 @@ use gputhrift_sources::{Input, ReadOptions, SourceError, read_text};
 use serde::Deserialize;
 
 use crate::Error;
-use crate::files::write_whole;
+use crate::files::Folder;
 
 pub const PLAN_FILE: &str = "plan.json";
 
@@ -93,38 +93,16 @@ fn validate(brief: &Brief) -> Result<(), String> {
     }
 }
 
-/// A folder is written into only if it is new, empty, or an earlier plan's.
-pub fn refuse_a_foreign_folder(folder: &Path) -> Result<(), Error> {
-    let is_empty =
-        !folder.exists() || std::fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none());
-    let is_ours = std::fs::read_to_string(folder.join(gputhrift_emit::RUNBOOK))
-        .is_ok_and(|text| text.starts_with(gputhrift_emit::RUNBOOK_TITLE));
-    if is_empty || is_ours {
-        return Ok(());
-    }
-    Err(Error::BadInput(format!("{} holds other files; give --emit a new or empty folder", folder.display())))
-}
+pub const PLAN: Folder = Folder {
+    index: gputhrift_emit::RUNBOOK,
+    title: gputhrift_emit::RUNBOOK_TITLE,
+    all_files: &gputhrift_emit::ALL_FILES,
+};
 
 /// Replaces an earlier plan's files, and returns how many it wrote. The plan must have passed the checker.
 pub fn emit(folder: &Path, saved: SavedPlan) -> Result<usize, Error> {
-    refuse_a_foreign_folder(folder)?;
     let mut files =
         gputhrift_emit::emit(&saved.brief, &saved.plan, &saved.off_peak).map_err(Error::BadInput)?;
     files.push((PLAN_FILE, saved.text));
-    // The runbook marks the folder as a plan's, so that a write which fails can be repeated.
-    files.sort_by_key(|&(name, _)| name != gputhrift_emit::RUNBOOK);
-    let failed = |path: &Path, error: std::io::Error| {
-        Error::Failure(format!("cannot write {}: {}", path.display(), error.kind()))
-    };
-    for (name, text) in &files {
-        let path = folder.join(name);
-        std::fs::create_dir_all(path.parent().unwrap_or(folder)).map_err(|error| failed(&path, error))?;
-        write_whole(&path, |file| file.write_all(text.as_bytes()))?;
-    }
-    let stale =
-        gputhrift_emit::ALL_FILES.into_iter().filter(|name| files.iter().all(|(written, _)| written != name));
-    for path in stale.map(|name| folder.join(name)).filter(|path| path.is_file()) {
-        std::fs::remove_file(&path).map_err(|error| failed(&path, error))?;
-    }
-    Ok(files.len())
+    PLAN.write(folder, files)
 }

@@ -11,9 +11,10 @@ use gputhrift_store::{ClosedMonth, Store};
 use jiff::tz::TimeZone;
 
 use crate::period::Period;
-use crate::{Audit, Error, Request};
+use crate::{Audit, Error, Inputs, Request};
 
-const FORMS: [(&str, Format); 5] = [
+const FORMS: [(&str, Format); 6] = [
+    ("html", Format::Html),
     ("text", Format::Text { width: 100 }),
     ("markdown", Format::Markdown),
     ("json", Format::Json),
@@ -58,8 +59,9 @@ pub fn close(
         return Err(Error::BadInput(format!("{month} cannot be closed: {cause}")));
     }
     let (closed, period) = (request.now, Period::Between { from: Some(time.start), to: Some(time.end) });
-    let report =
-        Audit::from_store_with_history(store, Request { period, ..request })?.report(&[Dimension::Tenant]);
+    let read = |request| Audit::from_store_with_history(store, request);
+    let report = Audit::beside_the_site(&Inputs::default(), Request { period, ..request }, read)?
+        .report(&[Dimension::Tenant]);
     refuse_doubts(store, &month, time, &report, may_be_incomplete)?;
     let documents = FORMS.map(|(name, format)| (name, report.render(format, TOP))).into();
     store.close(&ClosedMonth { month, closed, statement: Statement::of(&report, time) }, &documents)?;
@@ -109,10 +111,16 @@ pub fn statement(
         Format::Text { .. } => "text",
         Format::Markdown => "markdown",
         Format::Json => "json",
+        Format::Html => "html",
         Format::Csv(CsvTable::Focus) => "focus",
         Format::Csv(_) => "csv",
     };
-    Ok((documents.remove(name).unwrap_or_default(), stands))
+    Ok((
+        documents
+            .remove(name)
+            .ok_or_else(|| Error::BadInput(format!("this statement was not kept as {name}")))?,
+        stands,
+    ))
 }
 
 pub fn keep_statement(report: &mut Report, closed: &ClosedMonth<Statement>, view: &View) {

@@ -12,7 +12,7 @@ use gputhrift_model::warning::{Code, Warning};
 use gputhrift_model::words::{count, duration, moment, some_of};
 use gputhrift_report::Source;
 use gputhrift_report::history::{Before, Sums};
-use gputhrift_store::{Day, Detail, Selection, Store};
+use gputhrift_store::{Day, Detail, Packed, Store};
 use jiff::tz::TimeZone;
 
 use super::upkeep::gaps;
@@ -85,7 +85,7 @@ impl Window {
         detail: Detail,
         catalog: &'a Catalog,
         zone: &TimeZone,
-    ) -> Result<(Selection, Trim<'a>, Millis), Error> {
+    ) -> Result<(Packed, Trim<'a>, Millis), Error> {
         let (slots, reach) = (self.slots, Interval::new(self.slots.start - REACH, self.slots.end + REACH));
         let wanted = |day: &Day| match day.time() {
             time if time.intersect(slots).is_some() => Some(detail),
@@ -109,7 +109,8 @@ impl Window {
 pub fn read(store: &mut Store, request: &Request, catalog: &Catalog) -> Result<Found, Error> {
     let (window, zone) = (Window::new(store, request)?, &request.settings.timezone);
     let all = window.present.hull().unwrap_or_default();
-    let (mut selection, trim, followed) = window.select(store, Detail::All, catalog, zone)?;
+    let (packed, trim, followed) = window.select(store, Detail::All, catalog, zone)?;
+    let mut selection = packed.unpack()?;
     let batches = selection.take_cards(|selection, cards| trim.records(cards, &selection.roster.runs))?;
     let cards: Vec<CardRecord> = batches.into_iter().flatten().collect();
     let present = cards.iter().filter_map(|record| record.present.hull()).reduce(Interval::hull);
@@ -157,7 +158,11 @@ pub fn read(store: &mut Store, request: &Request, catalog: &Catalog) -> Result<F
 }
 
 /// The calendar months before so many whole ones, or else as long a time just before. `None` if the store has none of it.
-pub fn before(store: &mut Store, request: &Request) -> Result<Option<Before>, Error> {
+pub fn before<'a>(
+    store: &mut Store,
+    request: &Request,
+    catalog: &'a Catalog,
+) -> Result<Option<Earlier<'a>>, Error> {
     let (window, zone) = (Window::new(store, request)?, &request.settings.timezone);
     let given = window.given();
     let end = request.period.ends(given.end).1.map_or(given.end, |to| to.max(given.end));
@@ -169,19 +174,34 @@ pub fn before(store: &mut Store, request: &Request) -> Result<Option<Before>, Er
     }
     let request =
         Request { period: Period::Between { from: Some(time.start), to: Some(time.end) }, ..request.clone() };
-    let (window, catalog) = (Window::new(store, &request)?, Catalog::with(&request.settings.gpu));
-    let (mut selection, trim, _) = window.select(store, Detail::Hours, &catalog, zone)?;
-    let (prices, given) = (PriceBook::new(&request.settings, request.gpu_price), window.given());
-    // Only sums are wanted, so no whole ledger is made.
-    let parts = selection.take_cards(|selection, cards| {
-        let cards = trim.records(cards, &selection.roster.runs);
-        let mut ledger = Ledger::assemble(cards, &selection.owners, &selection.roster, Some(given));
-        ledger.assign_tenants(&request.settings.tenant);
-        Sums::of(&View::new(&ledger, &prices, &request.filter, zone))
-    })?;
+    let window = Window::new(store, &request)?;
+    let (packed, trim, _) = window.select(store, Detail::Hours, catalog, zone)?;
     let stored =
         window.present.within(time).map(Interval::length).sum::<Millis>() as f64 / time.length() as f64;
-    Ok(Some(Before::new(parts, given, zone, stored)))
+    Ok(Some(Earlier { packed, trim, time: window.given(), stored }))
+}
+
+/// The period before, read and not yet summed.
+pub struct Earlier<'a> {
+    packed: Packed,
+    trim: Trim<'a>,
+    time: Interval,
+    stored: f64,
+}
+
+impl Earlier<'_> {
+    /// A few cards at a time, so that no whole ledger is made.
+    pub fn sum(self, request: &Request) -> Result<Before, Error> {
+        let (prices, zone) =
+            (PriceBook::new(&request.settings, request.gpu_price), &request.settings.timezone);
+        let parts = self.packed.unpack()?.take_cards(|selection, cards| {
+            let cards = self.trim.records(cards, &selection.roster.runs);
+            let mut ledger = Ledger::assemble(cards, &selection.owners, &selection.roster, Some(self.time));
+            ledger.assign_tenants(&request.settings.tenant);
+            Sums::of(&View::new(&ledger, &prices, &request.filter, zone))
+        })?;
+        Ok(Before::new(parts, self.time, zone, self.stored))
+    }
 }
 
 fn months_before(time: Interval, zone: &TimeZone) -> Option<Millis> {

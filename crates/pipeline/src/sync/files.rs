@@ -38,6 +38,7 @@ impl Run<'_> {
         let stored = self
             .store
             .select(|day| is_at_an_edge(day.time()).then_some(Detail::Holders))?
+            .unpack()?
             .take_cards(|_, cards| cards)?
             .concat();
         let index = CardIndex::of(&stored);

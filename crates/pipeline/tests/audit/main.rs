@@ -6,6 +6,8 @@ mod emitted;
 mod files;
 mod idle_lever;
 mod kubernetes;
+mod levers;
+mod lint;
 mod machines;
 mod ownership;
 mod planning;

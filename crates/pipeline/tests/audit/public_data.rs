@@ -1,10 +1,13 @@
 //! On other people's files, which are not in the repository. `GPUTHRIFT_DATA` names their folder.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use gputhrift_ledger::Dimension;
+use gputhrift_levers::autoscaling::{Kind, Service, always_on, merged, search};
+use gputhrift_levers::power_cap::{Curve, USUAL_LOSS};
 use gputhrift_model::roster::Part;
+use gputhrift_model::site::Load;
 use gputhrift_model::time::{DAY, HOUR};
 use gputhrift_model::warning::Code;
 use gputhrift_pipeline::period::Period;
@@ -255,5 +258,113 @@ fn measured_rates_are_met_on_the_fewest_cards_also_at_ten_times() {
                 && tenfold.optimal
                 && gputhrift_sharing::check(&report.brief, &tenfold).is_empty()
         );
+    }
+}
+
+/// Each of Zeus's jobs by card, network, batch and optimiser, with its time and draw by power limit.
+fn zeus() -> BTreeMap<Vec<String>, BTreeMap<u32, (f64, f64)>> {
+    let mut jobs: BTreeMap<_, BTreeMap<_, _>> = BTreeMap::new();
+    for card in ["a40", "v100"] {
+        for row in csv::Reader::from_path(data(&format!("throughput/zeus/summary_power_{card}.csv")))
+            .unwrap()
+            .records()
+        {
+            let row = row.unwrap();
+            let number = |column: usize| row[column].parse::<f64>().unwrap();
+            jobs.entry([&row[1], card, &row[2], &row[3]].map(str::to_owned).into())
+                .or_default()
+                .insert(number(4) as u32, (number(5), number(6)));
+        }
+    }
+    jobs
+}
+
+#[test]
+#[ignore = "needs GPUTHRIFT_DATA"]
+fn the_power_curve_is_fitted_to_half_of_zeuss_networks_and_tried_on_the_others() {
+    let jobs = zeus();
+    let networks: BTreeSet<&String> = jobs.keys().map(|key| &key[0]).collect();
+    let fitted: Vec<&String> = networks.into_iter().step_by(2).collect();
+    // The cap, the draw without one, and the speed and draw under it.
+    let rows = |is_fitted: bool| -> Vec<[f64; 4]> {
+        let own =
+            jobs.iter().filter(|(key, _)| fitted.contains(&&key[0]) == is_fitted).flat_map(|(_, limits)| {
+                let &(time, draw) = limits.values().next_back().unwrap();
+                limits.iter().map(move |(&cap, capped)| [cap.into(), draw, time / capped.0, capped.1])
+            });
+        own.filter(|[cap, draw, ..]| (0.4..1.0).contains(&(cap / draw))).collect()
+    };
+    let sum = |power: i32, of_loss: bool| {
+        rows(true)
+            .iter()
+            .map(|[cap, draw, speed, _]| {
+                (1.0 - cap / draw).powi(power) * if of_loss { 1.0 - speed } else { 1.0 }
+            })
+            .sum::<f64>()
+    };
+    let ([a, b, c], [d, e]) =
+        ([2, 3, 4].map(|power| sum(power, false)), [1, 2].map(|power| sum(power, true)));
+    let fit =
+        [d * c - e * b, e * a - d * b].map(|numerator| (numerator / (a * c - b * b) * 100.0).round() / 100.0);
+
+    let mean_error = |least: f64| {
+        let tried: Vec<_> = rows(false).into_iter().filter(|[cap, draw, ..]| cap / draw >= least).collect();
+        let errors = tried.iter().map(|&[cap, draw, speed, capped]| {
+            Curve::Usual
+                .under(cap, draw)
+                .map(|got| ((got.0 - speed).abs(), (got.1 / capped - 1.0).abs()))
+                .unwrap()
+        });
+        let (of_speed, of_draw) = errors.fold((0.0, 0.0), |sum, error| (sum.0 + error.0, sum.1 + error.1));
+        println!(
+            "caps from {least}: {} rows, speed off by {:.3}, draw by {:.3}",
+            tried.len(),
+            of_speed / tried.len() as f64,
+            of_draw / tried.len() as f64
+        );
+        of_speed / tried.len() as f64
+    };
+    println!("fitted to {} rows of {fitted:?}", rows(true).len());
+    assert!(mean_error(0.4) < 0.1 && mean_error(0.8) < 0.05);
+    assert_eq!(fit, [USUAL_LOSS.0, USUAL_LOSS.1]);
+}
+
+#[test]
+#[ignore = "needs GPUTHRIFT_DATA"]
+fn real_requests_are_replayed_under_each_policy() {
+    let traces = [
+        ("alibaba-genai/requests.csv", 1, 23, 30.0),
+        ("azure-llm/AzureLLMInferenceTrace_code.csv", 8, 120, 2.0),
+        ("azure-llm/AzureLLMInferenceTrace_conv.csv", 8, 120, 2.0),
+    ];
+    let settings =
+        request("autoscaling = { seconds_per_token = 0.03, seconds_per_context_token = 0.0002 }").settings;
+    let options = gputhrift_sources::ReadOptions::new(&settings);
+    for (file, slots, cold_start, max_wait) in traces {
+        let mut reader = gputhrift_sources::site::SiteReader::new(&options, &settings.autoscaling);
+        reader.read_path(&data(&format!("traces/{file}"))).unwrap();
+        let load = merged(&reader.finish().0.demands.iter().collect::<Vec<_>>());
+        let service = Service {
+            load: &load,
+            time: Service::extent(&load),
+            slots,
+            cold_start: cold_start * 1_000,
+            strain: 1.0,
+            zone: &settings.timezone,
+        };
+        let found = search(&service, 1, max_wait, true);
+        found
+            .iter()
+            .for_each(|one| println!("{file}: {} {} {:.2?}", one.meets_target, one.describe(), one.replay));
+        let Load::Requests(requests) = &load else { panic!() };
+        let work = requests.iter().map(|(_, length)| length).sum::<i64>() as f64
+            / service.time.length() as f64
+            / f64::from(slots);
+        let steady = found.iter().find(|one| one.kind == Kind::AlwaysOn).unwrap();
+        assert!(
+            found[0].meets_target
+                && (work..=steady.replay.mean_replicas).contains(&found[0].replay.mean_replicas)
+        );
+        assert!(service.replay(&always_on(steady.policy.least - 1)).p95_wait_seconds > max_wait);
     }
 }

@@ -1,6 +1,6 @@
 //! Draws a page as GitHub-flavoured Markdown.
 
-use gputhrift_model::words::printable;
+use gputhrift_model::words::{markdown as escaped, printable};
 
 use super::{Block, Page, Table};
 
@@ -12,7 +12,11 @@ impl Page {
             Block::Lead(text) => format!("**{}**\n", escaped(text)),
             Block::Paragraph(text) | Block::Aside(text) => format!("{}\n", escaped(text)),
             Block::Bullets(items) => items.iter().map(|item| format!("- {}\n", escaped(item))).collect(),
-            Block::Table(table) => grid(table),
+            Block::Table(table) => grid(&table.with_drawn_bars()),
+            Block::Tiles(tiles) => {
+                super::tile_lines(tiles).map(|line| format!("- **{}**\n", escaped(&line))).collect()
+            }
+            Block::Break => "---\n".to_owned(),
             Block::Picture { title, picture } => {
                 format!("{}\n\n    {}\n", escaped(title), printable(picture))
             }
@@ -47,17 +51,4 @@ fn grid(table: &Table) -> String {
 /// A command is one line that starts with a program's name, so it cannot close the fence.
 fn fenced(command: &str) -> String {
     format!("\n```sh\n{}\n```\n", printable(command))
-}
-
-/// Also keeps names from turning into links, mentions or formulas.
-fn escaped(text: &str) -> String {
-    let mut safe = String::with_capacity(text.len());
-    for character in printable(text).chars() {
-        let starts_a_list = safe.is_empty() && "-+".contains(character);
-        if "\\`*_[]<>|#~&$@".contains(character) || starts_a_list {
-            safe.push('\\');
-        }
-        safe.push(character);
-    }
-    safe
 }

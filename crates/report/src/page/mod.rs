@@ -1,5 +1,6 @@
 //! A page for people, apart from how it is drawn. All of its text is plain; each rendering escapes it.
 
+mod html;
 mod markdown;
 mod text;
 
@@ -15,6 +16,10 @@ pub enum Block {
     Aside(String),
     Bullets(Vec<String>),
     Table(Table),
+    /// Headline figures, each with its name and a note.
+    Tiles(Vec<(&'static str, String, String)>),
+    /// In print, a new page.
+    Break,
     /// One line of the program's own drawing, which is never wrapped.
     Picture {
         title: String,
@@ -28,18 +33,25 @@ pub enum Block {
     },
 }
 
+#[derive(Clone)]
 pub struct Table {
     pub titles: Vec<String>,
     /// The columns of figures, which are set flush right. The others hold text.
     pub figures: std::ops::Range<usize>,
     pub rows: Vec<Vec<String>>,
     pub total: Option<Vec<String>>,
+    /// A chart beside the rows: where each one's bar lies, from 0 to 1.
+    pub bars: Vec<std::ops::Range<f64>>,
 }
 
 impl Page {
-    /// As text, or else as Markdown.
+    /// As text or HTML, or else as Markdown.
     pub fn render(&self, format: crate::Format) -> String {
-        if let crate::Format::Text { width } = format { self.text(width) } else { self.markdown() }
+        match format {
+            crate::Format::Text { width } => self.text(width),
+            crate::Format::Html => self.html(),
+            _ => self.markdown(),
+        }
     }
 
     pub fn add(&mut self, block: Block) {
@@ -66,11 +78,31 @@ impl Table {
             figures,
             rows: Vec::new(),
             total: None,
+            bars: Vec::new(),
         }
+    }
+
+    /// With its chart as a last column of text.
+    fn with_drawn_bars(&self) -> Self {
+        const WIDTH: f64 = 20.0;
+        let mut table = self.clone();
+        if !self.bars.is_empty() {
+            [&mut table.titles].into_iter().chain(&mut table.total).for_each(|row| row.push(String::new()));
+            for (row, bar) in table.rows.iter_mut().zip(&self.bars) {
+                let [from, to] =
+                    [bar.start, bar.end].map(|edge| (edge.clamp(0.0, 1.0) * WIDTH).round() as usize);
+                row.push("·".repeat(from) + &"█".repeat(to.saturating_sub(from)));
+            }
+        }
+        table
     }
 }
 
 pub fn capitalised(word: &str) -> String {
     let mut letters = word.chars();
     letters.next().map(|first| first.to_uppercase().chain(letters).collect()).unwrap_or_default()
+}
+
+fn tile_lines(tiles: &[(&str, String, String)]) -> impl Iterator<Item = String> {
+    tiles.iter().map(|(name, figure, note)| format!("{name}: {figure} ({note})"))
 }

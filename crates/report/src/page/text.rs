@@ -18,7 +18,7 @@ impl Page {
     pub fn text(&self, width: usize) -> String {
         let mut out = Canvas { text: String::new(), width };
         let mut follows_title = true;
-        for block in &self.0 {
+        for block in self.0.iter().filter(|block| !matches!(block, Block::Break)) {
             if !follows_title || matches!(block, Block::Heading(_)) {
                 out.text.push('\n');
             }
@@ -32,7 +32,11 @@ impl Page {
                 Block::Bullets(items) => {
                     items.iter().for_each(|item| out.wrapped(item, "  - ", "    ", Style::new()))
                 }
-                Block::Table(table) => out.table(table),
+                Block::Table(table) => out.table(&table.with_drawn_bars()),
+                Block::Tiles(tiles) => {
+                    super::tile_lines(tiles).for_each(|line| out.wrapped(&line, INDENT, INDENT, BOLD))
+                }
+                Block::Break => {}
                 Block::Picture { title, picture } => {
                     out.wrapped(title, INDENT, INDENT, Style::new());
                     out.line(&format!("{INDENT}{}", printable(picture)), COMMAND);

@@ -67,7 +67,7 @@ impl PlanReport {
     /// Text and Markdown list the `top` layouts, choices and steps; JSON and CSV list all.
     pub fn render(&self, format: Format, top: usize) -> String {
         match format {
-            Format::Text { .. } | Format::Markdown => page::lay_out(self, top).render(format),
+            Format::Text { .. } | Format::Markdown | Format::Html => page::lay_out(self, top).render(format),
             Format::Json => json(self),
             Format::Csv(_) => self.csv(),
         }
@@ -134,7 +134,7 @@ impl PlanCheck {
             page.add(Block::Bullets(self.faults.clone()));
         }
         match format {
-            Format::Text { .. } | Format::Markdown => page.render(format),
+            Format::Text { .. } | Format::Markdown | Format::Html => page.render(format),
             Format::Json => json(self),
             Format::Csv(_) => table(["fault"], self.faults.iter().map(|fault| vec![text(fault)])),
         }

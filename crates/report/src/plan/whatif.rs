@@ -24,7 +24,7 @@ pub struct SharingWhatIf {
 impl SharingWhatIf {
     pub fn render(&self, format: Format) -> String {
         match format {
-            Format::Text { .. } | Format::Markdown => self.page().render(format),
+            Format::Text { .. } | Format::Markdown | Format::Html => self.page().render(format),
             Format::Json => json(self),
             Format::Csv(_) => self.csv(),
         }

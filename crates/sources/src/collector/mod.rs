@@ -58,7 +58,7 @@ impl ReadOptions {
             card_labels: settings
                 .price_labels()
                 .into_iter()
-                .chain([settings.sharing.class_label.clone()])
+                .chain([settings.sharing.class_label.clone(), "precision".to_owned()])
                 .chain(settings.store.labels.iter().cloned())
                 .collect(),
             wants_kv_cache: settings.workload.iter().any(|rule| rule.weights_gib.is_some()),

@@ -5,6 +5,6 @@ mod labels;
 mod metrics;
 mod reply;
 
-pub use exposition::{is_exposition, read as read_exposition};
+pub use exposition::{is_exposition, read as read_exposition, sample};
 pub use metrics::names as metric_names;
 pub use reply::{Reply, read as read_replies};

@@ -109,6 +109,14 @@ impl Reply {
         self
     }
 
+    pub fn into_series(self) -> impl Iterator<Item = (Labels, Vec<(Millis, f64)>)> {
+        let point = |(seconds, value): (f64, Number)| ((seconds * 1e3).round() as Millis, value.0);
+        let all = self.data.and_then(|data| data.result).into_iter().flatten();
+        all.map(move |series| {
+            (series.metric, series.values.into_iter().chain(series.value).map(point).collect())
+        })
+    }
+
     /// Pushes the DCGM and kube-state-metrics samples that lie `within`.
     pub fn push(self, place: &str, within: Interval, collector: &Collector) -> Result<Taken, SourceError> {
         let exported = self.metric.map(|metric| {

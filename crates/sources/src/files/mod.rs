@@ -27,8 +27,7 @@ pub fn read_paths(
     let mut inputs = Vec::new();
     for path in paths {
         if path.is_dir() {
-            let mut files = Vec::new();
-            walk(path, &mut files)?;
+            let files = files_below(path)?;
             if files.is_empty() {
                 return Err(SourceError::input(&path.display().to_string(), "the folder holds no files"));
             }
@@ -110,6 +109,11 @@ pub(crate) type Reader = fn(&Input, &Collector, &dyn Progress) -> Result<(), Sou
 
 fn first_key(json: &[u8]) -> &[u8] {
     json.split(|&byte| byte == b'"').nth(1).unwrap_or_default()
+}
+
+pub fn files_below(folder: &Path) -> Result<Vec<PathBuf>, SourceError> {
+    let mut files = Vec::new();
+    walk(folder, &mut files).map(|()| files)
 }
 
 /// Hidden files, office programs' lock files and links to folders are left out.

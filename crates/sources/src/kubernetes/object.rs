@@ -68,6 +68,10 @@ pub struct Spec {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Container {
+    #[serde(deserialize_with = "or_null")]
+    pub command: Vec<Value>,
+    #[serde(deserialize_with = "or_null")]
+    pub args: Vec<Value>,
     pub restart_policy: String,
     pub resources: Resources,
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gputhrift_model::roster::{Claim, DeviceHint, Part, Run, SchedulerRecord};
+use gputhrift_model::site::Precision;
 use gputhrift_model::telemetry::{Owner, WorkloadKind};
 use gputhrift_model::time::Millis;
 
@@ -133,7 +134,10 @@ impl<'a> Context<'a> {
             start: Some(start),
             end,
             claims: claims.collect(),
-            labels: metadata.labels.keys().map(|key| (key.to_owned(), metadata.labels.text(key))).collect(),
+            labels: precision(pod)
+                .into_iter()
+                .chain(metadata.labels.keys().map(|key| (key.to_owned(), metadata.labels.text(key))))
+                .collect(),
             record,
             is_snapshot: pod.observed.is_none(),
         }))
@@ -229,6 +233,25 @@ impl<'a> Context<'a> {
             None => (top.kind.clone(), top.name.clone()),
         })
     }
+}
+
+/// A model server's, as a label. Nothing else of its arguments is kept, since they may hold secrets.
+fn precision(pod: &Object) -> Option<(String, String)> {
+    let arguments =
+        pod.spec.containers.iter().flat_map(|container| container.command.iter().chain(&container.args));
+    let words: Vec<&str> = arguments
+        .filter_map(|argument| argument.as_str())
+        .flat_map(|text| text.split([' ', '=', '\n']))
+        .filter(|word| !word.is_empty())
+        .collect();
+    let after = |flags: &[&str]| {
+        words.windows(2).find(|pair| flags.contains(&pair[0])).map(|pair| pair[1].trim_matches(['"', '\'']))
+    };
+    // A quantized model's --dtype is only that of its activations.
+    let precision =
+        Precision::named(after(&["--quantization", "--quantize"]).or(after(&["--dtype", "--precision"]))?)?;
+    let name = if precision == Precision::FourBit { "int4" } else { precision.name() };
+    Some(("precision".to_owned(), name.to_lowercase()))
 }
 
 /// A HAMi fraction is the larger of its memory and core parts. `None` for a pod that HAMi has no hand in.

@@ -7,12 +7,12 @@ use gputhrift_model::plan::{FleetNode, Mode, Sharing};
 use gputhrift_model::units::Rate;
 use gputhrift_model::warning::Warning;
 
-use super::{ColumnSpec, amount, filled, required, rows, schema, whole_number};
 use crate::collector::ReadOptions;
 use crate::error::SourceError;
 use crate::files::Input;
 use crate::slurm::hostlist;
 use crate::table::Kind::{Number, Text};
+use crate::table::small::{ColumnSpec, amount, filled, required, rows, schema, whole_number};
 use crate::table::{Measure, Row, RowError};
 
 const MOST_CARDS: usize = 1_000_000;
@@ -51,7 +51,7 @@ pub fn read_fleet(
     let mut nodes: Vec<ListedNode> = Vec::new();
     let mut positions: HashMap<String, usize> = HashMap::new();
     let mut cards = 0;
-    for (line, (names, listed)) in rows(input, &schema, options, warnings, row)? {
+    for (line, (names, listed)) in rows(input, &schema, options, warnings, |cells| row(cells))? {
         let refuse = |cause: String| Err(SourceError::at_line(&input.name, line, cause));
         cards += names.len() * listed.node.cards.len();
         if cards > MOST_CARDS {

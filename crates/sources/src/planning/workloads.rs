@@ -6,11 +6,11 @@ use gputhrift_model::plan::{Class, Measurement, Target, Workload};
 use gputhrift_model::warning::{Code, Warning};
 use gputhrift_model::words::{count, some_of};
 
-use super::{ColumnSpec, amount, filled, required, rows, schema, whole_number};
 use crate::collector::ReadOptions;
 use crate::error::SourceError;
 use crate::files::Input;
 use crate::table::Kind::{Number, Text};
+use crate::table::small::{ColumnSpec, amount, filled, required, rows, schema, whole_number};
 use crate::table::{Measure, Row, RowError};
 
 const MOST_REPLICAS: u32 = 1_000_000;

@@ -9,16 +9,17 @@ mod history;
 mod selector;
 
 use gputhrift_model::settings::PrometheusSettings;
-use gputhrift_model::time::{HOUR, Interval, Millis};
+use gputhrift_model::time::{HOUR, Interval, Millis, SECOND};
 use gputhrift_model::warning::Code;
 use gputhrift_model::words;
 
-use self::selector::Selector;
+use self::selector::{Selector, Shard};
 use crate::collector::{Collector, Origin};
 use crate::dcgm::metric_names;
 use crate::error::SourceError;
 use crate::http::{Api, Client, Secrets};
 use crate::progress::Progress;
+use crate::site::{SERVING_METRICS, ServingSeries};
 
 const API: Api = Api {
     name: "Prometheus",
@@ -53,6 +54,27 @@ pub fn oldest(
 ) -> Result<Option<Millis>, SourceError> {
     let client = Client::new(API, url, settings, secrets)?;
     Ok(extent::find(&client, &gpu_series(&client, settings)?, now)?.map(|times| times.start))
+}
+
+/// Adds vLLM's and Triton's series of this time.
+pub fn read_serving(
+    url: &str,
+    settings: &PrometheusSettings,
+    secrets: &Secrets,
+    times: Interval,
+    into: &mut ServingSeries,
+) -> Result<(), SourceError> {
+    const HOURS_AT_ONCE: Millis = 6;
+    let client = Client::new(API, url, settings, secrets)?;
+    let selector = Selector::new(&SERVING_METRICS.join("|"), "", settings.selector.as_deref())
+        .map_err(|cause| SourceError::input(&client.name, cause))?;
+    let query = format!("{}[{HOURS_AT_ONCE}h]", selector.of(Shard::default()));
+    for start in (times.start..times.end).step_by((HOURS_AT_ONCE * HOUR) as usize) {
+        let reply =
+            fetch::query(&client, &query, (start + HOURS_AT_ONCE * HOUR) / SECOND, settings.allow_partial);
+        into.add_reply(reply.map_err(|refusal| client.failure(refusal))?);
+    }
+    Ok(())
 }
 
 pub fn read(

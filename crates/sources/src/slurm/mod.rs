@@ -2,7 +2,7 @@
 
 mod columns;
 mod gres;
-pub(crate) mod hostlist;
+pub mod hostlist;
 mod json;
 pub mod live;
 mod records;

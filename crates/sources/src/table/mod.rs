@@ -9,6 +9,7 @@ mod header;
 mod numbers;
 mod parquet;
 mod records;
+pub(crate) mod small;
 mod survey;
 mod workbook;
 

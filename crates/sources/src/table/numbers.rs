@@ -11,6 +11,8 @@ pub enum Measure {
     Gibibytes,
     Watts,
     Milliseconds,
+    Seconds,
+    Bytes,
     Price,
     /// A count or a rate, without a unit.
     Plain,
@@ -43,6 +45,9 @@ impl Measure {
             (Self::Gibibytes, unit) => Self::Mebibytes.unit(unit)?.0 / 1024.0,
             (Self::Milliseconds, "ms") | (Self::Price, "$" | "€" | "£" | "usd" | "eur" | "gbp") => 1.0,
             (Self::Milliseconds, "s") => 1e3,
+            (Self::Seconds, unit) => Self::Milliseconds.unit(unit)?.0 / 1e3,
+            (Self::Bytes, "tib" | "tb" | "ti") => 1024.0_f64.powi(4),
+            (Self::Bytes, unit) => Self::Mebibytes.unit(unit)?.0 * 1_048_576.0,
             (Self::Watts, "mw") => 1e-3,
             (Self::Watts, "kw") => 1e3,
             _ => return None,

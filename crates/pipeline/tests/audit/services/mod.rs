@@ -1,6 +1,7 @@
 //! Against real servers on loopback: `scripts/services.sh install`, then
 //! `cargo test --workspace -- --ignored services::`.
 
+mod fixes;
 mod focus;
 mod kubernetes;
 mod plans;

@@ -1,0 +1,91 @@
+//! `report` and `demo`, with their views, fixes and budget.
+
+use std::path::Path;
+
+use gputhrift_ledger::Dimension;
+use gputhrift_model::settings::Settings;
+use gputhrift_model::time::DAY;
+use gputhrift_model::words::printable;
+use gputhrift_pipeline::demo::{Demo, MONTH_FILE};
+use gputhrift_pipeline::files::DEFAULT_SETTINGS;
+use gputhrift_pipeline::fixes::{self, FIXES};
+use gputhrift_pipeline::period::Period;
+use gputhrift_pipeline::{Audit, Error, Inputs, Request};
+use gputhrift_report::{Audience, Report};
+
+use crate::args::{Layout, Scope, View};
+use crate::output::{Output, note};
+use crate::progress::Bar;
+
+pub fn report(inputs: &Inputs, mut request: Request, layout: &Layout, output: &Output) -> Result<(), Error> {
+    let (audience, days, usual) = match layout.view {
+        View::Full => (Audience::Operator, None, &[Dimension::Tenant][..]),
+        View::Monthly => (Audience::Monthly, None, &[Dimension::Tenant][..]),
+        View::Weekly => (Audience::Weekly, Some(7), &[Dimension::Tenant][..]),
+        View::Daily => (Audience::Daily, Some(1), &[Dimension::User, Dimension::Tenant][..]),
+        View::Statement => (Audience::Tenant, None, &[Dimension::Workload][..]),
+    };
+    if layout.view == View::Statement
+        && !matches!(&request.filter.tenants[..], [name] if !name.contains(['*', '?']))
+    {
+        return Err(Error::BadInput("a statement is for one tenant; name it with --tenant".to_owned()));
+    }
+    if let Some(days) = days.filter(|_| request.period == Period::ALL) {
+        request.period = Period::Last(days * DAY);
+    }
+    layout.emit.iter().try_for_each(|folder| FIXES.refuse_a_foreign_one(folder))?;
+    let mut by = Vec::new();
+    layout.by.iter().for_each(|dimension| by.extend((!by.contains(dimension)).then_some(*dimension)));
+
+    let audit = Audit::with_history(inputs, request.clone(), &Bar::default())?;
+    let report = Report { audience, ..audit.report(if by.is_empty() { usual } else { &by }) };
+    output.report(&report, layout)?;
+    if let Some(folder) = &layout.emit {
+        let written = fixes::emit(folder, &audit, &report)?;
+        let planned = fixes::emit_plan(folder, &report, inputs, &request, &Bar::default());
+        let planned = planned.inspect_err(|error| {
+            note(&format!("warning: no plan for sharing was written: {}", printable(&error.to_string())))
+        });
+        note(&format!(
+            "Wrote {} files. Start with {}.",
+            written + planned.unwrap_or(0),
+            folder.join(FIXES.index).display()
+        ));
+    }
+    // The program ends here, and freeing a large ledger row by row would only delay that.
+    std::mem::forget(audit);
+    layout.fail_over.map_or(Ok(()), |budget| budget.check(&report))
+}
+
+pub fn explain(inputs: &Inputs, request: Request, subject: &str, output: &Output) -> Result<(), Error> {
+    let explanation = Audit::with_site(inputs, request, &Bar::default())?.explain(subject)?;
+    output.show(&explanation.warnings, |format| explanation.render(format))
+}
+
+/// A site's own settings say nothing about the simulated fleet, unless they are asked for.
+pub fn demo(
+    settings: Option<Settings>,
+    write: Option<&Path>,
+    subject: Option<&str>,
+    scope: Scope,
+    layout: &Layout,
+    output: &Output,
+) -> Result<(), Error> {
+    let demo = Demo::default();
+    let mut inputs = demo.inputs();
+    inputs.site.retain(|_| settings.as_ref().is_none_or(|settings| settings.site.tables.is_empty()));
+    let request = scope.request(settings.unwrap_or_else(Demo::settings), demo.now())?;
+    write.iter().try_for_each(|folder| demo.write(folder))?;
+    match subject {
+        Some(subject) => explain(&inputs, request, subject, output),
+        None => report(&inputs, request, layout, output),
+    }?;
+    if let Some(folder) = write {
+        note(&format!(
+            "Wrote the inputs. Try: gputhrift report {} --config {}",
+            folder.join(MONTH_FILE).display(),
+            folder.join(DEFAULT_SETTINGS).display()
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,83 @@
+//! Checkpoints, as regular dips in a job's five-minute activity. A dip's area is how long it stood still.
+
+use gputhrift_model::time::{self, HOUR, Interval, MINUTE, Millis};
+
+use crate::work::Work;
+
+const STEP: Millis = 5 * MINUTE;
+const LONGEST_DIP: usize = 7;
+const FEWEST_GAPS: usize = 3;
+
+/// In minutes.
+pub struct Rhythm {
+    pub interval: f64,
+    pub write: f64,
+    /// Empty if the site stated the rhythm.
+    pub dips: Vec<Interval>,
+}
+
+fn median(mut values: Vec<f64>) -> Option<f64> {
+    let middle = values.len().checked_sub(1)? / 2;
+    Some(*values.select_nth_unstable_by(middle, f64::total_cmp).1)
+}
+
+/// With the minutes that each lost. Unmeasured steps are NaN.
+fn dips_in(activity: &[f64], start: Millis) -> Vec<(Interval, f64)> {
+    let measured = || activity.iter().copied().filter(|mean| !mean.is_nan());
+    let Some(usual) = median(measured().collect()).filter(|&usual| usual >= 0.2) else { return Vec::new() };
+    let scatter = median(measured().map(|mean| (mean - usual).abs()).collect()).unwrap_or(0.0);
+    let threshold = (0.85 * usual).min(usual - 5.0 * scatter);
+    let (mut dips, mut from) = (Vec::new(), 0);
+    for run in activity.chunk_by(|a, b| (*a < threshold) == (*b < threshold)) {
+        let to = from + run.len();
+        if run[0] < threshold && run.len() <= LONGEST_DIP && from > 0 && to < activity.len() {
+            let lost = activity[from - 1..=to].iter().map(|mean| 1.0 - mean / usual).sum::<f64>() * 5.0;
+            dips.extend(
+                (lost > 0.0).then(|| {
+                    (Interval::new(start + from as Millis * STEP, start + to as Millis * STEP), lost)
+                }),
+            );
+        }
+        from = to;
+    }
+    dips
+}
+
+/// What the site states outranks what is seen.
+pub fn rhythm(work: &Work) -> Option<Rhythm> {
+    let (interval, write) = (work.traits.checkpoint_minutes, work.traits.checkpoint_write_minutes);
+    if let Some((interval, write)) = interval.zip(write) {
+        return Some(Rhythm { interval, write, dips: Vec::new() });
+    }
+    let (mut dips, mut gaps) = (Vec::new(), Vec::new());
+    // A job's GPUs stop together, so one of them tells.
+    for (_, holding) in
+        work.runs.iter().filter_map(|run| run.holdings.iter().find(|(_, holding)| holding.worked.is_some()))
+    {
+        let Some((first, last)) = holding.hours.first().zip(holding.hours.last()) else { continue };
+        let start = time::floor(first.slot, HOUR);
+        let mut activity = vec![f64::NAN; ((last.slot - start) / HOUR + 1) as usize * 12];
+        for row in &holding.hours {
+            let steps =
+                activity[((row.slot - start) / HOUR) as usize * 12..].iter_mut().zip(row.five_minutes);
+            steps
+                .filter(|(_, part)| part.time > 0)
+                .for_each(|(mean, part)| *mean = f64::from(part.sum) / 1e4 / f64::from(part.time));
+        }
+        let own = dips_in(&activity, start);
+        gaps.extend(own.windows(2).map(|pair| {
+            (pair[1].0.start + pair[1].0.end - pair[0].0.start - pair[0].0.end) as f64 / 2.0 / MINUTE as f64
+        }));
+        dips.extend(own);
+    }
+    let period = median(gaps.clone())?;
+    let regular = gaps.iter().filter(|&gap| (gap - period).abs() <= (0.2 * period).max(5.0)).count();
+    (regular >= FEWEST_GAPS && 4 * regular >= 3 * gaps.len()).then_some(())?;
+    let write = write.or(median(dips.iter().map(|&(_, lost)| lost).collect()))?;
+    Some(Rhythm {
+        interval: interval.unwrap_or(period - write),
+        write,
+        dips: dips.into_iter().map(|(time, _)| time).collect(),
+    })
+    .filter(|rhythm| rhythm.interval > 0.0)
+}

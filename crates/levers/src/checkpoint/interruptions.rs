@@ -1,0 +1,133 @@
+//! How often runs are cut short, from accounting where it shows enough, and else from the settings.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use gputhrift_ledger::Allocation;
+use gputhrift_model::prices::glob_matches;
+use gputhrift_model::settings::Settings;
+use gputhrift_model::time;
+use gputhrift_model::words::{count, quantity};
+
+use crate::scene::Scene;
+
+/// Fewer events give no rate.
+const FEWEST: f64 = 3.0;
+
+#[derive(Clone, Copy, Default)]
+pub struct Events {
+    pub count: f64,
+    pub hours: f64,
+}
+
+#[derive(Clone)]
+pub struct Rate {
+    pub per_hour: f64,
+    /// How many times higher or lower it may be.
+    pub doubt: f64,
+    pub source: String,
+}
+
+pub struct Interruptions<'a> {
+    /// Over node-hours.
+    pub failures: Events,
+    /// Over the hours of runs in spot classes.
+    pub of_spot: Events,
+    /// By QOS.
+    preemptions: BTreeMap<&'a str, Events>,
+    settings: &'a Settings,
+}
+
+pub fn is_spot(settings: &Settings, allocation: &Allocation) -> bool {
+    let names = allocation.scheduler.iter().flat_map(|run| [&run.qos, &run.partition, &run.priority_class]);
+    names
+        .filter(|name| !name.is_empty())
+        .any(|name| settings.spot.classes.iter().any(|pattern| glob_matches(pattern, &name.to_lowercase())))
+}
+
+impl Events {
+    fn add(&mut self, has_happened: bool, hours: f64) {
+        (self.count, self.hours) = (self.count + f64::from(u8::from(has_happened)), self.hours + hours);
+    }
+
+    fn rate(self, event: &str, unit: &str) -> Option<Rate> {
+        (self.count >= FEWEST).then(|| Rate {
+            per_hour: self.count / self.hours,
+            doubt: (2.0 / self.count.sqrt()).exp(),
+            source: format!("{} in {} {unit}", count(self.count as usize, event), quantity(self.hours)),
+        })
+    }
+}
+
+impl<'a> Interruptions<'a> {
+    /// Of the whole ledger, whatever the filter.
+    pub fn new(scene: &Scene<'a>) -> Self {
+        let (ledger, settings) = (scene.view.ledger, scene.settings);
+        let mut all = Self {
+            failures: Events::default(),
+            of_spot: Events::default(),
+            preemptions: BTreeMap::new(),
+            settings,
+        };
+        for allocation in &ledger.allocations {
+            let Some((run, time)) =
+                allocation.scheduler.as_ref().zip(allocation.held.intersect(scene.window))
+            else {
+                continue;
+            };
+            let ended_by = |states: [&str; 2]| {
+                allocation.held.end <= scene.window.end && states.contains(&run.state.as_str())
+            };
+            let nodes: BTreeSet<&String> =
+                allocation.holdings.iter().map(|id| &ledger.cards[id.card].card.node).collect();
+            let (hours, was_preempted) = (time::hours(time.length()), ended_by(["PREEMPTED", "PR"]));
+            all.failures.add(ended_by(["NODE_FAIL", "NF"]), hours * nodes.len() as f64);
+            all.preemptions.entry(&run.qos).or_default().add(was_preempted, hours);
+            if is_spot(settings, allocation) {
+                all.of_spot.add(was_preempted, hours);
+            }
+        }
+        all
+    }
+
+    pub fn of_a_node(&self) -> Option<Rate> {
+        let stated = |hours: f64| Rate {
+            per_hour: hours.recip(),
+            doubt: 2.0,
+            source: format!("a node's stated MTBF of {} h", quantity(hours)),
+        };
+        self.failures.rate("node failure", "node-hours").or(self
+            .settings
+            .checkpoint
+            .node_mtbf_hours
+            .map(stated))
+    }
+
+    pub fn on_spot(&self) -> Option<Rate> {
+        let stated = |daily: f64| Rate {
+            per_hour: daily / 24.0,
+            doubt: 2.0,
+            source: format!("the stated {daily} preemptions a day"),
+        };
+        self.of_spot.rate("preemption", "hours of spot runs").or(self
+            .settings
+            .spot
+            .preemptions_per_day
+            .map(stated))
+    }
+
+    /// λ = nodes / MTBF + preemptions.
+    pub fn of(&self, allocation: &Allocation, nodes: u32) -> Option<Rate> {
+        let by_qos = allocation
+            .scheduler
+            .as_ref()
+            .and_then(|run| self.preemptions.get(run.qos.as_str())?.rate("preemption", "hours of its QOS"));
+        let preemptions = by_qos.or(self.on_spot().filter(|_| is_spot(self.settings, allocation)));
+        let failures =
+            self.of_a_node().map(|rate| Rate { per_hour: rate.per_hour * f64::from(nodes), ..rate });
+        failures.into_iter().chain(preemptions).reduce(|a, b| Rate {
+            per_hour: a.per_hour + b.per_hour,
+            doubt: a.doubt.max(b.doubt),
+            source: format!("{} and {}", a.source, b.source),
+        })
+    }
+}

@@ -1,0 +1,160 @@
+//! Who shares a card with whom, under Kubernetes.
+
+use gputhrift_model::plan::{Class, Mode};
+use serde_json::Value;
+
+use crate::manifests::{Document, Manifests, Workload, items, number, text};
+use crate::{
+    ACROSS_TENANTS, MIG_WITHOUT_ISOLATION, MPS_BETWEEN_SERVICES, MULTI_GPU_ON_MIG, Mistake,
+    SLICING_UNDER_SLO, UNGUARDED_SLICING,
+};
+
+/// One configuration of the device plugin.
+struct Plugin<'a> {
+    key: &'a str,
+    mode: Option<Mode>,
+    /// Shared devices keep their usual name, so any pod that asks for a GPU may get one.
+    keeps_name: bool,
+}
+
+fn plugin<'a>(document: &'a Document) -> Option<Plugin<'a>> {
+    let sharing = &document.value["sharing"];
+    let shares = |&(name, _): &(&str, Mode)| {
+        items(&sharing[name]["resources"]).any(|resource| number(&resource["replicas"]) > Some(1.0))
+    };
+    let found = [("timeSlicing", Mode::TimeSlicing), ("mps", Mode::Mps)].into_iter().find(shares);
+    (document.kind().is_empty() && (sharing.is_object() || document.value["flags"].is_object())).then(|| {
+        Plugin {
+            key: &document.key,
+            mode: found.map(|(_, mode)| mode),
+            keeps_name: found.is_some_and(|(name, _)| sharing[name]["renameByDefault"] != true),
+        }
+    })
+}
+
+/// By a node's labels, or a selector. The outer `None` means that they do not say.
+fn labelled(labels: &Value, plugins: &[Plugin]) -> Option<Option<Mode>> {
+    match text(&labels["nvidia.com/gpu.sharing-strategy"]) {
+        "time-slicing" => Some(Some(Mode::TimeSlicing)),
+        "mps" => Some(Some(Mode::Mps)),
+        "none" => Some(None),
+        _ if text(&labels["nvidia.com/gpu.product"]).ends_with("-SHARED") => Some(Some(Mode::TimeSlicing)),
+        _ => plugins
+            .iter()
+            .find(|plugin| labels["nvidia.com/device-plugin.config"] == plugin.key)
+            .map(|plugin| plugin.mode),
+    }
+}
+
+/// `Some(None)` if it shares in a way that the files do not tell.
+fn sharing_of(workload: &Workload, plugins: &[Plugin]) -> Option<Option<Mode>> {
+    let asks_for_it = workload.gpus.keys().any(|resource| resource.ends_with(".shared"));
+    let mut modes =
+        plugins.iter().filter_map(|plugin| plugin.mode.filter(|_| asks_for_it != plugin.keeps_name));
+    let first = modes.next();
+    let only = first.filter(|&first| modes.all(|mode| mode == first));
+    match labelled(&workload.pod["nodeSelector"], plugins) {
+        Some(mode) => mode.map(Some),
+        None if asks_for_it => Some(only.or((first.is_none()).then_some(Mode::TimeSlicing))),
+        // Where some nodes are whole, it may be meant for those.
+        None => (workload.gpus.contains_key("gpu")
+            && first.is_some()
+            && plugins.iter().all(|plugin| plugin.keeps_name))
+        .then_some(only),
+    }
+}
+
+pub fn check(manifests: &Manifests, workloads: &[Workload]) -> Vec<Mistake> {
+    let plugins: Vec<Plugin> = manifests.0.iter().filter_map(plugin).collect();
+    let sharers: Vec<(&Workload, Option<Mode>)> =
+        workloads.iter().filter_map(|workload| Some((workload, sharing_of(workload, &plugins)?))).collect();
+    let mut mistakes = Vec::new();
+    for (position, &(one, mode)) in sharers.iter().enumerate() {
+        let (title, serves) = (one.title(), one.class == Some(Class::Serving));
+        let neighbours = || {
+            sharers[..position]
+                .iter()
+                .filter(|(other, theirs)| *theirs == mode && one.may_run_with(&other.pod["nodeSelector"]))
+                .map(|&(other, _)| other)
+        };
+        let stranger = neighbours().find(|other| other.tenant != one.tenant);
+        let service = neighbours().find(|other| {
+            mode == Some(Mode::Mps)
+                && other.title() != title
+                && (serves || other.class == Some(Class::Serving))
+        });
+        let is_sliced = mode == Some(Mode::TimeSlicing);
+        let found = [
+            stranger.map(|other| (ACROSS_TENANTS, format!("{title} can share a GPU with {} of another tenant.", other.title()))),
+            service.map(|other| (MPS_BETWEEN_SERVICES, format!("{title} and {} can be clients of one MPS server, and one of them serves.", other.title()))),
+            (is_sliced && serves).then(|| (SLICING_UNDER_SLO, format!("{title} serves from a time-sliced GPU. If it has no objective, label it as batch or interactive."))),
+            (is_sliced && text(&one.pod["priorityClassName"]).is_empty()).then(|| (UNGUARDED_SLICING, format!("{title} is time-sliced, and has no priority class."))),
+        ];
+        mistakes.extend(found.into_iter().flatten().map(|(rule, message)| one.place.breaks(rule, message)));
+    }
+    for node in manifests
+        .of_kind("Node")
+        .filter(|node| labelled(&node.value["metadata"]["labels"], &plugins) == Some(Some(Mode::TimeSlicing)))
+    {
+        // Every GPU pod tolerates the usual taint.
+        let is_guarded = items(&node.value["spec"]["taints"]).any(|taint| {
+            taint["key"] != "nvidia.com/gpu" && !text(&taint["key"]).starts_with("node.kubernetes.io/")
+        });
+        mistakes.extend((!is_guarded).then(|| {
+            node.place.breaks(
+                UNGUARDED_SLICING,
+                format!("The node {} is time-sliced, and has no taint of its own.", node.name()),
+            )
+        }));
+    }
+    mistakes.extend(on_mig(manifests, workloads));
+    mistakes
+}
+
+fn on_mig(manifests: &Manifests, workloads: &[Workload]) -> Vec<Mistake> {
+    let instances = |workload: &Workload| {
+        let is_single = text(&workload.pod["nodeSelector"]["nvidia.com/gpu.product"]).contains("-MIG-");
+        workload
+            .gpus
+            .iter()
+            .filter(|(resource, _)| is_single || resource.starts_with("mig-"))
+            .map(|(_, count)| count)
+            .sum::<f64>()
+    };
+    let all: Vec<&Workload> = workloads.iter().filter(|workload| instances(workload) > 0.0).collect();
+    let mut mistakes = Vec::new();
+    for (position, &one) in all.iter().enumerate() {
+        let title = one.title();
+        if instances(one) > 1.0 {
+            mistakes.push(
+                one.place
+                    .breaks(MULTI_GPU_ON_MIG, format!("{title} asks for {} MIG instances.", instances(one))),
+            );
+        }
+        let is_beside =
+            |other: &&&Workload| other.tenant != one.tenant && one.may_run_with(&other.pod["nodeSelector"]);
+        let is_first_there = all[..position].iter().all(|other| other.namespace != one.namespace);
+        // A template runs nothing, so its namespace may be set up elsewhere.
+        let is_open = is_first_there
+            && one.kind != "PodTemplate"
+            && manifests.of_kind("NetworkPolicy").all(|policy| policy.namespace() != one.namespace);
+        let message = match all[..position]
+            .iter()
+            .filter(is_beside)
+            .find(|other| other.namespace == one.namespace)
+        {
+            Some(other) => Some(format!(
+                "{title} and {} belong to different tenants, and share a namespace.",
+                other.title()
+            )),
+            None => all.iter().find(is_beside).filter(|_| is_open).map(|other| {
+                format!(
+                    "{title} can share a card with {}, and these files give its namespace no NetworkPolicy.",
+                    other.title()
+                )
+            }),
+        };
+        mistakes.extend(message.map(|message| one.place.breaks(MIG_WITHOUT_ISOLATION, message)));
+    }
+    mistakes
+}

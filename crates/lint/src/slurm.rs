@@ -1,0 +1,75 @@
+//! Slurm's settings, and job scripts.
+
+use std::collections::BTreeSet;
+
+use gputhrift_model::catalog::mig_slices;
+use gputhrift_model::words::some_of;
+use gputhrift_sources::slurm::hostlist;
+
+use crate::{ACROSS_TENANTS, MULTI_GPU_ON_MIG, Mistake, statements};
+
+fn value<'a>(line: &'a str, key: &str) -> Option<&'a str> {
+    let pair = line
+        .split_whitespace()
+        .filter_map(|word| word.split_once('='))
+        .find(|(name, _)| name.eq_ignore_ascii_case(key));
+    pair.map(|(_, value)| value.trim_matches('"'))
+}
+
+fn hosts(list: &str) -> Vec<String> {
+    hostlist::expand(list).unwrap_or_default()
+}
+
+pub fn check(files: &[(&str, &str)]) -> Vec<Mistake> {
+    let lines = || files.iter().flat_map(|&(file, text)| statements(file, text));
+    let is_shared = |gres: &str| {
+        gres.split(',').any(|one| ["shard", "mps"].contains(&one.split(':').next().unwrap_or_default()))
+    };
+    let (mut shared, mut by_default) = (BTreeSet::new(), false);
+    for (_, line) in lines() {
+        let shares = value(line, "Gres").or(value(line, "Name")).map(is_shared);
+        match value(line, "NodeName") {
+            Some("DEFAULT") => by_default = shares.unwrap_or(by_default),
+            Some(nodes) if shares.unwrap_or(by_default) => shared.extend(hosts(nodes)),
+            _ => {}
+        }
+    }
+    let mut mistakes = Vec::new();
+    for (place, line) in lines() {
+        if let Some((partition, nodes)) = value(line, "PartitionName").zip(value(line, "Nodes")) {
+            let listed = hosts(nodes);
+            let own: Vec<&String> = shared
+                .iter()
+                .filter(|node| nodes.eq_ignore_ascii_case("all") || listed.contains(node))
+                .collect();
+            let is_one = |key| {
+                value(line, key)
+                    .is_some_and(|names| !names.contains(',') && !names.eq_ignore_ascii_case("all"))
+            };
+            // A partition's QOS may forbid shards, and a whole node is not shared.
+            let is_guarded = is_one("AllowAccounts")
+                || is_one("AllowGroups")
+                || value(line, "QOS").is_some()
+                || value(line, "ExclusiveUser").is_some_and(|word| word.eq_ignore_ascii_case("yes"));
+            let message = || {
+                format!(
+                    "Any account can use the partition {partition}, which has shards or MPS on {}.",
+                    some_of(&own)
+                )
+            };
+            mistakes
+                .extend((!own.is_empty() && !is_guarded).then(|| place.breaks(ACROSS_TENANTS, message())));
+        }
+        let asked = line
+            .split_whitespace()
+            .filter(|word| word.starts_with("--gres=") || word.starts_with("--gpus"))
+            .flat_map(|word| word.split(['=', ',']));
+        for (profile, count) in asked.filter_map(|gres| gres.rsplit_once(':')) {
+            let is_mig = mig_slices(profile.rsplit([':', '_']).next().unwrap_or_default()).is_some();
+            mistakes.extend((is_mig && count.parse().is_ok_and(|count: u32| count > 1)).then(|| {
+                place.breaks(MULTI_GPU_ON_MIG, format!("This job asks for {count} MIG instances."))
+            }));
+        }
+    }
+    mistakes
+}

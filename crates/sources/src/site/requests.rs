@@ -1,0 +1,84 @@
+//! A service's requests one by one, or how many it had at each moment.
+
+use std::collections::BTreeMap;
+
+use gputhrift_model::site::{Demand, Load, LoadSample};
+use gputhrift_model::time::Millis;
+
+use super::{SiteReader, moment};
+use crate::error::SourceError;
+use crate::files::Input;
+use crate::table::Kind::{Number, Text, Time};
+use crate::table::small::{ColumnSpec, amount, required, schema};
+use crate::table::{Measure, RowError};
+
+const COLUMNS: [ColumnSpec; 7] = [
+    ("timestamp", &["time", "arrival"], Time),
+    ("workload", &["model", "service", "deployment"], Text),
+    ("service_seconds", &["seconds"], Number(Measure::Seconds)),
+    ("generated_tokens", &["GeneratedTokens", "output_tokens"], Number(Measure::Plain)),
+    ("context_tokens", &["ContextTokens", "input_tokens"], Number(Measure::Plain)),
+    ("running", &[], Number(Measure::Plain)),
+    ("waiting", &[], Number(Measure::Plain)),
+];
+const LONGEST_SECONDS: f64 = 86_400.0;
+
+#[derive(Default)]
+struct Gathered {
+    requests: Vec<(Millis, Millis)>,
+    samples: Vec<LoadSample>,
+    is_from_tokens: bool,
+}
+
+enum Entry {
+    Request { seconds: f64, is_from_tokens: bool },
+    Sample { running: f32, waiting: f32 },
+}
+
+pub fn read(reader: &mut SiteReader, input: &Input) -> Result<(), SourceError> {
+    let tokens = reader.tokens;
+    let rows = reader.rows(input, &schema("table of requests", &COLUMNS, &[&[0], &[2, 3, 5]]), |row| {
+        let at = moment(row, 0)?;
+        let count = |column| amount(row, column, 1e9, "is not a count");
+        let entry = match (amount(row, 2, LONGEST_SECONDS, "is not a time in seconds, up to a day")?, count(3)?) {
+            (Some(seconds), _) => Entry::Request { seconds, is_from_tokens: false },
+            (None, Some(generated)) => {
+                let unknown = "tokens are not time: give `seconds_per_token` under [autoscaling], or --seconds-per-token to `whatif`";
+                let each = tokens.seconds_per_token.ok_or_else(|| RowError::Ambiguous(unknown.to_owned()))?;
+                let seconds = generated * each + count(4)?.unwrap_or(0.0) * tokens.seconds_per_context_token;
+                Entry::Request { seconds: seconds.min(LONGEST_SECONDS), is_from_tokens: true }
+            }
+            (None, None) => {
+                Entry::Sample { running: required(count(5)?, "service_seconds")? as f32, waiting: count(6)?.unwrap_or(0.0) as f32 }
+            }
+        };
+        Ok((at, row.text(1), entry))
+    })?;
+    let mut services: BTreeMap<String, Gathered> = BTreeMap::new();
+    for (_, (at, name, entry)) in rows {
+        let service = services.entry(name).or_default();
+        match entry {
+            Entry::Request { seconds, is_from_tokens } => {
+                service.requests.push((at, (seconds * 1e3).round() as Millis));
+                service.is_from_tokens |= is_from_tokens;
+            }
+            Entry::Sample { running, waiting } => service.samples.push(LoadSample { at, running, waiting }),
+        }
+    }
+    for (name, Gathered { mut requests, mut samples, is_from_tokens }) in services {
+        requests.sort_unstable();
+        samples.sort_by_key(|sample| sample.at);
+        let load = match (requests.is_empty(), samples.is_empty()) {
+            (false, false) => {
+                return Err(SourceError::input(
+                    &input.name,
+                    format!("`{name}` has both requests and counts of them"),
+                ));
+            }
+            (true, _) => Load::Series(samples),
+            _ => Load::Requests(requests),
+        };
+        reader.site.demands.push(Demand { name, load, is_from_tokens });
+    }
+    Ok(())
+}

@@ -1,0 +1,129 @@
+//! What is stored, by owner and folder: from a listing, or from a scan that reads no file.
+
+use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use gputhrift_model::site::Folder;
+use gputhrift_model::time::{DAY, SECOND};
+use gputhrift_model::warning::{Code, Warning};
+use gputhrift_model::words::{count, some_of};
+
+use super::{SiteReader, moment};
+use crate::error::SourceError;
+use crate::files::Input;
+use crate::table::Kind::{Number, Text, Time};
+use crate::table::Measure;
+use crate::table::small::{ColumnSpec, amount, filled, required, schema};
+
+const COLUMNS: [ColumnSpec; 5] = [
+    ("path", &["file"], Text),
+    ("owner", &["tenant", "user"], Text),
+    ("bytes", &["size"], Number(Measure::Bytes)),
+    ("modified", &["mtime", "last_modified"], Time),
+    ("accessed", &["atime", "last_accessed"], Time),
+];
+
+/// By folder and owner.
+#[derive(Default)]
+struct Folders(BTreeMap<(String, String), Folder>);
+
+impl Folders {
+    /// A path that ends in a slash is a folder itself.
+    fn add(&mut self, file: Folder) {
+        let path = file.path.rsplit_once('/').map_or(".", |(folder, _)| folder).to_owned();
+        let folder =
+            self.0.entry((path.clone(), file.owner.clone())).or_insert(Folder { path, bytes: 0.0, ..file });
+        folder.bytes += file.bytes;
+        folder.modified = folder.modified.max(file.modified);
+        folder.accessed = folder.accessed.zip(file.accessed).map(|(a, b)| a.max(b));
+    }
+}
+
+pub fn listing(reader: &mut SiteReader, input: &Input) -> Result<(), SourceError> {
+    let files = reader.rows(input, &schema("storage listing", &COLUMNS, &[&[0], &[2], &[3]]), |row| {
+        Ok(Folder {
+            path: required(filled(row, 0), "path")?,
+            owner: row.text(1),
+            bytes: required(amount(row, 2, 1e21, "is not a size in bytes")?, "bytes")?,
+            modified: moment(row, 3)?,
+            accessed: filled(row, 4).map(|_| moment(row, 4)).transpose()?,
+        })
+    })?;
+    // Under noatime, no file seems to have been read after it was written.
+    let keeps_access_times = files.iter().any(|(_, file)| file.accessed > Some(file.modified + DAY));
+    let mut folders = Folders::default();
+    files.into_iter().for_each(|(_, file)| {
+        folders.add(Folder { accessed: file.accessed.filter(|_| keeps_access_times), ..file })
+    });
+    reader.site.storage.extend(folders.0.into_values());
+    Ok(())
+}
+
+/// By the last mount that holds the path.
+fn keeps_access_times(path: &Path, mounts: &str) -> bool {
+    let mounts = mounts.lines().filter_map(|line| {
+        let words: Vec<&str> = line.split(' ').collect();
+        Some((words.get(1)?.replace("\\040", " "), *words.get(3)?))
+    });
+    let own = mounts.filter(|(place, _)| path.starts_with(place)).max_by_key(|(place, _)| place.len());
+    own.is_some_and(|(_, options)| options.split(',').all(|option| option != "noatime" && option != "ro"))
+}
+
+/// It follows no link, and stays on one file system.
+pub fn scan(reader: &mut SiteReader, root: &Path) -> Result<(), SourceError> {
+    let failed = |error| SourceError::input(&root.display().to_string(), error);
+    let root = root.canonicalize().map_err(failed)?;
+    let device = root.metadata().map_err(failed)?.dev();
+    let is_trusted = keeps_access_times(&root, &std::fs::read_to_string("/proc/mounts").unwrap_or_default());
+    let (mut folders, mut owners, mut unread, mut pending) =
+        (Folders::default(), BTreeMap::new(), Vec::new(), vec![root]);
+    while let Some(folder) = pending.pop() {
+        let Ok(entries) = std::fs::read_dir(&folder) else {
+            unread.push(folder.display().to_string());
+            continue;
+        };
+        for (path, file) in entries.flatten().filter_map(|entry| Some((entry.path(), entry.metadata().ok()?)))
+        {
+            if file.is_dir() && file.dev() == device {
+                pending.push(path);
+            } else if file.is_file() {
+                let owner = owners.entry(file.uid()).or_insert_with(|| {
+                    uzers::get_user_by_uid(file.uid())
+                        .map_or(file.uid().to_string(), |user| user.name().to_string_lossy().into_owned())
+                });
+                folders.add(Folder {
+                    path: path.display().to_string(),
+                    owner: owner.clone(),
+                    // Holes take no room, and each hard link bears its part.
+                    bytes: file.len().min(file.blocks() * 512) as f64 / file.nlink() as f64,
+                    modified: file.mtime() * SECOND,
+                    accessed: is_trusted.then(|| file.atime() * SECOND),
+                });
+            }
+        }
+    }
+    if !unread.is_empty() {
+        let message = format!(
+            "Could not look into {}, which may hold data in use: {}.",
+            count(unread.len(), "folder"),
+            some_of(&unread)
+        );
+        reader.warnings.push(Warning::new(Code::SkippedFile, message));
+    }
+    reader.site.storage.extend(folders.0.into_values());
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_innermost_mount_says_whether_access_times_are_kept() {
+        let mounts = "a / ext4 rw,relatime 0 0\nb /big\\040disk lustre rw,noatime 0 0\n";
+        let trusted =
+            ["/home/x", "/big disk/x", "/big disks"].map(|path| keeps_access_times(Path::new(path), mounts));
+        assert_eq!(trusted, [true, false, true]);
+    }
+}
