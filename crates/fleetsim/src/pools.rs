@@ -46,7 +46,7 @@ pub const POOLS: [Pool; 11] = [
 
 pub const WELL_RUN: [Pool; 3] = [
     pool("h100", H100, [2, 8, 8], Use::TunedTraining),
-    pool("chat", "NVIDIA L4", [1, 3, 1], Use::Chat),
+    pool("chat", "NVIDIA L4", [1, 1, 1], Use::Chat),
     pool("score", A100, [1, 8, 1], Use::SteadyScoring),
 ];
 

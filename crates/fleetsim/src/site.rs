@@ -20,7 +20,7 @@ pub fn requests(seed: u64, times: Interval, per_second: f64, mean_seconds: f64) 
 /// With their file names.
 pub fn tables(seed: u64, times: Interval, is_well_run: bool) -> Vec<(&'static str, String)> {
     let mut asked = "timestamp,workload,service_seconds\n".to_owned();
-    for (at, length) in requests(seed, times, 0.05, 60.0) {
+    for (at, length) in requests(seed, times, if is_well_run { 0.005 } else { 0.05 }, 60.0) {
         _ = writeln!(asked, "{},chat,{}", at / SECOND, length / SECOND);
     }
     let month = |back: i64| time::timestamp(times.start - back * 28 * DAY).strftime("%Y-%m").to_string();

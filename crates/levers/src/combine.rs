@@ -18,6 +18,8 @@ pub enum Source {
     Hours,
     /// With the part of the works' energy bill that goes.
     Energy(f64),
+    /// Out of the energy bill, for this much a month whatever the load.
+    Cooling(f64),
     /// Storage, logs, or cards that nobody holds.
     Elsewhere,
 }
@@ -98,7 +100,8 @@ fn take_expected(Claim { finding, works, source }: &mut Claim, left: &mut [Left]
         finding.formula += &format!(" Then × {of_money:.2}, the part that earlier levers leave.");
     }
 
-    let money = finding.monthly_saving.map(|money| money * of_money);
+    let outlay = if let Source::Cooling(outlay) = *source { outlay } else { 0.0 };
+    let money = finding.monthly_saving.map(|money| ((money + outlay) * of_money - outlay).max(0.0));
     let expected = money.expected.map(|wanted| draw(wanted, works, left));
     finding.monthly_saving =
         Estimate { low: money.low.zip(expected).map(|(low, expected)| low.min(expected)), expected, ..money };

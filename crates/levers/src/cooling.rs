@@ -63,7 +63,7 @@ fn of_node(scene: &Scene, cards: &[(usize, &CardRecord)]) -> (Vec<Energy>, Energ
     let nic_kw = scene.settings.cooling.nic_watts_per_gpu.unwrap_or(0.0) / 1e3;
     for &(card, record) in cards {
         for (hour, charge) in scene.view.charged_hours(card) {
-            let Some((owned, kwh)) = scene.owned(charge).zip(hour.kwh()) else { continue };
+            let Some((owned, kwh)) = scene.view.owned(charge).zip(hour.kwh()) else { continue };
             let position = scene.position(hour.slot);
             let (terms, month) = (scene.power_terms(&owned, position), scene.hours[position].month);
             months[month] = months[month].plus(Energy::of(kwh, terms));
@@ -80,7 +80,7 @@ fn of_node(scene: &Scene, cards: &[(usize, &CardRecord)]) -> (Vec<Energy>, Energ
 pub fn assess(scene: &Scene) -> Outcome {
     let mut nodes: BTreeMap<String, Vec<(usize, &CardRecord)>> = BTreeMap::new();
     let is_owned = |&(card, _): &(usize, &CardRecord)| {
-        scene.view.charged_hours(card).any(|(_, charge)| scene.owned(charge).is_some())
+        scene.view.charged_hours(card).any(|(_, charge)| scene.view.owned(charge).is_some())
     };
     if !scene.view.prices.rules.iter().any(|rule| rule.owned.is_some())
         || !scene.view.cards().any(|card| is_owned(&card))
@@ -110,12 +110,12 @@ pub fn assess(scene: &Scene) -> Outcome {
     figures(scene, &months, all, &mut outcome);
     let works: Vec<usize> =
         scene.each().filter(|(_, work)| scene.terms_of(work).is_some()).map(|(number, _)| number).collect();
-    let on_energy = |pattern, subject: &str, saving: Estimate, cut: f64| Proposal {
+    let on_works = |proposal: Proposal| Proposal {
+        source: if works.is_empty() { Source::Elsewhere } else { proposal.source },
         works: works.clone(),
-        source: if works.is_empty() { Source::Elsewhere } else { Source::Energy(cut) },
-        money: saving,
-        ..Proposal::about(pattern, subject)
+        ..proposal
     };
+    let mut drift = Estimate::new(0.0, 0.0, 0.0);
     outcome.proposals.extend(idle_power(
         scene,
         resting,
@@ -135,27 +135,27 @@ pub fn assess(scene: &Scene) -> Outcome {
         earlier.min_by(|a, b| a.1.total_cmp(&b.1)).filter(|&(_, best)| pue - best > DRIFT)
     {
         let saving = |part: f64| scene.monthly(all.cost * running * part / pue);
-        outcome.proposals.push(Proposal {
+        drift = Estimate::new(0.0, saving(pue - best - DRIFT), saving(pue - best));
+        outcome.proposals.push(on_works(Proposal { money: drift, source: Source::Cooling(0.0),
             evidence: vec![format!("The PUE is {pue:.2}, and was {best:.2} in {month}.")],
             formula: format!("{} kWh × ({pue:.2} − {best:.2} − {DRIFT}) × the tariff {}. High: all of the rise.", quantity(all.kwh * running), scene.scaling()),
             assumptions: vec![format!("Rule of thumb: {DRIFT} of the rise is weather. All of it may be, so the low figure is nothing.")],
             risk: "Warmer air leaves less time when a chiller fails.".to_owned(),
             fix: format!("Ask the facility what changed since {month}: set points, containment, filters or free cooling."),
-            ..on_energy("pue-drift", "the facility", Estimate::new(0.0, saving(pue - best - DRIFT), saving(pue - best)), (pue - best - DRIFT) / pue)
-        });
+            ..Proposal::about("pue-drift", "the facility") }));
     }
-    let cases =
-        scene.settings.cooling.option.iter().map(|option| case(scene, option, all, running, &mut outcome));
+    let cases = scene
+        .settings
+        .cooling
+        .option
+        .iter()
+        .map(|option| case(scene, option, all, running, drift, &mut outcome));
     let best = cases
         .collect::<Vec<_>>()
         .into_iter()
         .flatten()
         .reduce(|a, b| if b.money.expected > a.money.expected { b } else { a });
-    outcome.proposals.extend(best.map(|best| Proposal {
-        works: works.clone(),
-        source: on_energy("", "", best.money, 0.0).source,
-        ..best
-    }));
+    outcome.proposals.extend(best.map(on_works));
     outcome
 }
 
@@ -216,6 +216,7 @@ fn case(
     option: &CoolingOption,
     all: Energy,
     running: f64,
+    drift: Estimate,
     outcome: &mut Outcome,
 ) -> Option<Proposal> {
     let after = option.pue * option.tariff_per_kwh.map_or(all.at_tariff, |tariff| all.kwh * tariff);
@@ -227,13 +228,17 @@ fn case(
         Unit::Months.figure("payback_months", "Pays back in", payback),
     ];
     outcome.figures.extend(figures.map(|figure| figure.of(&option.name)));
+    // What mending the drift wins is not won again.
+    let net = |part: f64, mended: Option<f64>| part * saved - mended.unwrap_or(0.0) - spread;
     (saved > spread).then(|| Proposal {
-        money: Estimate::new(0.8 * saved - spread, saved - spread, 1.2 * saved - spread),
+        money: Estimate::new(net(0.8, drift.expected), net(1.0, drift.expected), net(1.2, drift.high)),
+        alone: Some(Estimate::new(net(0.8, None), net(1.0, None), net(1.2, None))),
+        source: Source::Cooling(spread),
         evidence: vec![format!(
             "At a PUE of {}, energy would cost {} a month less. Its {} pay back in {} months.",
             option.pue, scene.money(saved), scene.money(option.capital_cost), quantity(payback.unwrap_or_default())
         )],
-        formula: format!("{} of energy − {} of capital a month, over {} years.", scene.money(saved), scene.money(spread), option.lifetime_years),
+        formula: format!("{} of energy, less any drift that is mended first, − {} of capital a month, over {} years.", scene.money(saved), scene.money(spread), option.lifetime_years),
         assumptions: vec!["Its PUE and cost are as the settings state, and only the GPUs' energy is counted. Low and high take a fifth less and more energy.".to_owned()],
         risk: "It is capital spent now, against a load and a tariff that may change.".to_owned(),
         fix: format!("Put the case for {} to finance.", option.name),

@@ -50,7 +50,7 @@ fn job(scene: &Scene, number: usize, run: &Run, curve: &[f64]) -> Option<Job> {
                 (scene.position(row.slot), scene.view.hour_at(id.card, row.slot), row.held().hours());
             let step = steps.get_mut(position.checked_sub(first)?)?;
             step.gpu_hours += held;
-            step.quantity += match scene.owned(charge) {
+            step.quantity += match scene.view.owned(charge) {
                 Some(owned) => {
                     hour.mean_watts().or(owned.power_w)? / 1e3 * held * scene.power_terms(&owned, position).0
                 }

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gputhrift_ledger::{Amount, Charge, View};
+use gputhrift_ledger::{Amount, View};
 use gputhrift_model::finding::{Finding, HOURS_PER_MONTH};
-use gputhrift_model::prices::{Basis, Owned};
+use gputhrift_model::prices::Owned;
 use gputhrift_model::settings::Settings;
 use gputhrift_model::site::{Facility, Site};
 use gputhrift_model::time::{self, HOUR, Interval, IntervalSet, Millis};
@@ -104,14 +104,9 @@ impl<'a> Scene<'a> {
             .min(self.hours.len().saturating_sub(1))
     }
 
-    #[inline]
-    pub fn owned(&self, charge: Option<Charge>) -> Option<Owned> {
-        if let Basis::Rule(position) = charge?.basis { self.view.prices.rules[position].owned } else { None }
-    }
-
     pub fn terms_of(&self, work: &Work) -> Option<Owned> {
         let (id, holding) = work.holdings().next()?;
-        self.owned(self.view.hour_at(id.card, holding.hours.first()?.slot).1)
+        self.view.owned(self.view.hour_at(id.card, holding.hours.first()?.slot).1)
     }
 
     /// The PUE and the tariff in one of the hours. The site's tables outrank the price's own.

@@ -105,8 +105,16 @@ impl Judge<'_> {
         let beside = divided(&found.beside, &device_share, 0, &[]);
 
         let reporting: IntervalSet = tracks.iter().flat_map(|track| track.reporting.iter()).collect();
-        let known = reporting
+        // A series that appears only between jobs has hours between its samples, and must not outlast the card's latest.
+        let latest = tracks.iter().max_by_key(|track| {
+            (track.series.samples.last().map(|sample| sample.at), track.reporting.hull().map(|time| time.end))
+        });
+        let reported = reporting
             .hull()
+            .zip(latest.and_then(|track| track.reporting.hull()))
+            .map(|(all, latest)| Interval::new(all.start, latest.end));
+        let known = reported
+            .or(reporting.hull())
             .into_iter()
             .chain(plan.present)
             .chain(holdings.iter().map(|holding| holding.held));

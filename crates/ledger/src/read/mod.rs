@@ -8,7 +8,7 @@ mod tally;
 use std::ops::Range;
 
 use gputhrift_model::finding::SavingKind;
-use gputhrift_model::prices::{Basis, PriceBook, Terms};
+use gputhrift_model::prices::{Basis, Owned, PriceBook, Terms};
 use gputhrift_model::time::{HOUR, Interval, Millis};
 use gputhrift_model::units::{GpuTime, Rate};
 use jiff::tz::TimeZone;
@@ -152,6 +152,11 @@ impl<'a> View<'a> {
             }
         }
         amount
+    }
+
+    #[inline]
+    pub fn owned(&self, charge: Option<Charge>) -> Option<Owned> {
+        if let Basis::Rule(position) = charge?.basis { self.prices.rules[position].owned } else { None }
     }
 
     /// What freeing a holding saves. It is cash only if all of its hours are rented.

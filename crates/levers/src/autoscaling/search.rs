@@ -128,6 +128,7 @@ pub fn search(service: &Service, today: u32, max_wait_seconds: f64, may_reach_ze
             })
         });
         let to_zero = may_reach_zero.then(|| candidate(Kind::ToZero, ScalePolicy { least: 0, ..base }));
+        let ahead = ahead.filter(|ahead| ahead.policy.least < minimum.policy.least);
         [Some(minimum), ahead, to_zero].into_iter().flatten()
     });
     let mut all: Vec<Candidate> = [steady].into_iter().chain(tuned.collect::<Vec<_>>()).collect();

@@ -110,6 +110,13 @@ impl Pool<'_> {
         Some(sized).filter(|sized| is_sound && check(&sized.brief, &sized.solved.plan).is_empty())
     }
 
+    /// Of an owned card, whose power may move with the work.
+    fn capital_rate(&self) -> Option<f64> {
+        let id = self.view.ledger.allocations[self.members[0].allocations[0]].holdings[0];
+        let charge = self.view.charged_hours(id.card).last()?.1;
+        Some(self.view.owned(charge)?.rate_at(0.0).amount())
+    }
+
     fn finding(&self) -> Option<Finding> {
         let SharingSettings { headroom, max_slowdown, .. } = *self.settings;
         let bold = SharingSettings { headroom: 0.0, ..self.settings.clone() };
@@ -151,7 +158,10 @@ impl Pool<'_> {
             subject: if first.cluster.is_empty() { model.clone() } else { format!("{}/{model}", first.cluster) },
             tenant: if tenants.len() == 1 { first.workload.tenant.clone() } else { count(tenants.len(), "tenant") },
             user: None,
-            monthly_saving: rate.map_or(Estimate::default(), |rate| monthly_gpu_hours.map(|hours| hours * rate)),
+            monthly_saving: rate.map_or(Estimate::default(), |rate| Estimate {
+                low: monthly_gpu_hours.low.map(|hours| hours * self.capital_rate().unwrap_or(rate).min(rate)),
+                ..monthly_gpu_hours.map(|hours| hours * rate)
+            }),
             monthly_gpu_hours,
             observed_gpu_hours: held.hours(),
             observed_cost: held.cost(),
@@ -222,7 +232,7 @@ impl Pool<'_> {
                 self.settings.percentile * 100.0,
                 percent(self.settings.headroom)
             ),
-            "The low figure has twice the headroom, no waiting and half the slowdown. The high one has no headroom, and halves preallocated \
+            "The low figure has twice the headroom, no waiting and half the slowdown, and saves no power. The high one has no headroom, and halves preallocated \
              memory."
                 .to_owned(),
             "Each card is set up on its own; a scheduler that shares whole nodes may need more.".to_owned(),

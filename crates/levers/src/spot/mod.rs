@@ -104,8 +104,8 @@ pub fn assess(scene: &Scene) -> Outcome {
             .into_iter()
             .flatten()
             .collect(),
-            risk: "Its runs finish later, and less predictably.".to_owned(),
-            fix: "Run it in a spot QOS or PriorityClass, with requeueing on. Give `deadline = true` in [[workload]] to any that cannot wait.".to_owned(),
+            risk: "Its runs finish later, and less predictably. Give `deadline = true` in [[workload]] to any that cannot wait.".to_owned(),
+            fix: "Run it in a spot QOS or PriorityClass, with requeueing on.".to_owned(),
             remedy: Remedy::Spot,
             ..Proposal::cheapening(scene, "preemptible", &works, Estimate::new(low, expected, high))
         });

@@ -129,3 +129,10 @@ fn filters_keep_cards_with_their_free_time_and_owners_without() {
         [Code::Unmatched]
     );
 }
+
+#[test]
+fn a_card_that_is_free_only_for_moments_ends_with_its_last_sample() {
+    let (held, free) = (["90*200 -"; 4].join(" ") + " 90*10", ["-*200 0"; 4].join(" "));
+    let report = Scenario::default().held(0, "t", &[(UTIL, &held)]).gpu(0, "", &[(UTIL, &free)]).report();
+    assert_near(report.fleet.totals.gpu_hours.capacity * 60.0, 814.0);
+}

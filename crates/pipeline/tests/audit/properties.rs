@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 use gputhrift_ledger::{Dimension, State, Tally};
+use gputhrift_model::finding::{Estimate, Lever};
 use gputhrift_model::time::{HOUR, Millis, SECOND};
 use gputhrift_model::units::{GpuTime, Share};
 use gputhrift_pipeline::period::Period;
@@ -107,15 +108,21 @@ fn hours_and_money_add_up() {
                 "seed {seed}"
             );
         }
-        let claimed = report
-            .savings
-            .gpu_hours
+        let claimed = crate::levers::found(&report, Lever::Idle)
+            .iter()
+            .map(|finding| finding.monthly_gpu_hours)
+            .fold(Estimate::default(), Estimate::plus)
             .map(|monthly| monthly / 730.0 * report.window.as_ref().unwrap().measured_hours);
         let wasted = total.state(State::Dormant).hours() + total.state(State::Stuck).hours();
         assert!(
             claimed.low <= claimed.expected
                 && claimed.expected <= claimed.high
                 && claimed.high <= Some(wasted + 1e-9),
+            "seed {seed}"
+        );
+        assert!(
+            report.savings.cash.plus(report.savings.capacity).high
+                <= report.savings.bill.map(|bill| bill + 1e-6).or(Some(0.0)),
             "seed {seed}"
         );
         seen.merge(&total);

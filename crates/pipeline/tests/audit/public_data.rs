@@ -294,18 +294,18 @@ fn the_power_curve_is_fitted_to_half_of_zeuss_networks_and_tried_on_the_others()
             });
         own.filter(|[cap, draw, ..]| (0.4..1.0).contains(&(cap / draw))).collect()
     };
-    let sum = |power: i32, of_loss: bool| {
-        rows(true)
+    // By least absolute error, since a few baselines are far off.
+    let known = rows(true);
+    let error = |&[a, b]: &[f64; 2]| {
+        known
             .iter()
             .map(|[cap, draw, speed, _]| {
-                (1.0 - cap / draw).powi(power) * if of_loss { 1.0 - speed } else { 1.0 }
+                (1.0 - a * (1.0 - cap / draw) - b * (1.0 - cap / draw).powi(2) - speed).abs()
             })
             .sum::<f64>()
     };
-    let ([a, b, c], [d, e]) =
-        ([2, 3, 4].map(|power| sum(power, false)), [1, 2].map(|power| sum(power, true)));
-    let fit =
-        [d * c - e * b, e * a - d * b].map(|numerator| (numerator / (a * c - b * b) * 100.0).round() / 100.0);
+    let grid = (0..20).flat_map(|a| (0..60).map(move |b| [a, b].map(|steps| f64::from(steps) / 20.0)));
+    let fit = grid.min_by(|a, b| error(a).total_cmp(&error(b))).unwrap();
 
     let mean_error = |least: f64| {
         let tried: Vec<_> = rows(false).into_iter().filter(|[cap, draw, ..]| cap / draw >= least).collect();

@@ -90,8 +90,9 @@ fn the_detector_finds_the_waste_and_spares_the_look_alikes() {
         .filter_map(|phase| phase.job.as_ref())
         .map(|job| format!("{}/{}", job.tenant, job.name))
         .collect();
-    let (findings, shareable): (Vec<_>, Vec<_>) =
-        by_tenant(&audit).findings.into_iter().partition(|finding| finding.lever == Lever::Idle);
+    let report = by_tenant(&audit);
+    let [findings, shareable] =
+        [Lever::Idle, Lever::Sharing].map(|lever| crate::levers::found(&report, lever));
     assert_eq!(shareable.iter().map(|finding| &finding.subject).collect::<Vec<_>>(), ["A100-SXM-80GB"]);
     let innocent: Vec<&String> = findings
         .iter()

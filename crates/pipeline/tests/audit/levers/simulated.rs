@@ -46,9 +46,9 @@ fn assert_predicted(lever: Lever, saved_in_the_window: f64) {
         .map(|finding| finding.monthly_saving_alone)
         .fold(Estimate::default(), Estimate::plus);
     println!("{lever:?} saved {saved:.0} of {range:?}");
-    // A card's own power moves an owned rate a little.
+
     assert!(
-        saved > 0.0 && (range.low.unwrap() * 0.995..=range.high.unwrap() * 1.005).contains(&saved),
+        saved > 0.0 && (range.low.unwrap()..=range.high.unwrap()).contains(&saved),
         "{saved} is outside {range:?}"
     );
 }
