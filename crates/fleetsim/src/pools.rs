@@ -30,15 +30,16 @@ const fn pool(
     Pool { name, model, nodes, gpus_per_node, gpus_per_job, used_for }
 }
 
-pub const POOLS: [Pool; 11] = [
+pub const POOLS: [Pool; 12] = [
     pool("h100", H100, [11, 8, 8], Use::Training),
     pool("a100", A100, [6, 8, 4], Use::Research),
-    pool("l40s", "NVIDIA L40S", [8, 4, 1], Use::Serving),
+    pool("l40s", "NVIDIA L40S", [7, 4, 1], Use::Serving),
     pool("l4", "NVIDIA L4", [4, 4, 1], Use::Serving),
     pool("v100", "Tesla V100-SXM2-32GB", [2, 8, 1], Use::Notebooks),
     pool("mig", "NVIDIA A100-SXM4-40GB", [2, 4, 1], Use::Notebooks),
     pool("embed", A100, [1, 8, 1], Use::SmallModels),
-    pool("chat", "NVIDIA L40S", [1, 8, 1], Use::Chat),
+    pool("chat", "NVIDIA L40S", [1, 8, 1], Use::Service("chat")),
+    pool("translate", "NVIDIA L40S", [1, 4, 1], Use::Service("translate")),
     pool("score", A100, [1, 8, 1], Use::DailyScoring),
     pool("sweep", H100, [1, 4, 1], Use::Sweeps),
     pool("caption", H100, [1, 4, 1], Use::Captions),
@@ -46,7 +47,7 @@ pub const POOLS: [Pool; 11] = [
 
 pub const WELL_RUN: [Pool; 3] = [
     pool("h100", H100, [2, 8, 8], Use::TunedTraining),
-    pool("chat", "NVIDIA L4", [1, 1, 1], Use::Chat),
+    pool("chat", "NVIDIA L4", [1, 1, 1], Use::Service("chat")),
     pool("score", A100, [1, 8, 1], Use::SteadyScoring),
 ];
 

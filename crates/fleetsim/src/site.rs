@@ -36,7 +36,7 @@ pub fn tables(seed: u64, times: Interval, is_well_run: bool) -> Vec<(&'static st
         ("power-curve.csv", "workload,model,power_limit_w,power_w,throughput\n".to_owned() + &curve.concat()),
         (
             "precision.csv",
-            "workload,precision,rate,quality\nchat,fp16,100,71.2\nchat,fp8,145,70.9\n".to_owned(),
+            "workload,precision,rate,quality\nchat,fp16,100,71.2\nchat,fp8,145,70.9\ntranslate,fp16,60,34.1\ntranslate,fp8,90,34.0\n".to_owned(),
         ),
         ("storage.csv", storage(seed, times.end, if is_well_run { 60 } else { 400 })),
     ]

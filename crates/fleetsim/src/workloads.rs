@@ -18,7 +18,7 @@ pub enum Use {
     Serving,
     Notebooks,
     SmallModels,
-    Chat,
+    Service(&'static str),
     DailyScoring,
     SteadyScoring,
     Sweeps,
@@ -63,8 +63,8 @@ impl Scheduler {
                 Use::Serving => (self.serving(), 10..48 * HOURS),
                 Use::Notebooks => (self.notebook(), 10..24 * HOURS),
                 Use::SmallModels => (self.small_model(), 10..HOURS),
-                Use::Chat => {
-                    (Script::of("assistant", "chat", vec![(Serving, times.length() / MINUTE)]), 1..2)
+                Use::Service(name) => {
+                    (Script::of("assistant", name, vec![(Serving, times.length() / MINUTE)]), 1..2)
                 }
                 Use::DailyScoring => (
                     Script::of("search", "score", vec![(Free, 10 * HOURS), (Scoring, 6 * HOURS)]),

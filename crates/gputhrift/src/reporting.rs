@@ -39,6 +39,12 @@ pub fn report(inputs: &Inputs, mut request: Request, layout: &Layout, output: &O
 
     let audit = Audit::with_history(inputs, request.clone(), &Bar::default())?;
     let report = Report { audience, ..audit.report(if by.is_empty() { usual } else { &by }) };
+    if audience == Audience::Tenant && report.chargeback.lines.is_empty() {
+        return Err(Error::BadInput(format!(
+            "`{}` held no GPU in this window, so it has no statement",
+            request.filter.tenants[0]
+        )));
+    }
     output.report(&report, layout)?;
     if let Some(folder) = &layout.emit {
         let written = fixes::emit(folder, &audit, &report)?;

@@ -5,7 +5,9 @@ use gputhrift_model::finding::{Estimate, Finding, Lever};
 use crate::scene::Scene;
 
 /// The later lever cannot be had on work that the earlier one has moved.
-const EXCLUSIVE: [(Lever, &[Lever]); 4] = [
+const EXCLUSIVE: [(Lever, &[Lever]); 5] = [
+    // Only whole replicas go, and how many would is not replayed.
+    (Lever::Autoscaling, &[Lever::Quantization]),
     (Lever::Sharing, &[Lever::Autoscaling, Lever::Quantization, Lever::Rightsizing, Lever::PowerCap]),
     (Lever::Quantization, &[Lever::Rightsizing]),
     (Lever::Rightsizing, &[Lever::OffPeak, Lever::PowerCap]),
@@ -93,9 +95,11 @@ fn take_expected(Claim { finding, works, source }: &mut Claim, left: &mut [Left]
     let of_money =
         if *source == Source::Hours { part(|left| left.of_cost) } else { part(|left| left.of_energy) };
     let of_hours = part(|left| left.of_hours);
-    finding.assumptions.extend(obstacle.map(|earlier| {
-        format!("It cannot be had on work that `{}` moves, so the total leaves that out.", earlier.name())
-    }));
+    finding.assumptions.extend(
+        obstacle.map(|earlier| {
+            format!("The total leaves it out for work that `{}` changes first.", earlier.name())
+        }),
+    );
     if (1e-9..0.995).contains(&of_money) {
         finding.formula += &format!(" Then × {of_money:.2}, the part that earlier levers leave.");
     }

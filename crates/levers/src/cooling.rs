@@ -123,12 +123,12 @@ pub fn assess(scene: &Scene) -> Outcome {
     ));
     // What is switched off needs no cooling.
     let running = 1.0 - (resting.cost / all.cost).min(1.0);
+    let a_year_before =
+        time::zoned(scene.window.start - 365 * time::DAY, scene.view.zone).strftime("%Y-%m").to_string();
     let earlier = scene
         .site
         .facility
-        .range(..scene.months[0].clone())
-        .rev()
-        .take(12)
+        .range(a_year_before..scene.months[0].clone())
         .map(|(month, facility)| (month, facility.pue));
     let pue = all.with_cooling / all.kwh;
     if let Some((month, best)) =

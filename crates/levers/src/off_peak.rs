@@ -123,7 +123,7 @@ pub fn assess(scene: &Scene) -> Outcome {
         let mut jobs: Vec<Job> =
             runs.filter_map(|(number, run)| job(scene, number, run, &curve[..])).collect();
         jobs.sort_by(|a, b| b.cost(&prices, 0).total_cmp(&a.cost(&prices, 0)));
-        let mut free = vec![0.0; prices.len()];
+        let (mut free, part) = (vec![0.0; prices.len()], scene.part_of_the_free());
         let cards = scene
             .view
             .ledger
@@ -132,7 +132,7 @@ pub fn assess(scene: &Scene) -> Outcome {
             .filter(|record| record.model_name() == model && record.card.cluster == *cluster);
         cards
             .flat_map(|record| &record.hours)
-            .for_each(|hour| free[scene.position(hour.slot)] += hour.unallocated.hours());
+            .for_each(|hour| free[scene.position(hour.slot)] += part * hour.unallocated.hours());
         let plans = [(Some(free.clone()), 0.5), (Some(free), 1.0), (None, 1.0)]
             .map(|(free, patience)| delays(&jobs, &prices, free, patience));
         let mut tenants: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
@@ -158,7 +158,7 @@ fn proposal(
     let [low, expected, high] = plans
         .each_ref()
         .map(|delays| today - own.iter().map(|&job| jobs[job].cost(prices, delays[job])).sum::<f64>());
-    (expected > WORTHWHILE * today).then_some(())?;
+    (today > 0.0 && expected > WORTHWHILE * today).then_some(())?;
     let moved: Vec<usize> = own.iter().copied().filter(|&job| plans[1][job] > 0).collect();
     let mut works: Vec<usize> = own.iter().map(|&job| jobs[job].work).collect();
     works.sort_unstable();
@@ -173,7 +173,7 @@ fn proposal(
     );
     Some(Proposal {
         kind: SavingKind::Cash,
-        source: if is_owned { Source::Energy(expected / today) } else { Source::Hours },
+        source: if is_owned { Source::Energy((expected / today).min(1.0)) } else { Source::Hours },
         money: Estimate::new(low, expected, high).map(|money| scene.monthly(money)),
         evidence: vec![format!(
             "{} of {} paid {} for {}. {} could have started later in free cards, for {} in all.",

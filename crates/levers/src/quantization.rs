@@ -16,6 +16,8 @@ use crate::work::Work;
 /// The high figure takes a rule of thumb to be this much too low, and the low one a measurement this much too high.
 const DOUBT: f64 = 1.1;
 
+const MOST_QUALITY_LOST: f64 = 0.05;
+
 /// Best first.
 pub fn supported(model: &GpuModel) -> Vec<Precision> {
     // Some cards have INT8 only in name.
@@ -129,6 +131,7 @@ fn proposal(scene: &Scene, number: usize, model: &GpuModel, from: Precision) -> 
 
     let (after, [from_name, to_name]) = (replicas_after(replicas, speedup), [from, to].map(Precision::name));
     let quality = measured.and_then(|(before, after)| before.quality.zip(after.quality));
+    quality.is_none_or(|(before, after)| after >= (1.0 - MOST_QUALITY_LOST) * before).then_some(())?;
     let evidence = [
         Some(format!(
             "It serves {from_name} from {} on {}. At {speedup:.2} times the throughput in {to_name}, {after} would do.",

@@ -68,6 +68,7 @@ struct Stock<'a> {
     card: &'a CardRecord,
     all: Amount,
     free_hours: f64,
+    usable_hours: f64,
     is_rented: bool,
     nodes: BTreeSet<String>,
     partitions: BTreeSet<String>,
@@ -90,6 +91,7 @@ fn stocks<'a>(scene: &Scene<'a>) -> BTreeMap<(&'a str, &'a str), Stock<'a>> {
                 card: record,
                 all: Amount::default(),
                 free_hours: 0.0,
+                usable_hours: 0.0,
                 is_rented: false,
                 nodes: BTreeSet::new(),
                 partitions: BTreeSet::new(),
@@ -115,6 +117,8 @@ fn stocks<'a>(scene: &Scene<'a>) -> BTreeMap<(&'a str, &'a str), Stock<'a>> {
             .extend(runs.map(|run| run.partition.clone()).filter(|partition| !partition.is_empty()));
         stock.cards += 1;
     }
+    let usable = USABLE * scene.part_of_the_free();
+    stocks.values_mut().for_each(|stock| stock.usable_hours = usable * stock.free_hours);
     stocks.retain(|_, stock| stock.all.unpriced == GpuTime::ZERO && !stock.all.is_empty());
     stocks
 }
@@ -174,7 +178,7 @@ fn trial<'a>(
     };
     // Renting more would turn paid-for capacity into new spending.
     let has_room = stock.is_rented && work.kind == SavingKind::Cash
-        || stock.moved + work.used().hours() * stretch[1] <= USABLE * stock.free_hours;
+        || stock.moved + work.used().hours() * stretch[1] <= stock.usable_hours;
     let rate = stock.all.money.amount() / stock.all.hours();
     (fits && felt <= most && has_room && rate < work.rate()?).then_some(Move {
         to,

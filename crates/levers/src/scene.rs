@@ -85,6 +85,18 @@ impl<'a> Scene<'a> {
         self.view.cards().all(|(_, record)| self.view.filter.keeps_whole(record))
     }
 
+    /// Of what stands free, a report on some owners counts on only their part, so that such reports add up.
+    pub fn part_of_the_free(&self) -> f64 {
+        let all = self
+            .view
+            .ledger
+            .allocations
+            .iter()
+            .flat_map(|allocation| &allocation.holdings)
+            .map(|&id| self.view.tally_of(id).allocated().hours());
+        if self.has_whole_cards() { 1.0 } else { self.view.total().allocated().hours() / all.sum::<f64>() }
+    }
+
     pub fn monthly(&self, seen: f64) -> f64 {
         seen * HOURS_PER_MONTH / time::hours(self.length.max(1))
     }

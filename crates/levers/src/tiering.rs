@@ -31,15 +31,14 @@ struct Dataset<'a> {
 
 /// One file in use keeps all of its dataset where it is.
 fn datasets(folders: &[Folder], depth: usize) -> BTreeMap<String, Dataset<'_>> {
-    let shared = |folder: &Folder| {
-        folder.path.split('/').zip(folders[0].path.split('/')).take_while(|(a, b)| a == b).count()
-    };
-    let top = folders.iter().map(shared).min().unwrap_or(0);
     let mut datasets: BTreeMap<String, Dataset> = BTreeMap::new();
     for folder in folders {
-        let dataset = datasets
-            .entry(folder.path.split('/').take(top + depth).collect::<Vec<_>>().join("/"))
-            .or_default();
+        let mut levels = 0;
+        let parts = folder.path.split('/').take_while(|part| {
+            levels += usize::from(!part.is_empty());
+            levels <= depth.max(1)
+        });
+        let dataset = datasets.entry(parts.collect::<Vec<_>>().join("/")).or_default();
         *dataset.gib_by_owner.entry(&folder.owner).or_default() += folder.bytes / GIB;
         dataset.touched = dataset.touched.max(folder.modified).max(folder.accessed.unwrap_or(0));
         dataset.is_doubtful |= folder.accessed.is_none();
@@ -91,14 +90,16 @@ pub fn assess(scene: &Scene) -> Outcome {
         };
         for (&owner, gib) in dataset.gib_by_owner.iter().filter(|(owner, _)| is_kept(owner)) {
             all_gib += gib;
-            let age = now - dataset.touched;
-            if age as f64 >= settings.cold_after_days * DAY as f64 {
+            let is_cold_by =
+                |now: Millis| (now - dataset.touched) as f64 >= settings.cold_after_days * DAY as f64;
+            let (age, is_doubtful) =
+                (scene.window.end - dataset.touched, dataset.is_doubtful || !is_cold_by(now));
+            if is_cold_by(scene.window.end) {
                 let own = owners.entry(owner).or_default();
-                *if dataset.is_doubtful { &mut own.doubtful_gib } else { &mut own.gib } += gib;
+                *if is_doubtful { &mut own.doubtful_gib } else { &mut own.gib } += gib;
                 (own.datasets, own.youngest) =
                     (own.datasets + 1, Some(own.youngest.map_or(age, |youngest| youngest.min(age))));
-                own.paths
-                    .extend((!dataset.is_doubtful && dataset.gib_by_owner.len() == 1).then(|| path.clone()));
+                own.paths.extend((!is_doubtful && dataset.gib_by_owner.len() == 1).then(|| path.clone()));
             }
         }
     }
@@ -109,7 +110,7 @@ pub fn assess(scene: &Scene) -> Outcome {
     ];
     outcome.needs.extend(
         owners.values().any(|own| own.doubtful_gib > 0.0).then(|| {
-            "access times, which noatime does not keep, to know that old data is not read".to_owned()
+            "a recent listing with access times, which noatime does not keep, to know that old data is not read".to_owned()
         }),
     );
     let each =
@@ -122,7 +123,7 @@ pub fn assess(scene: &Scene) -> Outcome {
         let name = if owner.is_empty() { UNATTRIBUTED } else { owner };
         let evidence = [
             Some(format!("{} GiB in {} have not been touched for {} or more.", quantity(own.gib + own.doubtful_gib), count(own.datasets, "dataset"), duration(own.youngest.unwrap_or(0) / DAY * DAY))),
-            (own.doubtful_gib > 0.0).then(|| format!("{} GiB have no access time to trust and may still be read, so they count only in the high figure.", quantity(own.doubtful_gib))),
+            (own.doubtful_gib > 0.0).then(|| format!("{} GiB have no access time to trust, or were listed long ago. They may still be read, so they count only in the high figure.", quantity(own.doubtful_gib))),
         ];
         outcome.proposals.push(Proposal {
             tenant: name.to_owned(),

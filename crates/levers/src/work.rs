@@ -83,12 +83,25 @@ pub fn traits(settings: &Settings, allocation: &Allocation) -> WorkloadRule {
     }
 }
 
+pub fn name(allocation: &Allocation, traits: &WorkloadRule) -> String {
+    let service = traits.service.as_ref().map(|service| format!("{}/{service}", allocation.tenant));
+    service.unwrap_or_else(|| controller(allocation).unwrap_or(&allocation.subject).to_owned())
+}
+
+/// A table may give a workload's whole name, or only the last part.
+pub fn answers_to(name: &str, allocation: &Allocation, pattern: &str) -> bool {
+    let job = allocation.scheduler.as_ref().map_or("", |record| &record.name);
+    let short = name.rsplit('/').next().unwrap_or_default();
+    [name, short, &format!("{}/{short}", allocation.tenant), job]
+        .into_iter()
+        .any(|name| glob_matches(pattern, name))
+}
+
 pub fn gather<'a>(view: &View<'a>, settings: &Settings) -> Vec<Work<'a>> {
     let mut works: BTreeMap<_, Work> = BTreeMap::new();
     for (number, allocation) in view.ledger.allocations.iter().enumerate() {
         let traits = traits(settings, allocation);
-        let name = traits.service.as_ref().map(|service| format!("{}/{service}", allocation.tenant));
-        let name = name.unwrap_or_else(|| controller(allocation).unwrap_or(&allocation.subject).to_owned());
+        let name = name(allocation, &traits);
         let mut parts: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for &id in allocation.holdings.iter().filter(|&&id| view.keeps(id)) {
             let key = (view.ledger.cards[id.card].model_name(), view.kind_of(id));
@@ -216,12 +229,11 @@ impl<'a> Work<'a> {
         self.mean(Signal::Engine).into_iter().chain(self.mean(Signal::Utilisation)).reduce(f64::max)
     }
 
-    /// A table may give its whole name, or only the last part.
     pub fn answers_to(&self, pattern: &str) -> bool {
-        let job = self.allocation.scheduler.as_ref().map_or("", |record| &record.name);
-        let short = self.name.rsplit('/').next().unwrap_or_default();
-        [&self.name, short, &format!("{}/{short}", self.tenant()), job]
-            .into_iter()
-            .any(|name| glob_matches(pattern, name))
+        answers_to(&self.name, self.allocation, pattern)
+    }
+
+    pub fn has_worked(&self) -> bool {
+        !self.used().is_empty()
     }
 }

@@ -34,8 +34,11 @@ fn plugin<'a>(document: &'a Document) -> Option<Plugin<'a>> {
 
 /// By a node's labels, or a selector. The outer `None` means that they do not say.
 fn labelled(labels: &Value, plugins: &[Plugin]) -> Option<Option<Mode>> {
-    match text(&labels["nvidia.com/gpu.sharing-strategy"]) {
-        "time-slicing" => Some(Some(Mode::TimeSlicing)),
+    match labels["cloud.google.com/gke-gpu-sharing-strategy"]
+        .as_str()
+        .unwrap_or(text(&labels["nvidia.com/gpu.sharing-strategy"]))
+    {
+        "time-slicing" | "time-sharing" => Some(Some(Mode::TimeSlicing)),
         "mps" => Some(Some(Mode::Mps)),
         "none" => Some(None),
         _ if text(&labels["nvidia.com/gpu.product"]).ends_with("-SHARED") => Some(Some(Mode::TimeSlicing)),

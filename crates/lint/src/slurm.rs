@@ -60,7 +60,9 @@ pub fn check(files: &[(&str, &str)]) -> Vec<Mistake> {
             mistakes
                 .extend((!own.is_empty() && !is_guarded).then(|| place.breaks(ACROSS_TENANTS, message())));
         }
-        let asked = line
+        let joined =
+            line.replace("--gres ", "--gres=").replace("--gpus ", "--gpus=").replace(" -G ", " --gpus=");
+        let asked = joined
             .split_whitespace()
             .filter(|word| word.starts_with("--gres=") || word.starts_with("--gpus"))
             .flat_map(|word| word.split(['=', ',']));

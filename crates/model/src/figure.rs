@@ -43,7 +43,7 @@ impl Unit {
             name,
             of: String::new(),
             title,
-            value: value.into().filter(|value| value.is_finite()),
+            value: value.into().filter(|value| value.is_finite()).map(|value| value + 0.0),
             unit: self,
         }
     }

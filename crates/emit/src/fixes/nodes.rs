@@ -70,7 +70,7 @@ pub fn cap_unit(findings: &[Finding], _: &Settings) -> Option<String> {
 pub fn cap_script(findings: &[Finding], _: &Settings) -> Option<String> {
     let head = r#"#!/bin/sh
 # Usage: sh cap-node.sh [NODE]
-# A cap holds for all that runs on the node, so put these nodes into a partition or pool of their own first.
+# A cap holds for all that runs on the node. Nothing else ran on these; keep it so with a partition or a taint.
 set -eu
 always() {
   cp "$(dirname "$0")/gpu-power-cap@.service" /etc/systemd/system/

@@ -42,7 +42,7 @@ pub fn spot_class(findings: &[Finding], _: &Settings) -> Option<String> {
 pub fn spot_qos(findings: &[Finding], settings: &Settings) -> Option<String> {
     let head = format!(
         "#!/bin/sh\n# slurm.conf also needs PreemptType=preempt/qos and PreemptMode=REQUEUE.\nset -eu\n\
-         sacctmgr -i add qos spot PreemptMode=requeue GraceTime=120 UsageFactor={:.2}\nsacctmgr -i modify qos normal set Preempt=spot\n\n\
+         sacctmgr -i add qos spot PreemptMode=requeue GraceTime=120 UsageFactor={:.2}\nsacctmgr -i modify qos normal set Preempt+=spot\n\n\
          # Submit with: sbatch --qos=spot --requeue\n",
         1.0 - settings.spot.discount.unwrap_or(0.0)
     );

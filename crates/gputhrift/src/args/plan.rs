@@ -125,7 +125,7 @@ pub enum WhatIf {
   gputhrift whatif sharing vms.csv")]
     Sharing(Box<SharingOptions>),
     #[command(flatten)]
-    Other(Question),
+    Other(Box<Question>),
 }
 
 #[derive(Args)]

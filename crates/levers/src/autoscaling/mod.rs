@@ -4,7 +4,7 @@ mod controller;
 mod replay;
 mod search;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gputhrift_ledger::Amount;
 use gputhrift_model::figure::{Figure, Unit};
@@ -22,7 +22,7 @@ pub use self::search::{Candidate, Kind, always_on, search};
 use crate::SHORTEST;
 use crate::proposal::{Outcome, Proposal};
 use crate::scene::Scene;
-use crate::work::{Run, Work};
+use crate::work::{self, Run, Work};
 
 /// A replay is too rough for a smaller gain to be believed.
 const WORTHWHILE: f64 = 0.1;
@@ -81,21 +81,39 @@ pub fn figures_of(name: &str, replay: &Replay) -> [Figure; 3] {
     .map(|figure| figure.of(name))
 }
 
+/// A cluster, a tenant and a workload.
+type Owner = (String, String, String);
+
+/// Those that each demand may be of. They are sought in the whole ledger, so that a filter cannot make a name seem unique.
+fn owners<'a>(scene: &Scene<'a>) -> Vec<(&'a Demand, BTreeSet<Owner>)> {
+    let mut owners: Vec<_> = scene.site.demands.iter().map(|demand| (demand, BTreeSet::new())).collect();
+    for allocation in scene.view.ledger.allocations.iter().filter(|_| !scene.site.demands.is_empty()) {
+        let traits = work::traits(scene.settings, allocation);
+        let name = work::name(allocation, &traits);
+        for (demand, owners) in &mut owners {
+            let is_own = match demand.name.as_str() {
+                "" => traits.class == Some(Class::Serving),
+                pattern => allocation.subject == pattern || work::answers_to(&name, allocation, pattern),
+            };
+            owners.extend(
+                is_own.then(|| (allocation.cluster.clone(), allocation.tenant.clone(), name.clone())),
+            );
+        }
+    }
+    owners
+}
+
 pub(crate) fn assess(scene: &Scene) -> Outcome {
     let services = scene.grouped(|work| Some((&work.allocation.cluster, work.tenant(), &work.name)));
-    let serves = |work: &Work, demand: &Demand| match demand.name.as_str() {
-        "" => work.is(Class::Serving),
-        name => work.answers_to(name) || work.runs.iter().any(|run| run.allocation.subject == name),
-    };
     let mut demands: BTreeMap<&Vec<usize>, Vec<&Demand>> = BTreeMap::new();
     let mut strays = Vec::new();
-    for demand in &scene.site.demands {
-        match services
-            .values()
-            .filter(|works| works.iter().any(|&work| serves(&scene.works[work], demand)))
-            .collect::<Vec<_>>()[..]
-        {
-            [works] => demands.entry(works).or_default().push(demand),
+    let all_owners = owners(scene);
+    for (demand, owners) in &all_owners {
+        match Vec::from_iter(owners)[..] {
+            [(cluster, tenant, name)] => services
+                .get(&(cluster, tenant.as_str(), name))
+                .into_iter()
+                .for_each(|works| demands.entry(works).or_default().push(demand)),
             _ => strays.push(if demand.name.is_empty() { "(no name)" } else { &demand.name }),
         }
     }
@@ -108,7 +126,7 @@ pub(crate) fn assess(scene: &Scene) -> Outcome {
     outcome.need_for("a table of requests, or vLLM's or Triton's series", &unknown);
     if !strays.is_empty() && scene.view.filter.conditions().is_empty() {
         outcome.needs.push(format!(
-            "one workload for the requests of {}; `service` in [[workload]] names replicas as one",
+            "exactly one workload for the requests of {}: write tenant/name in the table, and join replicas with `service` in [[workload]]",
             some_of(strays)
         ));
     }

@@ -31,7 +31,7 @@ pub(crate) fn assess(scene: &Scene) -> Outcome {
     let is_long = |work: &Work| work.runs.iter().any(|run| run.time.length() >= 4 * HOUR);
     let jobs: Vec<_> = scene
         .each()
-        .filter(|(_, work)| work.is_a_job() && is_long(work))
+        .filter(|(_, work)| work.is_a_job() && work.has_worked() && is_long(work))
         .map(|(number, work)| (number, work, rhythm(work)))
         .collect();
     let mut outcome =

@@ -4,7 +4,7 @@ use gputhrift_model::site::PowerPoint;
 
 /// The speed lost is this much of the cut in power, and that much of its square. They are fitted to the measurements of Zeus (NSDI
 /// 2023) on V100 and A40 cards.
-pub const USUAL_LOSS: (f64, f64) = (0.16, 1.65);
+pub const USUAL_LOSS: (f64, f64) = (0.15, 1.35);
 
 /// By the cap, as a part of the draw without one: the speed and the draw, as parts of those without one.
 pub enum Curve {

@@ -9,7 +9,7 @@ use gputhrift_model::finding::{Estimate, SavingKind};
 use gputhrift_model::plan::Class;
 use gputhrift_model::prices::{Owned, model_matches};
 use gputhrift_model::remedy::Remedy;
-use gputhrift_model::words::{percent, quantity};
+use gputhrift_model::words::{percent, quantity, some_of};
 
 pub use self::curve::{Curve, USUAL_LOSS};
 use crate::combine::Source;
@@ -112,10 +112,12 @@ pub(crate) fn assess(scene: &Scene) -> Outcome {
     }
     // Ranks wait for the slowest of them, and a cap slows each card differently.
     let is_safe = |work: &Work| work.gpus() == 1 && (work.is(Class::Serving) || work.is(Class::Batch));
-    let unknown =
-        scene.works.iter().filter(owned).filter(|work| {
-            !is_safe(work) && !work.is(Class::Interactive) && measurement(scene, work).is_none()
-        });
+    let unknown = scene.works.iter().filter(owned).filter(|work| {
+        work.has_worked()
+            && !is_safe(work)
+            && !work.is(Class::Interactive)
+            && measurement(scene, work).is_none()
+    });
     let mut outcome = Outcome::default();
     outcome.need_for(
         "a measured power curve, since training is never capped on a guess",
@@ -180,6 +182,18 @@ fn dear_hours(scene: &Scene) -> Option<(u8, u8)> {
     Some((*dear.first()?, dear.last()? + 1)).filter(|&(from, to)| to - from < 24)
 }
 
+/// Those that only these works ran on, and those that others did too.
+fn nodes(scene: &Scene, works: &[usize]) -> (BTreeSet<String>, BTreeSet<String>) {
+    let all = || works.iter().map(|&work| &scene.works[work]);
+    let own: BTreeSet<usize> = all().flat_map(|work| &work.runs).map(|run| run.number).collect();
+    let cards = scene.view.ledger.cards.iter();
+    let of_others: BTreeSet<&String> = cards
+        .filter(|record| record.holdings.iter().any(|holding| !own.contains(&holding.allocation)))
+        .map(|record| &record.card.node)
+        .collect();
+    all().flat_map(|work| work.node_names(scene.view)).partition(|node| !of_others.contains(node))
+}
+
 fn proposal(
     scene: &Scene,
     works: &[usize],
@@ -200,17 +214,19 @@ fn proposal(
         .filter_map(|cap| Some((cap, draws.under(cap, curve, 1.0)?)))
         .filter(bearable)
         .max_by(|a, b| net(a.1).total_cmp(&net(b.1)))?;
-    (net(effect) > WORTHWHILE * effect.energy_bill).then_some(())?;
+    (effect.energy_bill > 0.0 && net(effect) > WORTHWHILE * effect.energy_bill).then_some(())?;
     let is_measured = matches!(curve, Curve::Measured(..));
     let doubt = if is_measured { 1.5 } else { 2.0 };
     let [low, high] = [doubt, 1.0 / doubt].map(|doubt| draws.under(cap, curve, doubt).map_or(0.0, net));
-    let nodes: BTreeSet<String> =
-        works.iter().flat_map(|&work| scene.works[work].node_names(scene.view)).collect();
+    let (nodes, shared) = nodes(scene, works);
+    let first_step = (!shared.is_empty())
+        .then(|| format!("Give it nodes of its own first, since other work ran on {}. ", some_of(&shared)));
     let when = hours.map(|(from, to)| format!(" from {from:02}:00 to {to:02}:00")).unwrap_or_default();
     Some(Proposal {
         kind: SavingKind::Cash,
         source: Source::Energy(effect.energy_saved / effect.energy_bill),
-        money: Estimate::new(low, net(effect), high).map(|money| scene.monthly(money)),
+        money: Estimate::new(if shared.is_empty() { low } else { 0.0 }, net(effect), high)
+            .map(|money| scene.monthly(money)),
         evidence: vec![format!(
             "It drew more than {cap} W for {} GPU-hours{when}. Capped there, the same work takes {} less energy, and those hours {} longer.",
             quantity(effect.capped_hours),
@@ -232,8 +248,8 @@ fn proposal(
             }
         )],
         risk: "A cap slows whatever runs on the card, so keep other work off these nodes.".to_owned(),
-        fix: format!("Cap its cards at {cap} W{when}."),
-        command: hours.is_none().then(|| format!("nvidia-smi -pl {cap}")),
+        fix: format!("{}Cap its cards at {cap} W{when}.", first_step.unwrap_or_default()),
+        command: (hours.is_none() && shared.is_empty()).then(|| format!("nvidia-smi -pl {cap}")),
         remedy: Remedy::PowerCap {
             watts: cap as u32,
             default_watts: limit as u32,

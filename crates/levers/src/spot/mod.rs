@@ -17,7 +17,8 @@ use crate::work::Work;
 
 const TOLERANT_WORDS: [&str; 4] = ["sweep", "hpo", "eval", "evaluation"];
 
-fn is_tolerant(work: &Work) -> bool {
+/// `Some(true)` if only its name says so.
+fn tolerance(work: &Work) -> Option<bool> {
     let job = work.allocation.scheduler.as_ref();
     let is_an_array = work.allocation.owner.kind == WorkloadKind::SlurmJob
         && job.is_some_and(|job| !job.controller.is_empty());
@@ -26,9 +27,9 @@ fn is_tolerant(work: &Work) -> bool {
         .iter()
         .flat_map(|name| name.split(|letter: char| !letter.is_ascii_alphabetic()))
         .any(|word| TOLERANT_WORDS.contains(&word));
-    work.is_a_job()
-        && work.traits.deadline != Some(true)
-        && work.traits.preemptible.unwrap_or(work.is(Class::Batch) || is_an_array || is_named_so)
+    let is_known = work.traits.preemptible.or((work.is(Class::Batch) || is_an_array).then_some(true));
+    (work.is_a_job() && work.traits.deadline != Some(true) && is_known.unwrap_or(is_named_so))
+        .then_some(is_known.is_none())
 }
 
 /// How much more time the same work takes, when it can go on from every `interval` minutes.
@@ -47,8 +48,9 @@ fn most_lost(scene: &Scene, work: &Work) -> Option<f64> {
 pub fn assess(scene: &Scene) -> Outcome {
     let (settings, interruptions) = (scene.settings, Interruptions::new(scene));
     let mut outcome = selling::assess(scene, &interruptions);
-    let on_reserved =
-        |work: &Work| is_tolerant(work) && !work.runs.iter().any(|run| is_spot(settings, run.allocation));
+    let on_reserved = |work: &Work| {
+        tolerance(work).is_some() && !work.runs.iter().any(|run| is_spot(settings, run.allocation))
+    };
     let candidates: Vec<(usize, Option<f64>)> = scene
         .each()
         .filter(|(_, work)| on_reserved(work))
@@ -76,10 +78,13 @@ pub fn assess(scene: &Scene) -> Outcome {
             )
         });
         if 1.0 - (1.0 - discount) * (1.0 + extra[1]) >= WORTHWHILE {
-            groups.entry((work.tenant(), work.model(), work.kind)).or_default().push((number, extra));
+            groups
+                .entry((work.tenant(), work.model(), work.kind, tolerance(work) == Some(true)))
+                .or_default()
+                .push((number, extra));
         }
     }
-    for ((.., kind), members) in groups {
+    for ((.., kind, is_a_guess), members) in groups {
         let works: Vec<usize> = members.iter().map(|&(number, _)| number).collect();
         let hours = scene.used(&works).hours().max(f64::MIN_POSITIVE);
         let extra = [0, 1, 2].map(|case| {
@@ -99,7 +104,8 @@ pub fn assess(scene: &Scene) -> Outcome {
             formula: format!("{} GPU-hours × the rate × (1 − {:.2} × {:.3}) {}.", quantity(hours), 1.0 - discount, 1.0 + extra[1], scene.scaling()),
             assumptions: [
                 Some(format!("Spot costs {} less, and is there when wanted. Preemptions follow {}.", percent(discount), rate.source)),
-                (kind == SavingKind::Capacity).then(|| "A paid-for hour that can be taken back at any time is worth that discount.".to_owned()),
+                is_a_guess.then(|| "Only its name suggests that it can be preempted, so the low figure is nothing; `preemptible` in [[workload]] settles it.".to_owned()),
+(kind == SavingKind::Capacity).then(|| "A paid-for hour that can be taken back at any time is worth that discount.".to_owned()),
             ]
             .into_iter()
             .flatten()
@@ -107,7 +113,7 @@ pub fn assess(scene: &Scene) -> Outcome {
             risk: "Its runs finish later, and less predictably. Give `deadline = true` in [[workload]] to any that cannot wait.".to_owned(),
             fix: "Run it in a spot QOS or PriorityClass, with requeueing on.".to_owned(),
             remedy: Remedy::Spot,
-            ..Proposal::cheapening(scene, "preemptible", &works, Estimate::new(low, expected, high))
+            ..Proposal::cheapening(scene, "preemptible", &works, Estimate::new(if is_a_guess { 0.0 } else { low }, expected, high))
         });
     }
     outcome

@@ -191,12 +191,14 @@ pub struct OffPeak {
 impl OffPeak {
     pub fn answer(&self) -> Answer {
         let daily = self.gpus * self.hours_per_day;
-        let moved = daily.min(self.free_gpus.unwrap_or(self.gpus) * self.off_peak_hours);
+        let already = (self.hours_per_day - (24.0 - self.off_peak_hours)).max(0.0);
+        let moved = self.free_gpus.unwrap_or(self.gpus).min(self.gpus)
+            * (self.hours_per_day.min(self.off_peak_hours) - already);
         let (hours, each) =
             (moved * HOURS_PER_MONTH / 24.0, self.watts.map_or(1.0, |watts| watts / 1e3 * self.pue));
         Answer {
             summary: format!(
-                "{} of its {} GPU-hours a day fit into the cheap hours.",
+                "{} of its {} GPU-hours a day can move into the cheap hours.",
                 quantity(moved),
                 quantity(daily)
             ),
@@ -204,7 +206,10 @@ impl OffPeak {
                 Unit::GpuHours.figure("monthly_gpu_hours", "Moved a month", hours),
                 monthly_saving(Some(hours * each * (self.peak_price - self.off_peak_price))),
             ],
-            assumptions: vec!["All of it runs at the peak price today, and all of it can wait.".to_owned()],
+            assumptions: vec![
+                "Today it runs at the peak price for as long as there is one, and all of it can wait."
+                    .to_owned(),
+            ],
         }
     }
 }

@@ -118,7 +118,10 @@ impl Autoscaling {
             .flat_map(|&today| figures_of("today", &service.replay(&always_on(today))))
             .collect();
         figures.extend(found.iter().flat_map(|one| figures_of(one.kind.name(), &one.replay)));
-        figures.extend(freed((f64::from(today) - best.replay.mean_replicas) * self.gpus, self.gpu_price));
+        figures.extend(freed(
+            (f64::from(today) - best.replay.mean_replicas).max(0.0) * self.gpus,
+            self.gpu_price,
+        ));
         let mut assumptions = vec![format!(
             "Replayed over {}. A replica serves {} at once and is ready after {cold_start} s, and 95% of requests may wait {max_wait} s.",
             duration(time.length()),
@@ -140,6 +143,9 @@ impl Autoscaling {
             )
         }));
         let summary = match best.meets_target {
+            true if today < steady => {
+                format!("Today's {today} are too few to meet the target. Run {}.", best.describe())
+            }
             true => format!(
                 "Run {}: {} on average, against {today} always on.",
                 best.describe(),
@@ -189,6 +195,9 @@ pub struct Quantization {
 impl Quantization {
     pub fn answer(&self, settings: &Settings) -> Result<Answer, String> {
         let (card, to) = (self.gpu.as_deref().map(|name| model(settings, name)).transpose()?, self.to.name());
+        if self.weights > self.memory {
+            return Err("--weights is a part of --memory, and cannot be more".to_owned());
+        }
         let is_usual = self.from <= Precision::Fp16 && matches!(self.to, Precision::Fp8 | Precision::Int8);
         if let Some(card) = card.as_ref().filter(|card| is_usual && !supported(card).contains(&self.to)) {
             return Err(format!("{} has no fast {to}", card.model));

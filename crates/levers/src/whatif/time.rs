@@ -134,6 +134,12 @@ impl Checkpoint {
             rate: daily / 1_440.0,
         };
         let best = job.best();
+        if job.waste(best) > 0.9 {
+            return Err(format!(
+                "even at its best interval this job loses {} of its time; it needs faster writes or fewer interruptions",
+                percent(job.waste(best))
+            ));
+        }
         let mut figures = vec![
             Unit::Count.figure("interruptions_per_day", "Interruptions a day", daily),
             Unit::Minutes.figure("best_interval_minutes", "Best interval", best),

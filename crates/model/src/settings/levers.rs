@@ -215,7 +215,7 @@ pub struct TieringSettings {
     pub monthly_recall: f64,
     #[serde(deserialize_with = "values::positive")]
     pub cold_after_days: f64,
-    /// A dataset is a folder so many levels below the top of the listing.
+    /// A dataset is a folder so many levels from the root.
     pub dataset_depth: usize,
     /// The owners whose paths may be listed.
     pub opted_in: Vec<String>,
@@ -229,7 +229,7 @@ impl Default for TieringSettings {
             retrieval_price_per_gib: 0.0,
             monthly_recall: 0.05,
             cold_after_days: 90.0,
-            dataset_depth: 2,
+            dataset_depth: 3,
             opted_in: Vec::new(),
         }
     }

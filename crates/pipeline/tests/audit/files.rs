@@ -49,7 +49,7 @@ fn a_single_scrape_gives_inventory_and_no_cost() {
         let report = by_tenant(&run(&[("scrape", text.as_bytes())], flat_price("")).unwrap());
         assert_eq!(
             (report.fleet.gpus, report.fleet.totals.cost, codes(&report)),
-            (68, None, vec![Code::TooShort])
+            (72, None, vec![Code::TooShort])
         );
         assert_eq!(report.inventory[0].mig_instances["2g.10gb"], 8);
     }

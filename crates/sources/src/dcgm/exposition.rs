@@ -252,8 +252,9 @@ fn point(rest: &[u8]) -> Result<(f64, Option<Millis>, &[u8]), String> {
     }
 }
 
-/// A line's name, its labels, and its time and value if it has a time.
-pub fn sample(line: &str) -> Result<(&str, Labels, Option<(Millis, f64)>), String> {
+/// A name, its labels, and a time and value if it has a time.
+type Line<'a> = (&'a str, Labels, Option<(Millis, f64)>);
+pub fn sample(line: &str) -> Result<Line<'_>, String> {
     let (name, rest) = line.split_at(name_length(line.as_bytes()));
     let (labels, rest) = rest.split_at(labels_length(rest.as_bytes()).ok_or("the labels are not closed")?);
     let (value, at, _) = point(rest.as_bytes())?;

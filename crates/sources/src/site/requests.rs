@@ -35,6 +35,20 @@ enum Entry {
     Sample { running: f32, waiting: f32 },
 }
 
+/// Two equal requests in one file are two. In two files, they are one.
+fn without_overlap(mut own: Vec<(Millis, Millis)>, others: &[(Millis, Millis)]) -> Vec<(Millis, Millis)> {
+    let known =
+        |request| own.partition_point(|one| *one <= request) - own.partition_point(|one| *one < request);
+    let new: Vec<_> = others
+        .chunk_by(PartialEq::eq)
+        .flat_map(|equal| equal.iter().skip(known(equal[0])))
+        .copied()
+        .collect();
+    own.extend(new);
+    own.sort_unstable();
+    own
+}
+
 pub fn read(reader: &mut SiteReader, input: &Input) -> Result<(), SourceError> {
     let tokens = reader.tokens;
     let rows = reader.rows(input, &schema("table of requests", &COLUMNS, &[&[0], &[2, 3, 5]]), |row| {
@@ -65,9 +79,17 @@ pub fn read(reader: &mut SiteReader, input: &Input) -> Result<(), SourceError> {
             Entry::Sample { running, waiting } => service.samples.push(LoadSample { at, running, waiting }),
         }
     }
-    for (name, Gathered { mut requests, mut samples, is_from_tokens }) in services {
+    for (name, Gathered { mut requests, mut samples, mut is_from_tokens }) in services {
         requests.sort_unstable();
+        for earlier in reader.site.demands.extract_if(.., |demand| demand.name == name) {
+            is_from_tokens |= earlier.is_from_tokens;
+            match earlier.load {
+                Load::Requests(earlier) => requests = without_overlap(requests, &earlier),
+                Load::Series(earlier) => samples.extend(earlier),
+            }
+        }
         samples.sort_by_key(|sample| sample.at);
+        samples.dedup_by_key(|sample| sample.at);
         let load = match (requests.is_empty(), samples.is_empty()) {
             (false, false) => {
                 return Err(SourceError::input(

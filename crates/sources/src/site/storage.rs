@@ -29,6 +29,18 @@ const COLUMNS: [ColumnSpec; 5] = [
 struct Folders(BTreeMap<(String, String), Folder>);
 
 impl Folders {
+    /// Of two listings of one folder, the one that saw it touched later stands.
+    fn join(mut self, known: &mut Vec<Folder>) {
+        for folder in known.drain(..) {
+            let own =
+                self.0.entry((folder.path.clone(), folder.owner.clone())).or_insert_with(|| folder.clone());
+            if (folder.modified, folder.accessed) > (own.modified, own.accessed) {
+                *own = folder;
+            }
+        }
+        known.extend(self.0.into_values());
+    }
+
     /// A path that ends in a slash is a folder itself.
     fn add(&mut self, file: Folder) {
         let path = file.path.rsplit_once('/').map_or(".", |(folder, _)| folder).to_owned();
@@ -41,7 +53,7 @@ impl Folders {
 }
 
 pub fn listing(reader: &mut SiteReader, input: &Input) -> Result<(), SourceError> {
-    let files = reader.rows(input, &schema("storage listing", &COLUMNS, &[&[0], &[2], &[3]]), |row| {
+    let mut files = reader.rows(input, &schema("storage listing", &COLUMNS, &[&[0], &[2], &[3]]), |row| {
         Ok(Folder {
             path: required(filled(row, 0), "path")?,
             owner: row.text(1),
@@ -50,13 +62,15 @@ pub fn listing(reader: &mut SiteReader, input: &Input) -> Result<(), SourceError
             accessed: filled(row, 4).map(|_| moment(row, 4)).transpose()?,
         })
     })?;
+    files.sort_by(|(_, a), (_, b)| (&a.path, b.modified, b.accessed).cmp(&(&b.path, a.modified, a.accessed)));
+    files.dedup_by(|(_, older), (_, file)| older.path == file.path);
     // Under noatime, no file seems to have been read after it was written.
     let keeps_access_times = files.iter().any(|(_, file)| file.accessed > Some(file.modified + DAY));
     let mut folders = Folders::default();
     files.into_iter().for_each(|(_, file)| {
         folders.add(Folder { accessed: file.accessed.filter(|_| keeps_access_times), ..file })
     });
-    reader.site.storage.extend(folders.0.into_values());
+    folders.join(&mut reader.site.storage);
     Ok(())
 }
 
@@ -111,7 +125,7 @@ pub fn scan(reader: &mut SiteReader, root: &Path) -> Result<(), SourceError> {
         );
         reader.warnings.push(Warning::new(Code::SkippedFile, message));
     }
-    reader.site.storage.extend(folders.0.into_values());
+    folders.join(&mut reader.site.storage);
     Ok(())
 }
 

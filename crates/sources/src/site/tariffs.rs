@@ -85,7 +85,11 @@ pub fn time_of_use(reader: &mut SiteReader, input: &Input) -> Result<(), SourceE
         let hour = hour(&row.text(0)).ok_or_else(|| row.bad(0, "is not a whole hour, such as 22:00"))?;
         let days = days(&row.text(1))
             .ok_or_else(|| row.bad(1, "is not all, weekdays, weekend, or days such as mon-fri"))?;
-        let prices = [price(row, 2)?, price(row, 3)?];
+        // Power can cost less than nothing for some hours.
+        let per_kwh = row.number(2)?.map(|number| {
+            Some(number.value).filter(|price| price.abs() <= 1e9).ok_or_else(|| row.bad(2, "is not a price"))
+        });
+        let prices = [per_kwh.transpose()?, price(row, 3)?];
         required(prices[0].or(prices[1]), "price_per_kwh").map(|_| (hour, days, prices))
     })?;
     for (column, target) in [&mut reader.site.tariff, &mut reader.site.spot_price].into_iter().enumerate() {

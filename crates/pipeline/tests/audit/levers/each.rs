@@ -374,3 +374,55 @@ fn a_wrong_site_table_is_told_by_its_line() {
         assert_says(&refusal(with_site(&[&replicas(1, "").0], &[table], request(""))), &[phrase]);
     }
 }
+
+#[test]
+fn a_table_that_is_given_twice_counts_once() {
+    let listing = "path,owner,bytes,modified,accessed\n/d/a/old/1,a,1000 GiB,2025-01-01,2025-06-01\n/d/a/new/1,a,1,2026-03-01,2026-03-30\n";
+    let requests = every_minute((0..2880).flat_map(|minute| [minute; 3]));
+    let findings =
+        |tables: &[&str]| report(&replicas(8, ""), tables, flat_price(&format!("{TIERS}{SERVING}"))).findings;
+    let once = findings(&[listing, &requests]);
+    assert_eq!((once.len(), findings(&[listing, &requests, listing, &requests])), (2, once));
+}
+
+#[test]
+fn a_filter_does_not_give_one_tenant_anothers_requests() {
+    let both = replicas(4, "").gpu(7, "namespace=other pod=web-0", &[(UTIL, "70*2880")]);
+    let mut request = flat_price(SERVING);
+    request.filter.tenants = vec!["t".to_owned()];
+    assert_eq!(
+        state(&report(&both, &[&every_minute(0..2880)], request), Lever::Autoscaling).status,
+        Status::NeedsData
+    );
+}
+
+#[test]
+fn autoscaled_replicas_are_not_saved_again_by_quantization() {
+    let report = report(&replicas(4, "precision=fp16"), &[&every_minute(0..2880)], flat_price(SERVING));
+    let finding = only(&report, Lever::Quantization);
+    assert_eq!(
+        [finding.monthly_saving, finding.monthly_saving_alone].map(|saving| saving.expected.map(f64::round)),
+        [Some(0.0), Some(730.0)]
+    );
+}
+
+#[test]
+fn no_cap_is_written_for_a_node_with_other_work() {
+    let signals = [(UTIL, "95*720"), (POWER, "550*720")];
+    let fleet = Scenario::default().held(0, "t", &signals).gpu(1, "namespace=t pod=train", &signals).gpu(
+        2,
+        "namespace=t pod=job Hostname=n2",
+        &signals,
+    );
+    let report = report(
+        &fleet,
+        &["workload,power_limit_w,power_w,throughput\njob,700,550,1000\njob,500,482,998\n"],
+        request(OWNED),
+    );
+    let finding = only(&report, Lever::PowerCap);
+    assert!(
+        matches!(&finding.remedy, Remedy::PowerCap { nodes, .. } if nodes == &["n2"])
+            && finding.command.is_none()
+    );
+    assert_says(&finding.fix, &["other work ran on n1"]);
+}

@@ -69,7 +69,9 @@ fn the_alerts_fire_on_idle_and_stuck_holders_and_on_nothing_else() {
         (Scenario::default().held(0, "t", &[(UTIL, "0*60")]).audit(request("")), TempDir::new().unwrap());
     fixes::emit(folder.path(), &audit, &by_tenant(&audit)).unwrap();
     let (relabelled, mig) = ("pod=nvidia-dcgm-exporter-x exported_pod=job", "pod=job GPU_I_ID=3");
-    let cases: [(&str, &[(&str, &str)], &str); 12] = [
+    /// Its labels, its series, and the alert that should fire.
+    type Case<'a> = (&'a str, &'a [(&'a str, &'a str)], &'a str);
+    let cases: [Case; 12] = [
         (relabelled, &[(UTIL, "0+0x60"), (POWER, "70+0x60")], "GpuIdle"),
         ("hpc_job=job", &[(UTIL, "0+0x60")], "GpuIdle"),
         (mig, &[(ENGINE, "0+0x60"), (POWER, "600+0x60")], "GpuIdle"),
@@ -92,7 +94,7 @@ fn the_alerts_fire_on_idle_and_stuck_holders_and_on_nothing_else() {
         ),
         (relabelled, &[(UTIL, "2147483632+0x60"), (DRAM, "0+0x60")], ""),
     ];
-    let test = |(own, signals, alert): (&str, &[(&str, &str)], &str)| {
+    let test = |(own, signals, alert): Case| {
         let series = |&(name, values): &(&str, &str)| {
             let line = Scenario::default().gpu(0, own, &[(name, "0")]).0;
             json!({ "series": line.split(' ').next(), "values": values })

@@ -107,7 +107,8 @@ fn no_hour_is_billed_twice_or_on_a_guess(databases: &Databases) {
         &["overlaps the statement of 2026-04"],
     );
 
-    let cases: [(fn(&str, i64) -> bool, &str); 2] = [
+    type Reports = fn(&str, i64) -> bool;
+    let cases: [(Reports, &str); 2] = [
         (|_, day| !(10..15).contains(&day), "no telemetry for 5 d"),
         (|cluster, day| cluster == "east" || day < 9, "cluster west after"),
     ];
