@@ -1,5 +1,7 @@
 //! The ledger's rows. They hold time, never money, so prices can change without judging again.
 
+use std::sync::Arc;
+
 use gputhrift_model::catalog::GpuModel;
 use gputhrift_model::roster::{Node, Reservation, SchedulerRecord};
 use gputhrift_model::signal::Signal;
@@ -84,7 +86,7 @@ pub struct HoldingId {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct CardRecord {
     pub card: Card,
-    pub model: Option<GpuModel>,
+    pub model: Option<Arc<GpuModel>>,
     pub listing: Listing,
     /// Less than the whole for a vGPU seen from its guest.
     pub size: Share,

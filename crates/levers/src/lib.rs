@@ -77,9 +77,10 @@ pub fn assess(
     kv_cache_peaks: &sharing::KvCachePeaks,
 ) -> Assessment {
     let later = || {
-        let (mut findings, status) = idle::assess(view, settings, horizon);
+        let ((mut findings, status), works) =
+            rayon::join(|| idle::assess(view, settings, horizon), || work::gather(view, settings));
         findings.iter_mut().for_each(|finding| finding.monthly_saving_alone = finding.monthly_saving);
-        let scene = Scene::new(view, settings, site, &findings);
+        let scene = Scene::new(view, settings, site, works, &findings);
         let outcome = |&(lever, check): &(Lever, Check)| match lever {
             _ if scene.length >= SHORTEST || lever == Lever::Tiering => (lever, check(&scene)),
             _ => (lever, Outcome::lacking(format!("at least {} of history", duration(SHORTEST)))),

@@ -149,7 +149,7 @@ fn trial<'a>(
     stock: &Stock,
 ) -> Option<Move<'a>> {
     let (from, model, limits) =
-        (work.card.model.as_ref()?, stock.card.model.as_ref()?, &scene.settings.rightsizing);
+        (work.card.model.as_deref()?, stock.card.model.as_deref()?, &scene.settings.rightsizing);
     let memory = work.traits.memory_gib.or(work.peak_gib)? * (1.0 + scene.settings.sharing.headroom);
     let needs_nvlink = work.gpus() > 1 && from.nvlink_gb_s != Some(0.0);
     let fits = memory <= memory_gib(model)?

@@ -11,7 +11,7 @@ use gputhrift_model::time::{self, HOUR, Interval, IntervalSet, Millis};
 use gputhrift_model::words::{grouped, quantity};
 
 use crate::combine::{Claim, Source};
-use crate::work::{self, Work};
+use crate::work::Work;
 
 pub struct Scene<'a> {
     pub view: &'a View<'a>,
@@ -37,9 +37,15 @@ pub struct Hour {
 }
 
 impl<'a> Scene<'a> {
-    pub fn new(view: &'a View<'a>, settings: &'a Settings, site: &'a Site, idle: &[Finding]) -> Self {
+    pub fn new(
+        view: &'a View<'a>,
+        settings: &'a Settings,
+        site: &'a Site,
+        mut works: Vec<Work<'a>>,
+        idle: &[Finding],
+    ) -> Self {
         let window = view.ledger.window.unwrap_or_default();
-        let mut works = work::gather(view, settings);
+
         let reclaimed: BTreeSet<&str> = idle.iter().map(|finding| finding.subject.as_str()).collect();
         for work in &mut works {
             work.is_reclaimed =

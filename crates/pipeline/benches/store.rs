@@ -9,6 +9,7 @@ use gputhrift_fleetsim::{Fleet, Spec};
 use gputhrift_ledger::Dimension;
 use gputhrift_model::settings::Settings;
 use gputhrift_model::time::{DAY, HOUR, Interval};
+use gputhrift_pipeline::demo::Demo;
 use gputhrift_pipeline::period::Period;
 use gputhrift_pipeline::{Audit, Error, Inputs, Request, demo, stored, sync};
 use gputhrift_report::Format;
@@ -55,10 +56,20 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     let request = Request { period: Period::month(MONTH, &request.settings.timezone)?, ..request };
     let inputs = Inputs { store: Some(location), ..Inputs::default() };
+    time_reports("at list prices", &inputs, &request)?;
+    time_reports(
+        "with the demo's owned cards and rules",
+        &inputs,
+        &Request { settings: Demo::settings(), ..request },
+    )?;
+    Ok(())
+}
+
+fn time_reports(name: &str, inputs: &Inputs, request: &Request) -> Result<(), Error> {
     let mut seconds = Vec::new();
-    for _ in 0..5 {
+    for _ in 0..9 {
         let clock = Instant::now();
-        let audit = Audit::with_history(&inputs, request.clone(), &Silent)?;
+        let audit = Audit::with_history(inputs, request.clone(), &Silent)?;
         let report = audit.report(&[Dimension::Tenant]);
         std::hint::black_box(report.render(Format::Markdown, 10));
         seconds.push(clock.elapsed().as_secs_f64());
@@ -69,8 +80,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     }
     seconds.sort_by(f64::total_cmp);
     println!(
-        "The report of {MONTH}, with the month before: {:.2} s ({:.2} to {:.2})",
-        seconds[2], seconds[0], seconds[4]
+        "{MONTH} with the month before, {name}: {:.2} s ({:.2} to {:.2})",
+        seconds[4], seconds[0], seconds[8]
     );
     Ok(())
 }

@@ -210,7 +210,7 @@ impl Audit {
     pub fn report(&self, by: &[Dimension]) -> Report {
         let view = self.view();
         let (mut report, history) = rayon::join(
-            || Report::new(&view, by, &self.request.settings, self.context(&view)),
+            || Report::new(&view, by, &self.request.settings, || self.context(&view)),
             || self.before.as_ref().map(|before| History::new(&view, before.as_ref())),
         );
         report.history = history;

@@ -20,7 +20,7 @@ pub const FIXES: Folder = Folder { index: INDEX, title: FIXES_TITLE, all_files: 
 pub fn emit(folder: &Path, audit: &Audit, report: &Report) -> Result<usize, Error> {
     let cards = audit.ledger.cards.iter();
     let limits: BTreeMap<&str, f64> = cards
-        .filter_map(|record| Some((record.card.model.as_str(), record.model.as_ref()?.power_limit_w?)))
+        .filter_map(|record| Some((record.card.model.as_str(), record.model.as_deref()?.power_limit_w?)))
         .collect();
     let mut files = fixes::files(&report.findings, audit.settings(), &limits);
     let index =

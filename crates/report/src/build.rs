@@ -28,7 +28,15 @@ pub struct Context {
 }
 
 impl Report {
-    pub fn new(view: &View, by: &[Dimension], settings: &Settings, context: Context) -> Self {
+    /// The context is made while the ledger is summed.
+    pub fn new(
+        view: &View,
+        by: &[Dimension],
+        settings: &Settings,
+        context: impl FnOnce() -> Context + Send,
+    ) -> Self {
+        let (context, (chargeback, prices, energy_kwh)) =
+            rayon::join(context, || (Chargeback::new(view, settings), prices(view), view.energy_kwh()));
         let Context {
             assessment: Assessment { findings, levers, monthly_bill },
             sources,
@@ -48,7 +56,7 @@ impl Report {
             key: names.iter().copied().zip(key).collect(),
             totals: totals(&tally),
         };
-        let chargeback = Chargeback::new(view, settings);
+
         let holders = by_tenant.into_iter().filter(|(_, tally)| !tally.allocated().is_empty());
         Self {
             schema_version: SCHEMA_VERSION,
@@ -56,7 +64,7 @@ impl Report {
             currency: view.prices.currency.clone(),
             window: view.ledger.window.map(|times| window(times, &view.ledger.measured, view.zone)),
             filters: view.filter.conditions(),
-            fleet: fleet(view, &total),
+            fleet: fleet(view, &total, energy_kwh),
             tenants: holders
                 .map(|(key, tally)| Tenant {
                     charge: known_sum(chargeback.of_tenant(&key[0]).map(|line| line.charge)),
@@ -76,7 +84,7 @@ impl Report {
             findings,
             levers,
             inventory: inventory(view),
-            prices: prices(view),
+            prices,
             sources,
             warnings,
         }
@@ -139,7 +147,7 @@ pub fn totals(tally: &Tally) -> Totals {
     }
 }
 
-fn fleet(view: &View, total: &Tally) -> Fleet {
+fn fleet(view: &View, total: &Tally, energy_kwh: Option<f64>) -> Fleet {
     let totals = totals(total);
     let hours = &totals.gpu_hours;
     let ratio = |part: f64, whole: f64| (whole > 0.0).then(|| part / whole);
@@ -151,7 +159,7 @@ fn fleet(view: &View, total: &Tally) -> Fleet {
         nodes: nodes.len(),
         occupancy: ratio(hours.allocated, hours.capacity),
         coverage: ratio(hours.allocated - hours.unmeasured, hours.allocated),
-        energy_kwh: view.energy_kwh(),
+        energy_kwh,
         totals,
     }
 }
@@ -209,7 +217,7 @@ fn inventory(view: &View) -> Vec<Stock> {
         let stock = models.entry(record.model_name()).or_insert_with(|| Stock {
             model: record.model_name().to_owned(),
             in_catalog: record.model.is_some(),
-            unverified: record.model.as_ref().map(|model| model.unverified.clone()).unwrap_or_default(),
+            unverified: record.model.as_deref().map(|model| model.unverified.clone()).unwrap_or_default(),
             ..Stock::default()
         });
         stock.gpus += 1;

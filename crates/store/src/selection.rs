@@ -37,6 +37,11 @@ impl Packed {
 }
 
 impl Selection {
+    /// For a reader that wants only sums of time, and whose prices change only at these moments.
+    pub fn sum_between(&mut self, cuts: &[Millis]) {
+        self.figures.iter_mut().for_each(|figures| figures.sum_between(cuts));
+    }
+
     /// Takes the cards out, and hands them to `work` some at a time, on every core.
     pub fn take_cards<T: Send>(
         &mut self,

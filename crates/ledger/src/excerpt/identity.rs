@@ -1,6 +1,6 @@
 //! Which cards, owners and runs of different excerpts are the same.
 
-use std::collections::{BTreeMap, HashMap};
+use foldhash::HashMap;
 
 use gputhrift_model::roster::{Roster, Run};
 use gputhrift_model::telemetry::{Card, Labels, Owner, OwnerId, WorkloadKind};
@@ -88,7 +88,7 @@ pub fn group_cards(excerpts: Vec<Vec<CardRecord>>) -> Vec<Pieces> {
 
 /// Gives the excerpts one sorted list of owners and one roster, with only the owners and runs that hold something.
 pub fn unite_names(excerpts: &mut [Excerpt]) -> (Vec<(Owner, Labels)>, Roster) {
-    let mut owners: BTreeMap<Owner, (usize, Labels)> = BTreeMap::new();
+    let mut owners: HashMap<Owner, (usize, Labels)> = HashMap::default();
     let (mut runs, mut roster) = (Runs::default(), Roster::default());
     for excerpt in excerpts.iter_mut() {
         let (mut own_owners, mut own_runs) =
@@ -116,8 +116,10 @@ pub fn unite_names(excerpts: &mut [Excerpt]) -> (Vec<(Owner, Labels)>, Roster) {
     runs.sort_by(|(_, a), (_, b)| {
         (&a.cluster, a.owner.label_key(), a.start).cmp(&(&b.cluster, b.owner.label_key(), b.start))
     });
+    let mut owners = Vec::from_iter(owners);
+    owners.sort_unstable_by(|a, b| a.0.cmp(&b.0));
     let (owner_ranks, run_ranks) =
-        (ranks(owners.values().map(|known| known.0)), ranks(runs.iter().map(|run| run.0)));
+        (ranks(owners.iter().map(|(_, known)| known.0)), ranks(runs.iter().map(|run| run.0)));
     let records = excerpts.iter_mut().flat_map(|excerpt| &mut excerpt.cards);
     for holding in records.flat_map(|record| record.holdings.iter_mut().chain(&mut record.beside)) {
         holding.owner = holding.owner.map(|id| OwnerId(owner_ranks[id.0 as usize] as u32));

@@ -10,6 +10,7 @@ mod splice;
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
+use std::sync::Arc;
 
 use gputhrift_model::catalog::Catalog;
 use gputhrift_model::roster::{Roster, Run};
@@ -108,8 +109,10 @@ impl Trim<'_> {
                 holding.held.start = start.map_or(holding.held.start, |start| start.min(first));
             }
             let name = &record.card.model;
-            record.model =
-                models.entry(name.clone()).or_insert_with(|| self.catalog.find(name).model()).cloned();
+            record.model = models
+                .entry(name.clone())
+                .or_insert_with(|| self.catalog.find(name).model().cloned().map(Arc::new))
+                .clone();
             record.keep(&kept).then_some(record)
         };
         records.into_iter().filter_map(finish).collect()

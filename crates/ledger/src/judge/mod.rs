@@ -131,7 +131,7 @@ impl Judge<'_> {
         instances.dedup();
         CardRecord {
             card: card.clone(),
-            model: model.cloned(),
+            model: model.cloned().map(Into::into),
             listing: plan.listing,
             size,
             instances,

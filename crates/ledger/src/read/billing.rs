@@ -150,9 +150,14 @@ impl View<'_> {
             let hours = self
                 .charged_hours(card)
                 .filter(|(hour, _)| hour.unallocated > GpuTime::ZERO && self.filter.keeps_whole(record));
-            hours.for_each(|(hour, charge)| {
-                free.entry(month_of(hour.slot)).or_default().add(hour.unallocated, charge)
-            });
+            match months[..] {
+                [month] => {
+                    free.extend(self.filter.keeps_whole(record).then(|| (month, self.unallocated_on(card))))
+                }
+                _ => hours.for_each(|(hour, charge)| {
+                    free.entry(month_of(hour.slot)).or_default().add(hour.unallocated, charge)
+                }),
+            }
             add(
                 UNALLOCATED,
                 "",
@@ -227,7 +232,7 @@ impl Reserved<'_> {
                 .rule
                 .model
                 .as_ref()
-                .is_none_or(|model| model_matches(model, &record.card, record.model.as_ref()))
+                .is_none_or(|model| model_matches(model, &record.card, record.model.as_deref()))
             && self
                 .rule
                 .slurm
@@ -247,7 +252,7 @@ fn rate_for(card: &[ChargeRule], allocation: &Allocation, record: &CardRecord) -
             (&rule.priority_class, &run.priority_class),
         ];
         let model =
-            rule.model.as_ref().map(|model| model_matches(model, &record.card, record.model.as_ref()));
+            rule.model.as_ref().map(|model| model_matches(model, &record.card, record.model.as_deref()));
         let held: Vec<bool> = named
             .into_iter()
             .filter_map(|(pattern, value)| Some(glob_matches(pattern.as_ref()?, value)))

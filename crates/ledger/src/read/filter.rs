@@ -70,7 +70,7 @@ impl Filter {
         any_or_none(&self.clusters, |pattern| glob_matches(pattern, &record.card.cluster))
             && any_or_none(&self.nodes, |pattern| glob_matches(pattern, &record.card.node))
             && any_or_none(&self.models, |pattern| {
-                model_matches(pattern, &record.card, record.model.as_ref())
+                model_matches(pattern, &record.card, record.model.as_deref())
             })
     }
 

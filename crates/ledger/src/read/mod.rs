@@ -38,7 +38,7 @@ pub struct View<'a> {
     pub filter: &'a Filter,
     pub zone: &'a TimeZone,
     calendar: Calendar,
-    /// By card, then in step with its hours.
+    /// By card, then in step with its hours; or only one, if it never changes.
     charges: Vec<Vec<Option<Charge>>>,
     /// By card, then in step with its holdings.
     held: Vec<Vec<Tally>>,
@@ -60,6 +60,12 @@ impl<'a> View<'a> {
         Self { held, free, ..view }
     }
 
+    /// If it is the same in all of the card's hours.
+    #[inline]
+    fn steady_charge(&self, card: usize) -> Option<Option<Charge>> {
+        if let [charge] = self.charges[card][..] { Some(charge) } else { None }
+    }
+
     pub fn tally_of(&self, id: HoldingId) -> &Tally {
         &self.held[id.card][id.holding]
     }
@@ -70,14 +76,13 @@ impl<'a> View<'a> {
 
     /// Rows at one share and price are added as plain time first, which is most of the speed of a report.
     fn sum(&self, card: usize, rows: &[HourRow]) -> Tally {
-        let (mut tally, mut rest) = (Tally::default(), rows);
+        let (mut tally, mut rest, is_steady) = (Tally::default(), rows, self.steady_charge(card).is_some());
         while let Some(first) = rest.first() {
             let charge = self.hour_at(card, first.slot).1;
             let (mut states, mut useful) = ([0; 5], 0);
-            while let Some(row) = rest
-                .first()
-                .filter(|row| row.share == first.share && self.hour_at(card, row.slot).1 == charge)
-            {
+            while let Some(row) = rest.first().filter(|row| {
+                row.share == first.share && (is_steady || self.hour_at(card, row.slot).1 == charge)
+            }) {
                 states.iter_mut().zip(row.states).for_each(|(sum, time)| *sum += Millis::from(time));
                 (useful, rest) = (useful + row.useful as i64, &rest[1..]);
             }
@@ -88,7 +93,9 @@ impl<'a> View<'a> {
 
     fn sum_free(&self, card: usize, hours: Range<usize>) -> Amount {
         let mut amount = Amount::default();
-        let hours = self.ledger.cards[card].hours[hours.clone()].iter().zip(&self.charges[card][hours]);
+        let charges =
+            &self.charges[card][if self.steady_charge(card).is_some() { 0..1 } else { hours.clone() }];
+        let hours = self.ledger.cards[card].hours[hours].iter().zip(charges.iter().cycle());
         hours
             .filter(|(hour, _)| hour.unallocated > GpuTime::ZERO)
             .for_each(|(hour, &charge)| amount.add(hour.unallocated, charge));
@@ -121,7 +128,7 @@ impl<'a> View<'a> {
 
     /// A card's hours, each with its charge.
     pub fn charged_hours(&self, card: usize) -> impl Iterator<Item = (&'a CardHour, Option<Charge>)> {
-        self.ledger.cards[card].hours.iter().zip(self.charges[card].iter().copied())
+        self.ledger.cards[card].hours.iter().zip(self.charges[card].iter().copied().cycle())
     }
 
     /// The slot must be one of a holding's, whose time always lies within its card's.
@@ -132,7 +139,7 @@ impl<'a> View<'a> {
             .filter(|&at| hours.get(at).is_some_and(|hour| hour.slot == slot));
         let position =
             usual.unwrap_or_else(|| hours.partition_point(|hour| hour.slot <= slot).saturating_sub(1));
-        (&hours[position], self.charges[card][position])
+        (&hours[position], self.steady_charge(card).unwrap_or_else(|| self.charges[card][position]))
     }
 
     /// The GPU time and cost of a holding during `time`, as far as that lies in the window and freeing
@@ -144,10 +151,15 @@ impl<'a> View<'a> {
         for (part, share) in
             shares[first..].iter().map_while(|&(held, share)| Some((held.intersect(time)?, share)))
         {
-            for (slot, part) in self.calendar.cut(part) {
-                let charge = self.hour_at(id.card, slot).1;
+            let mut add = |part: Interval, charge: Option<Charge>| {
                 if charge.map_or(SavingKind::Capacity, |charge| charge.kind) == kind {
                     amount.add(share.over(part.length()), charge);
+                }
+            };
+            match self.steady_charge(id.card) {
+                Some(charge) => add(part, charge),
+                None => {
+                    self.calendar.cut(part).for_each(|(slot, part)| add(part, self.hour_at(id.card, slot).1))
                 }
             }
         }
@@ -164,8 +176,12 @@ impl<'a> View<'a> {
         let (rows, hours) = (&self.ledger.holding(id).hours, &self.ledger.cards[id.card].hours);
         let position =
             |row: Option<&HourRow>| hours.partition_point(|hour| row.is_some_and(|row| hour.slot < row.slot));
-        let charges =
-            &self.charges[id.card][position(rows.first())..=position(rows.last()).min(hours.len() - 1)];
+        let own = if self.steady_charge(id.card).is_some() {
+            0..=0
+        } else {
+            position(rows.first())..=position(rows.last()).min(hours.len() - 1)
+        };
+        let charges = &self.charges[id.card][own];
         let is_rented =
             charges.iter().all(|charge| charge.is_some_and(|charge| charge.kind == SavingKind::Cash));
         if is_rented { SavingKind::Cash } else { SavingKind::Capacity }
@@ -189,7 +205,7 @@ impl<'a> View<'a> {
 }
 
 fn charges(record: &CardRecord, prices: &PriceBook) -> Vec<Option<Charge>> {
-    let schedule = prices.schedule(&record.card, record.model.as_ref());
+    let schedule = prices.schedule(&record.card, record.model.as_deref());
     let charge = |hour: &CardHour| {
         let price = schedule.at(hour.slot)?;
         let (rate, power_is_assumed) = match price.terms {
@@ -204,5 +220,6 @@ fn charges(record: &CardRecord, prices: &PriceBook) -> Vec<Option<Charge>> {
         };
         Some(Charge { rate, basis: price.basis, kind: price.kind, power_is_assumed })
     };
-    record.hours.iter().map(charge).collect()
+    let (first, all) = (record.hours.first().and_then(charge), record.hours.iter().map(charge));
+    if all.clone().all(|charge| charge == first) { vec![first] } else { all.collect() }
 }

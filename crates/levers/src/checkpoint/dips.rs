@@ -25,6 +25,9 @@ fn median(mut values: Vec<f64>) -> Option<f64> {
 fn dips_in(activity: &[f64], start: Millis) -> Vec<(Interval, f64)> {
     let measured = || activity.iter().copied().filter(|mean| !mean.is_nan());
     let Some(usual) = median(measured().collect()).filter(|&usual| usual >= 0.2) else { return Vec::new() };
+    if measured().all(|mean| mean >= 0.85 * usual) {
+        return Vec::new();
+    }
     let scatter = median(measured().map(|mean| (mean - usual).abs()).collect()).unwrap_or(0.0);
     let threshold = (0.85 * usual).min(usual - 5.0 * scatter);
     let (mut dips, mut from) = (Vec::new(), 0);

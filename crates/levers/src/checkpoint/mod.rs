@@ -11,6 +11,7 @@ use gputhrift_model::remedy::Remedy;
 use gputhrift_model::time::{HOUR, Interval, MINUTE, Millis};
 use gputhrift_model::words::{count, duration, percent, quantity, some_of};
 use gputhrift_sharing::history::peak;
+use rayon::prelude::*;
 
 pub(crate) use self::dips::{Rhythm, rhythm};
 pub(crate) use self::interruptions::{Interruptions, is_spot};
@@ -30,7 +31,9 @@ pub(crate) fn assess(scene: &Scene) -> Outcome {
     let interruptions = Interruptions::new(scene);
     let is_long = |work: &Work| work.runs.iter().any(|run| run.time.length() >= 4 * HOUR);
     let jobs: Vec<_> = scene
-        .each()
+        .works
+        .par_iter()
+        .enumerate()
         .filter(|(_, work)| work.is_a_job() && work.has_worked() && is_long(work))
         .map(|(number, work)| (number, work, rhythm(work)))
         .collect();

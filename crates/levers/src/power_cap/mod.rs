@@ -96,7 +96,7 @@ impl Draws {
 /// The pattern of the site's curve for it.
 fn measurement<'a>(scene: &Scene<'a>, work: &Work) -> Option<(&'a str, &'a str)> {
     let on_its_model =
-        |model: &str| model.is_empty() || model_matches(model, &work.card.card, work.card.model.as_ref());
+        |model: &str| model.is_empty() || model_matches(model, &work.card.card, work.card.model.as_deref());
     let own = scene
         .site
         .power_curves
@@ -202,7 +202,7 @@ fn proposal(
     hours: Option<(u8, u8)>,
 ) -> Option<Proposal> {
     let first = &scene.works[works[0]];
-    let (model, capital) = (first.card.model.as_ref()?, scene.terms_of(first)?.rate_at(0.0).amount());
+    let (model, capital) = (first.card.model.as_deref()?, scene.terms_of(first)?.rate_at(0.0).amount());
     let (lowest, limit) = (model.min_power_limit_w?, model.power_limit_w?);
     let net = |effect: Effect| effect.energy_saved - effect.extra_hours * capital;
     let caps = ((lowest / STEP_W).ceil() as u32..(limit.min(draws.highest_w()) / STEP_W) as u32)

@@ -98,7 +98,7 @@ impl Observer<'_> {
             let record = &ledger.cards[ids[0].card];
             let card = *cards.entry((record.model_name(), &record.card.model)).or_insert_with(|| {
                 found.add_card(
-                    record.model.as_ref().or(self.assumed_model),
+                    record.model.as_deref().or(self.assumed_model),
                     record.model_name(),
                     &record.card.model,
                 )

@@ -285,7 +285,7 @@ impl<'a> Caveats<'a> {
         }
         let lacks_slices = |record: &CardRecord| {
             !record.instances.is_empty()
-                && record.model.as_ref().is_none_or(|model| model.mig_compute_slices.is_none())
+                && record.model.as_deref().is_none_or(|model| model.mig_compute_slices.is_none())
         };
         let names: BTreeSet<&str> =
             self.cards_where(lacks_slices).into_iter().map(CardRecord::model_name).collect();
@@ -332,7 +332,7 @@ impl<'a> Caveats<'a> {
             );
         }
         for (position, rule) in view.prices.rules.iter().enumerate() {
-            if !view.ledger.cards.iter().any(|record| rule.covers(&record.card, record.model.as_ref())) {
+            if !view.ledger.cards.iter().any(|record| rule.covers(&record.card, record.model.as_deref())) {
                 self.add(
                     Code::Unmatched,
                     format!("[[price]] number {} ({}) matches no card.", position + 1, rule.describe()),

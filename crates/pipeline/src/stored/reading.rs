@@ -22,6 +22,8 @@ use crate::{Error, Request};
 
 /// How far beside the window it is followed how a span began, and whether work resumed.
 const REACH: Millis = 7 * DAY;
+/// For the period before, it matters only whether a card that was silent at its edge came back.
+const REACH_OF_SUMS: Millis = 2 * DAY;
 const WARNINGS_OF_A_KIND: usize = 3;
 
 pub struct Found {
@@ -86,7 +88,8 @@ impl Window {
         catalog: &'a Catalog,
         zone: &TimeZone,
     ) -> Result<(Packed, Trim<'a>, Millis), Error> {
-        let (slots, reach) = (self.slots, Interval::new(self.slots.start - REACH, self.slots.end + REACH));
+        let (slots, beside) = (self.slots, if detail == Detail::All { REACH } else { REACH_OF_SUMS });
+        let reach = Interval::new(slots.start - beside, slots.end + beside);
         let wanted = |day: &Day| match day.time() {
             time if time.intersect(slots).is_some() => Some(detail),
             time => time.intersect(reach).map(|_| Detail::Holders),
@@ -194,7 +197,16 @@ impl Earlier<'_> {
     pub fn sum(self, request: &Request) -> Result<Before, Error> {
         let (prices, zone) =
             (PriceBook::new(&request.settings, request.gpu_price), &request.settings.timezone);
-        let parts = self.packed.unpack()?.take_cards(|selection, cards| {
+        let mut selection = self.packed.unpack()?;
+        // An owned card's price, and a filtered holder's energy, go by the hour.
+        if prices.rules.iter().all(|rule| rule.owned.is_none()) && request.filter.conditions().is_empty() {
+            let Trim { slots, calendar, .. } = &self.trim;
+            let midnights = std::iter::successors(Some(slots.start), |&at| {
+                Some(calendar.next_day(at)).filter(|&next| next < slots.end)
+            });
+            selection.sum_between(&midnights.chain([slots.end]).collect::<Vec<_>>());
+        }
+        let parts = selection.take_cards(|selection, cards| {
             let cards = self.trim.records(cards, &selection.roster.runs);
             let mut ledger = Ledger::assemble(cards, &selection.owners, &selection.roster, Some(self.time));
             ledger.assign_tenants(&request.settings.tenant);

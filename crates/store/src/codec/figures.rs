@@ -77,6 +77,38 @@ impl Clock {
         }
     }
 
+    /// The hours, with only their time and energy, and those between two cuts as one row.
+    pub fn read_sums(self, record: &mut CardRecord, cuts: &[Millis], from: &mut Reader) {
+        let are_together = |a: Millis, b: Millis| !cuts.iter().any(|&cut| a < cut && cut <= b);
+        for _ in 0..from.take_count() {
+            let hour = self.hour(from);
+            match record.hours.last_mut().filter(|sum| are_together(sum.slot, hour.slot)) {
+                Some(sum) => {
+                    (sum.present, sum.metered) = (sum.present + hour.present, sum.metered + hour.metered);
+                    (sum.unallocated, sum.microjoules) =
+                        (sum.unallocated + hour.unallocated, sum.microjoules + hour.microjoules);
+                }
+                None => record.hours.push(hour),
+            }
+        }
+        for holding in record.holdings.iter_mut().chain(&mut record.beside) {
+            for _ in 0..from.take_count() {
+                let (slot, share, states, useful) = self.row_parts(from);
+                match holding
+                    .hours
+                    .last_mut()
+                    .filter(|sum| sum.share == share && are_together(sum.slot, slot))
+                {
+                    Some(sum) => {
+                        sum.states.iter_mut().zip(states).for_each(|(sum, time)| *sum += time);
+                        sum.useful += useful;
+                    }
+                    None => holding.hours.push(HourRow { slot, share, states, useful, ..HourRow::default() }),
+                }
+            }
+        }
+    }
+
     fn put_moment(self, at: Millis, out: &mut Writer) {
         out.put(u64::try_from(at - self.0).expect("an excerpt of a day has no earlier time"));
     }
@@ -112,7 +144,7 @@ impl Clock {
         out.put_array(hour.power_histogram, hour.present);
     }
 
-    #[inline]
+    #[inline(always)]
     fn hour(self, from: &mut Reader) -> CardHour {
         let (slot, present) = (self.moment(from), from.take() as u32);
         let [reporting, metered] = from.take_array(present);
@@ -135,15 +167,15 @@ impl Clock {
         out.put(row.useful);
     }
 
-    #[inline]
+    #[inline(always)]
+    fn row_parts(self, from: &mut Reader) -> (Millis, Share, [u32; 5], u64) {
+        (self.moment(from), Share(from.take() as u32), from.take_array(12 * FIVE_MINUTES), from.take())
+    }
+
+    #[inline(always)]
     fn row(self, from: &mut Reader) -> HourRow {
-        HourRow {
-            slot: self.moment(from),
-            share: Share(from.take() as u32),
-            states: from.take_array(12 * FIVE_MINUTES),
-            useful: from.take(),
-            ..HourRow::default()
-        }
+        let (slot, share, states, useful) = self.row_parts(from);
+        HourRow { slot, share, states, useful, ..HourRow::default() }
     }
 
     fn put_spans(self, holding: &Holding, out: &mut Writer) {

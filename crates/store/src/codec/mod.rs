@@ -10,7 +10,7 @@ use std::ops::Range;
 use gputhrift_ledger::{Attribution, CardRecord, Excerpt, Holding, Listing};
 use gputhrift_model::roster::Roster;
 use gputhrift_model::telemetry::{Card, Labels, MigInstance, Owner, OwnerId};
-use gputhrift_model::time::Millis;
+use gputhrift_model::time::{DAY, Millis};
 use gputhrift_model::units::Share;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -43,13 +43,23 @@ pub struct Figures {
     day: Millis,
     /// Each with the place of every card's section.
     parts: Vec<(Vec<u8>, Vec<Range<usize>>)>,
+    cuts: Option<Vec<Millis>>,
 }
 
 impl Figures {
+    /// The hours between these moments come as one row, and without signals.
+    pub fn sum_between(&mut self, cuts: &[Millis]) {
+        self.parts.truncate(2);
+        self.cuts =
+            Some(cuts.iter().copied().filter(|cut| (self.day + 1..self.day + DAY).contains(cut)).collect());
+    }
     pub fn fill(&self, position: usize, record: &mut CardRecord) -> Result<(), StoreError> {
         for (part, (bytes, sections)) in Part::ALL.into_iter().zip(&self.parts) {
             let mut section = Reader::new(&bytes[sections[position].clone()]);
-            Clock(self.day).read(part, record, &mut section);
+            match self.cuts.as_ref().filter(|_| part == Part::Hours) {
+                Some(cuts) => Clock(self.day).read_sums(record, cuts, &mut section),
+                None => Clock(self.day).read(part, record, &mut section),
+            }
             section
                 .is_used_up()
                 .then_some(())
@@ -101,7 +111,8 @@ pub fn to_json(value: &impl Serialize) -> String {
 }
 
 pub fn from_json<T: DeserializeOwned>(value: &Value) -> Result<T, StoreError> {
-    serde_json::from_slice(value.bytes()).map_err(StoreError::damaged)
+    serde_json::from_str(std::str::from_utf8(value.bytes()).map_err(StoreError::damaged)?)
+        .map_err(StoreError::damaged)
 }
 
 pub fn packed(value: &impl Serialize) -> Value {
@@ -170,7 +181,7 @@ pub fn decode(parts: &[Value], day: Millis) -> Result<(Excerpt, Figures), StoreE
         Ok((bytes, sections.ok_or_else(|| StoreError::damaged("a day's parts do not fit each other"))?))
     };
     let parts = parts[1..].iter().map(divided).collect::<Result<_, StoreError>>()?;
-    Ok((Excerpt { cards, owners, roster }, Figures { day, parts }))
+    Ok((Excerpt { cards, owners, roster }, Figures { day, parts, cuts: None }))
 }
 
 pub fn decode_whole(parts: &[Value], day: Millis) -> Result<Excerpt, StoreError> {

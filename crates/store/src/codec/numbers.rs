@@ -43,8 +43,31 @@ impl<'a> Reader<'a> {
         Self { bytes, position: 0 }
     }
 
-    #[inline]
+    /// Up to eight bytes at once, without a branch for each.
+    #[inline(always)]
     pub fn take(&mut self) -> u64 {
+        let word = self
+            .bytes
+            .get(self.position..)
+            .and_then(<[u8]>::first_chunk)
+            .map_or(u64::MAX, |bytes| u64::from_le_bytes(*bytes));
+        if word & 0x80 == 0 {
+            self.position += 1;
+            return word & 0x7f;
+        }
+        let ends = !word & 0x8080_8080_8080_8080;
+        if ends == 0 {
+            return self.take_byte_by_byte();
+        }
+        self.position += ends.trailing_zeros() as usize / 8 + 1;
+        let sevens = word & (ends ^ (ends - 1));
+        let pairs = sevens & 0x007f_007f_007f_007f | (sevens & 0x7f00_7f00_7f00_7f00) >> 1;
+        let fours = pairs & 0x0000_3fff_0000_3fff | (pairs & 0x3fff_0000_3fff_0000) >> 2;
+        fours & 0x0fff_ffff | (fours & 0x0fff_ffff_0000_0000) >> 4
+    }
+
+    #[cold]
+    fn take_byte_by_byte(&mut self) -> u64 {
         let mut number = 0;
         for shift in (0..64).step_by(7) {
             let byte = self.bytes.get(self.position).copied().unwrap_or(0);
@@ -57,11 +80,11 @@ impl<'a> Reader<'a> {
         number
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn take_array<const N: usize>(&mut self, usual: u32) -> [u32; N] {
         let (usual_ones, mut others) = (self.take(), self.take() & ((1 << N) - 1));
         let mut values =
-            std::array::from_fn(|position| if usual_ones >> position & 1 == 1 { usual } else { 0 });
+            std::array::from_fn(|position| if usual_ones as u32 & 1 << position != 0 { usual } else { 0 });
         while others != 0 {
             values[others.trailing_zeros() as usize] = self.take() as u32;
             others &= others - 1;
@@ -72,7 +95,11 @@ impl<'a> Reader<'a> {
     /// Each item takes a byte or more, which bounds what a wrong count can allocate.
     #[inline]
     pub fn take_list<T>(&mut self, mut take: impl FnMut(&mut Self) -> T) -> Vec<T> {
-        (0..self.take().min(self.bytes.len() as u64)).map(|_| take(self)).collect()
+        (0..self.take_count()).map(|_| take(self)).collect()
+    }
+
+    pub fn take_count(&mut self) -> usize {
+        self.take().min(self.bytes.len() as u64) as usize
     }
 
     /// Where each section lies.
@@ -88,5 +115,19 @@ impl<'a> Reader<'a> {
 
     pub fn is_used_up(&self) -> bool {
         self.position == self.bytes.len()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_of_every_length_come_back() {
+        let (numbers, mut out) =
+            (Vec::from_iter((0..64).flat_map(|bits| [1 << bits, u64::MAX >> bits])), Writer::default());
+        numbers.iter().for_each(|&number| out.put(number));
+        let mut from = Reader::new(&out.0);
+        assert!(numbers.iter().all(|&number| from.take() == number) && from.is_used_up());
     }
 }

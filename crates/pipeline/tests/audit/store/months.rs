@@ -11,6 +11,7 @@ use super::*;
 
 on_both_databases!(
     a_month_is_compared_with_the_one_before,
+    the_period_before_is_what_its_own_report_says,
     a_closed_month_keeps_its_statement,
     an_unfinished_month_stays_open,
     no_hour_is_billed_twice_or_on_a_guess
@@ -122,5 +123,19 @@ fn no_hour_is_billed_twice_or_on_a_guess(databases: &Databases) {
             .collect();
         let kept = Kept::of(databases, &file(&format!("timestamp,cluster,gpu,workload,gpu_util\n{rows}")));
         assert_says(&refusal(close(&kept, "2026-04", "")), &[phrase, "--incomplete"]);
+    }
+}
+
+fn the_period_before_is_what_its_own_report_says(databases: &Databases) {
+    let kept = Kept::of(databases, &table(&fleet(7)));
+    for settings in [
+        "timezone = 'Asia/Tokyo'\nprice = [{ rate = 1 }, { rate = 3, from = 2026-04-03 }]",
+        crate::levers::OWNED,
+    ] {
+        let report =
+            |hour: i64| kept.report(during(START + hour * HOUR, START + (hour + 70) * HOUR, settings));
+        let (previous, own) = (report(75).history.unwrap().previous.unwrap(), report(5).fleet);
+        assert_eq!(format!("{:?}", previous.fleet), format!("{:?}", own.totals));
+        assert_near(previous.energy_kwh, own.energy_kwh.unwrap());
     }
 }
