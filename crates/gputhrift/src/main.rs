@@ -91,7 +91,7 @@ fn run(cli: Cli) -> Result<(), Error> {
         }
         Command::Sync(options) => keeping::sync(options, settings()?, &output),
         Command::Store(options) => keeping::store(options, settings()?, &output),
-        Command::Plan(options) => planning::plan(options, &prepare, &output),
+        Command::Plan(options) => planning::plan(*options, &prepare, &output),
         Command::Check { plan, workloads, emit } => planning::check(
             &plan,
             workloads.as_deref(),

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gputhrift_ledger::{Allocation, Amount, CardRecord, Holding, HoldingId, State, Tally, View};
+use gputhrift_ledger::{Allocation, Amount, CardRecord, Holding, HoldingId, Ledger, State, Tally, View};
 use gputhrift_model::finding::SavingKind;
 use gputhrift_model::plan::Class;
 use gputhrift_model::prices::glob_matches;
 use gputhrift_model::settings::{Role, Settings, WorkloadRule};
 use gputhrift_model::signal::Signal;
-use gputhrift_model::site::Precision;
+use gputhrift_model::site::{Precision, Site};
 use gputhrift_model::time::Interval;
 use gputhrift_model::units::Share;
 use gputhrift_sharing::history::peak;
@@ -95,6 +95,24 @@ pub fn answers_to(name: &str, allocation: &Allocation, pattern: &str) -> bool {
     [name, short, &format!("{}/{short}", allocation.tenant), job]
         .into_iter()
         .any(|name| glob_matches(pattern, name))
+}
+
+/// The names in the site's measurements that no workload has.
+pub fn strangers<'a>(site: &'a Site, ledger: &Ledger, settings: &Settings) -> BTreeSet<&'a String> {
+    let mut names: BTreeSet<&String> = site
+        .precision
+        .iter()
+        .map(|row| &row.workload)
+        .chain(site.power_curves.iter().map(|row| &row.workload))
+        .collect();
+    for allocation in &ledger.allocations {
+        if names.is_empty() {
+            break;
+        }
+        let name = name(allocation, &traits(settings, allocation));
+        names.retain(|pattern| !answers_to(&name, allocation, pattern));
+    }
+    names
 }
 
 pub fn gather<'a>(view: &View<'a>, settings: &Settings) -> Vec<Work<'a>> {

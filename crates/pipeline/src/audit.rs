@@ -93,6 +93,15 @@ impl Audit {
         site::ask_servers(&mut reader, inputs, &audit.ledger, &request.settings);
         let (site, warnings) = reader.finish();
         audit.warnings.extend(warnings);
+        let strangers = gputhrift_levers::strangers(&site, &audit.ledger, &request.settings);
+        let message = format!(
+            "The site's measurements name {}, which no workload in this window is called.",
+            words::some_of(&strangers)
+        );
+        audit.warnings.extend(
+            (!strangers.is_empty() && request.filter.conditions().is_empty())
+                .then(|| Warning::new(Code::Unmatched, message)),
+        );
         Ok(Self { site, ..audit })
     }
 

@@ -72,7 +72,7 @@ pub enum Command {
   gputhrift plan workloads.csv --fleet nodes.csv --emit config/
   gputhrift plan services.csv --gpu A100-SXM-80GB --throughput measured.csv
   gputhrift plan --prometheus http://prometheus:9090 --kubernetes --last 14d --fleet scheduler")]
-    Plan(PlanOptions),
+    Plan(Box<PlanOptions>),
     /// Look for known mistakes in manifests, and in Slurm and sharing configuration; the exit code is 3 if there are any
     Lint {
         /// Give all of a cluster's at once, since some mistakes lie between files; - for standard input

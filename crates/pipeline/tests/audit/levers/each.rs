@@ -426,3 +426,10 @@ fn no_cap_is_written_for_a_node_with_other_work() {
     );
     assert_says(&finding.fix, &["other work ran on n1"]);
 }
+
+#[test]
+fn a_measurement_of_no_workload_is_told() {
+    let report =
+        report(&replicas(2, ""), &["workload,precision,rate\nweb,fp16,1\nWeb,fp8,2\n"], flat_price(SERVING));
+    assert_says(&report.warnings[0].message, &["name Web, which no workload"]);
+}
