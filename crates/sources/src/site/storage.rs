@@ -132,6 +132,20 @@ pub fn scan(reader: &mut SiteReader, root: &Path) -> Result<(), SourceError> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::ReadOptions;
+
+    #[test]
+    fn a_spreadsheets_whole_day_numbers_are_dates() {
+        let read = |modified: &str, accessed: &str| {
+            let (options, tokens) = (ReadOptions::new(&Default::default()), Default::default());
+            let mut reader = SiteReader::new(&options, &tokens);
+            let table = format!("path,bytes,modified,accessed\n/data/a,5,{modified},{accessed}\n");
+            reader.read(&Input::bytes("listing.csv", table.into_bytes())).unwrap();
+            reader.site.storage.iter().map(|folder| (folder.modified, folder.accessed)).collect::<Vec<_>>()
+        };
+        let april = 1_775_001_600 * SECOND;
+        assert_eq!(read("46113", "46123"), [(april, Some(april + 10 * DAY))]);
+    }
 
     #[test]
     fn the_innermost_mount_says_whether_access_times_are_kept() {

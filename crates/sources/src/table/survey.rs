@@ -63,7 +63,8 @@ impl Table<'_> {
                 |cell: &[u8]| numbers::plain(cell).filter(|(number, _)| !SERIAL_DAYS.contains(number));
             let has_clock = |cell: &[u8]| cell.iter().any(|byte| b".,".contains(byte)).then_some(());
             let is_time = |kind| kind == Kind::Time;
-            self.first_proof(is_time, u64::MAX, has_clock).is_some()
+            let may_be_a_trace = self.schema.columns.iter().any(|column| column.name == "timestamp");
+            (!may_be_a_trace || self.first_proof(is_time, u64::MAX, has_clock).is_some())
                 && self.first_proof(is_time, u64::MAX, outside).is_none()
         })
     }
