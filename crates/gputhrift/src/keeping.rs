@@ -117,8 +117,8 @@ pub fn store(options: StoreOptions, mut settings: Settings, output: &Output) -> 
                 note(&format!("warning: {month} was reopened after this statement, so it no longer stands."));
             }
         }
-        Task::Reopen { month } => {
-            stored::reopen(&mut store, &month, now())?;
+        Task::Reopen { month, incomplete } => {
+            stored::reopen(&mut store, &month, now(), incomplete)?;
             note(&format!("Reopened {month}."));
         }
         Task::Backup { file } => {

@@ -73,7 +73,12 @@ pub enum Task {
         earlier: usize,
     },
     /// Let a closed month's charges follow the settings again; its statement is set aside, not removed
-    Reopen { month: String },
+    Reopen {
+        month: String,
+        /// Although the store lacks some of it
+        #[arg(long)]
+        incomplete: bool,
+    },
     /// Copy it into a new SQLite file, even while a sync runs
     Backup { file: PathBuf },
     /// Copy a backup, or any SQLite store, into a store that is new or empty

@@ -22,6 +22,8 @@ const FORMS: [(&str, Format); 6] = [
     ("focus", Format::Csv(CsvTable::Focus)),
 ];
 const TOP: usize = 10;
+/// A month that lacks no more than this counts as whole.
+const NEGLIGIBLE: Millis = 15 * MINUTE;
 
 /// Its name as the store spells it, and its time.
 fn month_of(text: &str, zone: &TimeZone) -> Result<(String, Interval), Error> {
@@ -39,13 +41,12 @@ pub fn close(
     may_be_incomplete: bool,
 ) -> Result<Report, Error> {
     let (month, time) = month_of(month, &request.settings.timezone)?;
-    let read: IntervalSet = store.days()?.iter().flat_map(|day| day.read.iter()).collect();
-    let unread = read.gaps_in(time).length();
+    let unread = unread(store, time)?;
     let settled = store.cursors()?.values().filter_map(|cursor| cursor.settled).max();
     let cause = match () {
         () if time.end > request.now => Some("it has not ended".to_owned()),
         () if may_be_incomplete => None,
-        () if unread > 15 * MINUTE => {
+        () if unread > NEGLIGIBLE => {
             Some(format!("the store lacks {} of it; sync first, or give --incomplete", duration(unread)))
         }
         () => settled.filter(|&settled| time.contains(settled)).map(|_| {
@@ -95,8 +96,23 @@ fn refuse_doubts(
     Err(Error::BadInput(format!("{month} cannot be closed: {cause}")))
 }
 
-pub fn reopen(store: &mut Store, month: &str, now: Millis) -> Result<(), Error> {
-    Ok(store.reopen(&month_of(month, &TimeZone::UTC)?.0, now)?)
+fn unread(store: &mut Store, time: Interval) -> Result<Millis, Error> {
+    let read: IntervalSet = store.days()?.iter().flat_map(|day| day.read.iter()).collect();
+    Ok(read.gaps_in(time).length())
+}
+
+/// A month whose days were pruned is refused, since it could never be closed as it was.
+pub fn reopen(store: &mut Store, month: &str, now: Millis, may_be_incomplete: bool) -> Result<(), Error> {
+    let month = month_of(month, &TimeZone::UTC)?.0;
+    let closed = store.closed_months::<Statement>()?.into_iter().find(|closed| closed.month == month);
+    let unread = closed.map_or(Ok(0), |closed| unread(store, closed.statement.month))?;
+    if unread > NEGLIGIBLE && !may_be_incomplete {
+        return Err(Error::BadInput(format!(
+            "the store lacks {} of {month}, which a new statement would leave out; give --incomplete to reopen it even so",
+            duration(unread)
+        )));
+    }
+    Ok(store.reopen(&month, now)?)
 }
 
 /// As it was written at the latest closing, or so many before that. Also returns whether it still stands.

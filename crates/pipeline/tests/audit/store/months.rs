@@ -75,13 +75,18 @@ fn a_closed_month_keeps_its_statement(databases: &Databases) {
     );
 
     let later = Request { now: request("").now + HOUR, ..month("2026-04", 2.0) };
-    stored::reopen(&mut kept.open(), "2026-04", later.now).unwrap();
+    stored::reopen(&mut kept.open(), "2026-04", later.now, false).unwrap();
     assert_eq!(statement(0), (closed.clone(), false));
     let again = charges(&stored::close(&mut kept.open(), "2026-04", later, false).unwrap());
     assert_says(&again, &["1440.00"]);
 
     stored::prune(&mut kept.open(), Interval::new(0, START + 61 * DAY), true).unwrap();
-    assert_eq!([statement(0), statement(1)], [(again, true), (closed, false)]);
+    let reopen =
+        |may_be_incomplete| stored::reopen(&mut kept.open(), "2026-04", START + 90 * DAY, may_be_incomplete);
+    assert_says(&refusal(reopen(false)), &["lacks", "--incomplete"]);
+    assert_eq!([statement(0), statement(1)], [(again.clone(), true), (closed, false)]);
+    reopen(true).unwrap();
+    assert_eq!(statement(0), (again, false));
 }
 
 fn an_unfinished_month_stays_open(databases: &Databases) {
