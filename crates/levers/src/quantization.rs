@@ -124,8 +124,7 @@ fn proposal(scene: &Scene, number: usize, model: &GpuModel, from: Precision) -> 
     } else {
         (0.0, part(speedup * DOUBT))
     };
-    let memory =
-        work.traits.memory_gib.or(work.peak_gib).zip(work.traits.weights_gib).filter(|_| work.gpus() == 1);
+    let memory = work.memory_gib().zip(work.traits.weights_gib).filter(|_| work.gpus() == 1);
     let profile = memory.and_then(|(memory, weights)| opened_profile(model, memory, weights, from, to));
     (part(speedup) > 0.0 || profile.is_some()).then_some(())?;
 

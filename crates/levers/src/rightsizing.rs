@@ -150,7 +150,7 @@ fn trial<'a>(
 ) -> Option<Move<'a>> {
     let (from, model, limits) =
         (work.card.model.as_deref()?, stock.card.model.as_deref()?, &scene.settings.rightsizing);
-    let memory = work.traits.memory_gib.or(work.peak_gib)? * (1.0 + scene.settings.sharing.headroom);
+    let memory = work.memory_gib()? * (1.0 + scene.settings.sharing.headroom);
     let needs_nvlink = work.gpus() > 1 && from.nvlink_gb_s != Some(0.0);
     let fits = memory <= memory_gib(model)?
         && (!needs_nvlink || model.nvlink_gb_s > Some(0.0))
@@ -206,7 +206,7 @@ pub fn assess(scene: &Scene) -> Outcome {
             work.activity(),
             work.mean(Signal::Tensor),
             work.mean(Signal::Dram),
-            work.traits.memory_gib.or(work.peak_gib),
+            work.memory_gib(),
             work.rate(),
         ];
         let [Some(activity), Some(tensor), Some(dram), Some(_), Some(rate)] = signals else {
@@ -258,7 +258,7 @@ fn proposal(scene: &Scene, number: usize, profile: Profile, best: &Move, stock: 
         evidence: vec![
             format!(
                 "On {} it needs {} GiB, and is bound by {}: tensor activity {}, DRAM activity {}.",
-                work.model(), quantity(work.traits.memory_gib.or(work.peak_gib).unwrap_or_default()),
+                work.model(), quantity(work.memory_gib().unwrap_or_default()),
                 if profile.is_compute_bound() { "compute" } else { "memory bandwidth" }, percent(profile.tensor), percent(profile.dram)
             ),
             format!("On {model} its work would take {:.2} times as long, and cost {} as much.", best.slowdown, percent(1.0 - expected)),

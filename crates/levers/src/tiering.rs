@@ -85,10 +85,7 @@ pub fn assess(scene: &Scene) -> Outcome {
         .min(scene.window.end.max(1));
     let (mut owners, mut all_gib) = (BTreeMap::<&str, Cold>::new(), 0.0);
     for (path, dataset) in datasets(folders, settings.dataset_depth) {
-        let is_kept = |owner: &str| {
-            filter.tenants.is_empty() || filter.tenants.iter().any(|pattern| glob_matches(pattern, owner))
-        };
-        for (&owner, gib) in dataset.gib_by_owner.iter().filter(|(owner, _)| is_kept(owner)) {
+        for (&owner, gib) in dataset.gib_by_owner.iter().filter(|(owner, _)| filter.keeps_tenant(owner)) {
             all_gib += gib;
             let is_cold_by =
                 |now: Millis| (now - dataset.touched) as f64 >= settings.cold_after_days * DAY as f64;

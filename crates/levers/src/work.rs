@@ -32,7 +32,7 @@ pub struct Work<'a> {
     pub has_whole_cards: bool,
     /// Value × time and the time, by signal, in the hours when it did anything.
     sums: [(f64, f64); Signal::Power as usize],
-    pub peak_gib: Option<f64>,
+    peak_gib: Option<f64>,
 }
 
 pub struct Run<'a> {
@@ -213,6 +213,11 @@ impl<'a> Work<'a> {
     pub fn rate(&self) -> Option<f64> {
         let all = self.tally.allocated();
         (all.unpriced.hours() == 0.0).then(|| all.money.amount() / all.hours())
+    }
+
+    /// As the site states it, or else its peak.
+    pub fn memory_gib(&self) -> Option<f64> {
+        self.traits.memory_gib.or(self.peak_gib)
     }
 
     /// Of one run.

@@ -66,6 +66,11 @@ impl Notes {
 }
 
 impl Store {
+    /// The furthest that any source has settled; `None` if only files were imported.
+    pub fn settled(&mut self) -> Result<Option<Millis>, StoreError> {
+        Ok(self.cursors()?.values().filter_map(|cursor| cursor.settled).max())
+    }
+
     pub fn cursors(&mut self) -> Result<BTreeMap<String, Cursor>, StoreError> {
         self.read(cursors)
     }

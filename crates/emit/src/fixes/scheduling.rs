@@ -29,6 +29,10 @@ pub fn placements(findings: &[Finding], _: &Settings) -> Option<String> {
     yaml("These are parts to copy, not objects to apply.", findings.iter().filter_map(placement))
 }
 
+fn slurm_account(tenant: &str) -> String {
+    if is_plain(tenant) { tenant.to_owned() } else { identifier(tenant) }
+}
+
 fn on_spot(findings: &[Finding]) -> impl Iterator<Item = &Finding> {
     findings.iter().filter(|finding| finding.remedy == Remedy::Spot)
 }
@@ -48,12 +52,8 @@ pub fn spot_qos(findings: &[Finding], settings: &Settings) -> Option<String> {
     );
     let accounts: std::collections::BTreeSet<&String> =
         on_spot(findings).map(|finding| &finding.tenant).collect();
-    let allow = |account: &String| {
-        format!(
-            "sacctmgr -i modify account {} set QOS+=spot",
-            if is_plain(account) { account.clone() } else { identifier(account) }
-        )
-    };
+    let allow =
+        |account: &String| format!("sacctmgr -i modify account {} set QOS+=spot", slurm_account(account));
     lines(&head, accounts.into_iter().map(allow))
 }
 
@@ -90,8 +90,7 @@ pub fn reservations(findings: &[Finding], settings: &Settings) -> Option<String>
     let reservation = |(finding, begin, hours, _): (&Finding, u8, u32, u32)| {
         let (name, length) =
             (format!("off-peak-{}", identifier(&finding.subject)), (hours + SPARE_HOURS).min(23));
-        let account =
-            if is_plain(&finding.tenant) { finding.tenant.clone() } else { identifier(&finding.tenant) };
+        let account = slurm_account(&finding.tenant);
         format!(
             "\n# {}\nscontrol create reservation ReservationName={name} StartTime={begin:02}:00 Duration={length}:00:00 Flags=DAILY,FLEX Accounts={account} NodeCnt=\"$nodes\"\n\
              # sbatch --reservation={name} --begin={begin:02}:00 --time={hours}:00:00 --deadline=now+{}hours job.sh",

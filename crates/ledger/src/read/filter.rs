@@ -57,13 +57,17 @@ impl Filter {
             _ => allocation.labels.get(key).is_some_and(|value| self.allows_label(key, value)),
         };
         self.subject.as_ref().is_none_or(|subject| *subject == allocation.subject)
-            && any_or_none(&self.tenants, |pattern| glob_matches(pattern, &allocation.tenant))
+            && self.keeps_tenant(&allocation.tenant)
             && any_or_none(&self.users, |pattern| glob_matches(pattern, &owner.user))
             && any_or_none(&self.workloads, |pattern| {
                 glob_matches(pattern, &owner.workload) || glob_matches(pattern, &allocation.subject)
             })
             && self.keeps_hardware(record)
             && self.labels.iter().all(|(key, _)| labelled(key))
+    }
+
+    pub fn keeps_tenant(&self, tenant: &str) -> bool {
+        any_or_none(&self.tenants, |pattern| glob_matches(pattern, tenant))
     }
 
     fn keeps_hardware(&self, record: &CardRecord) -> bool {

@@ -11,6 +11,7 @@ use gputhrift_model::figure::{Figure, Unit};
 use gputhrift_model::finding::Estimate;
 use gputhrift_model::plan::Class;
 use gputhrift_model::remedy::{Remedy, ScalePolicy, ScaleTarget};
+use gputhrift_model::settings::AutoscalingSettings;
 use gputhrift_model::site::{Demand, Load, LoadSample};
 use gputhrift_model::time::{DAY, Interval, MINUTE, Millis};
 use gputhrift_model::words::{count, duration, quantity, some_of};
@@ -70,6 +71,20 @@ pub fn merged(demands: &[&Demand]) -> Load {
     }
     requests.sort_unstable();
     if requests.is_empty() { Load::Series(minutes.into_values().collect()) } else { Load::Requests(requests) }
+}
+
+/// The assumption to state, if any service time comes from tokens.
+pub fn about_tokens<'a>(
+    demands: impl IntoIterator<Item = &'a Demand>,
+    settings: &AutoscalingSettings,
+) -> Option<String> {
+    demands.into_iter().any(|demand| demand.is_from_tokens).then(|| {
+        format!(
+            "A generated token takes {} s, and one of context {} s.",
+            settings.seconds_per_token.unwrap_or(0.0),
+            settings.seconds_per_context_token
+        )
+    })
 }
 
 pub fn figures_of(name: &str, replay: &Replay) -> [Figure; 3] {
@@ -214,13 +229,7 @@ fn judge(scene: &Scene, works: &[usize], demands: &[&Demand], outcome: &mut Outc
     if best.meets_target && best.replay.mean_replicas <= (1.0 - WORTHWHILE) * today.mean {
         let mut proposal = proposal(scene, works, &service, &today, &best);
         proposal.assumptions.push(about_slots);
-        proposal.assumptions.extend(demands.iter().any(|demand| demand.is_from_tokens).then(|| {
-            format!(
-                "A generated token takes {} s, and one of context {} s.",
-                settings.seconds_per_token.unwrap_or(0.0),
-                settings.seconds_per_context_token
-            )
-        }));
+        proposal.assumptions.extend(about_tokens(demands.iter().copied(), settings));
         if is_over {
             proposal.pattern = "over-replicated";
             proposal.evidence.push(format!(

@@ -39,9 +39,11 @@ pub struct Interruptions<'a> {
 
 pub fn is_spot(settings: &Settings, allocation: &Allocation) -> bool {
     let names = allocation.scheduler.iter().flat_map(|run| [&run.qos, &run.partition, &run.priority_class]);
-    names
-        .filter(|name| !name.is_empty())
-        .any(|name| settings.spot.classes.iter().any(|pattern| glob_matches(pattern, &name.to_lowercase())))
+    names.filter(|name| !name.is_empty()).any(|name| is_a_spot_class(settings, name))
+}
+
+pub fn is_a_spot_class(settings: &Settings, name: &str) -> bool {
+    settings.spot.classes.iter().any(|pattern| glob_matches(pattern, &name.to_lowercase()))
 }
 
 impl Events {

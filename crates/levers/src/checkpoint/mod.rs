@@ -14,7 +14,7 @@ use gputhrift_sharing::history::peak;
 use rayon::prelude::*;
 
 pub(crate) use self::dips::{Rhythm, rhythm};
-pub(crate) use self::interruptions::{Interruptions, is_spot};
+pub(crate) use self::interruptions::{Interruptions, is_a_spot_class, is_spot};
 pub use self::interval::Checkpointing;
 use crate::proposal::{Outcome, Proposal, WORTHWHILE};
 use crate::scene::Scene;

@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 
 use gputhrift_ledger::Item;
 use gputhrift_model::figure::{Figure, Unit};
-use gputhrift_model::prices::glob_matches;
 use gputhrift_model::settings::ChargeBasis;
 use gputhrift_model::time::MINUTE;
 use gputhrift_model::words::quantity;
 use gputhrift_sharing::history::peak;
 
-use crate::checkpoint::{Interruptions, is_spot, rhythm};
+use crate::checkpoint::{Interruptions, is_a_spot_class, is_spot, rhythm};
 use crate::proposal::{Outcome, Proposal};
 use crate::scene::Scene;
 
@@ -103,9 +102,7 @@ fn revenue(scene: &Scene) -> Vec<Figure> {
     let is_spot_rule = |rule: usize| {
         let rule = &settings.charge[rule];
         let mut names = [&rule.qos, &rule.partition, &rule.priority_class].into_iter().flatten();
-        names.any(|name| {
-            settings.spot.classes.iter().any(|pattern| glob_matches(pattern, &name.to_lowercase()))
-        })
+        names.any(|name| is_a_spot_class(settings, name))
     };
     let (mut earned, mut reserved, mut covered) = (BTreeMap::<bool, f64>::new(), 0.0, 0.0);
     for (key, line) in scene.view.statement(settings) {

@@ -11,7 +11,7 @@ use gputhrift_model::time::{DAY, Millis};
 use gputhrift_model::words::{count, duration, quantity, some_of};
 
 use super::{Answer, between, freed, model};
-use crate::autoscaling::{Kind, Service, always_on, figures_of, merged, poisson, search};
+use crate::autoscaling::{Kind, Service, about_tokens, always_on, figures_of, merged, poisson, search};
 use crate::quantization::{opened_profile, replicas_after, supported, usual_speedup};
 
 const MOST_REQUESTS: f64 = 2e6;
@@ -127,13 +127,7 @@ impl Autoscaling {
             duration(time.length()),
             count(self.concurrency as usize, "request")
         )];
-        assumptions.extend(demands.iter().any(|demand| demand.is_from_tokens).then(|| {
-            format!(
-                "A generated token takes {} s, and one of context {} s.",
-                usual.seconds_per_token.unwrap_or(0.0),
-                usual.seconds_per_context_token
-            )
-        }));
+        assumptions.extend(about_tokens(demands, usual));
         assumptions.extend(found.iter().map(|one| {
             format!(
                 "{}: {}{}.",

@@ -1,7 +1,6 @@
 //! Closing a month, and holding later reports to its statement.
 
 use gputhrift_ledger::{Dimension, View};
-use gputhrift_model::prices::glob_matches;
 use gputhrift_model::time::{self, Interval, IntervalSet, MINUTE, Millis};
 use gputhrift_model::warning::{Code, Warning};
 use gputhrift_model::words::{duration, grouped, moment};
@@ -42,7 +41,7 @@ pub fn close(
 ) -> Result<Report, Error> {
     let (month, time) = month_of(month, &request.settings.timezone)?;
     let unread = unread(store, time)?;
-    let settled = store.cursors()?.values().filter_map(|cursor| cursor.settled).max();
+    let settled = store.settled()?;
     let cause = match () {
         () if time.end > request.now => Some("it has not ended".to_owned()),
         () if may_be_incomplete => None,
@@ -162,9 +161,7 @@ pub fn keep_statement(report: &mut Report, closed: &ClosedMonth<Statement>, view
             "{month} is closed, but this report has {obstacle}, so its charges follow today's settings. `gputhrift store statement {month}` has those that stand."
         )
     } else {
-        let is_kept = |tenant: &str| {
-            filter.tenants.is_empty() || filter.tenants.iter().any(|pattern| glob_matches(pattern, tenant))
-        };
+        let is_kept = |tenant: &str| filter.keeps_tenant(tenant);
         let [kept, today] = report.keep(month, statement, &is_kept).map(|sum| {
             sum.map_or("no known sum".to_owned(), |sum| format!("{} {currency}", grouped(sum, 2)))
         });

@@ -45,8 +45,7 @@ struct Window {
 }
 
 impl Window {
-    fn new(store: &mut Store, request: &Request) -> Result<Self, Error> {
-        let days = store.days()?;
+    fn new(days: Vec<Day>, store: &Store, request: &Request) -> Result<Self, Error> {
         let present: IntervalSet = days.iter().flat_map(|day| day.present.iter()).collect();
         let all = present
             .hull()
@@ -110,7 +109,7 @@ impl Window {
 }
 
 pub fn read(store: &mut Store, request: &Request, catalog: &Catalog) -> Result<Found, Error> {
-    let (window, zone) = (Window::new(store, request)?, &request.settings.timezone);
+    let (window, zone) = (Window::new(store.days()?, store, request)?, &request.settings.timezone);
     let all = window.present.hull().unwrap_or_default();
     let (packed, trim, followed) = window.select(store, Detail::All, catalog, zone)?;
     let mut selection = packed.unpack()?;
@@ -145,7 +144,7 @@ pub fn read(store: &mut Store, request: &Request, catalog: &Catalog) -> Result<F
         .flat_map(|record| &record.holdings)
         .map(|holding| holding.hours.len() as u64)
         .sum();
-    let settled = store.cursors()?.values().filter_map(|cursor| cursor.settled).max();
+    let settled = store.settled()?;
     Ok(Found {
         horizon: Horizon { at: measured.min(followed), more_follows: followed < all.end },
         source: Source { name: store.name.clone(), format: "store", samples: rows, notes: Vec::new() },
@@ -166,7 +165,7 @@ pub fn before<'a>(
     request: &Request,
     catalog: &'a Catalog,
 ) -> Result<Option<Earlier<'a>>, Error> {
-    let (window, zone) = (Window::new(store, request)?, &request.settings.timezone);
+    let (window, zone) = (Window::new(store.days()?, store, request)?, &request.settings.timezone);
     let given = window.given();
     let end = request.period.ends(given.end).1.map_or(given.end, |to| to.max(given.end));
     let start = months_before(Interval::new(given.start, end), zone)
@@ -177,7 +176,7 @@ pub fn before<'a>(
     }
     let request =
         Request { period: Period::Between { from: Some(time.start), to: Some(time.end) }, ..request.clone() };
-    let window = Window::new(store, &request)?;
+    let window = Window::new(window.days, store, &request)?;
     let (packed, trim, _) = window.select(store, Detail::Hours, catalog, zone)?;
     let stored =
         window.present.within(time).map(Interval::length).sum::<Millis>() as f64 / time.length() as f64;

@@ -65,7 +65,7 @@ pub fn status(store: &mut Store, zone: &TimeZone) -> Result<StoreStatus, Error> 
         format: FORMAT,
         from: all.map(|all| at(all.start)),
         to: all.map(|all| at(all.end)),
-        settled: store.cursors()?.values().filter_map(|cursor| cursor.settled).max().map(at),
+        settled: store.settled()?.map(at),
         days: days.iter().filter(|day| !day.present.is_empty()).count(),
         bytes: days.iter().map(|day| day.bytes).sum(),
         gaps: gaps(&days).iter().map(gap).collect(),
