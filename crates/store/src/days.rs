@@ -64,12 +64,13 @@ impl Store {
     }
 
     /// `detail` says how much of a day is wanted, if anything.
-    pub fn select(&mut self, detail: impl Fn(&Day) -> Option<Detail>) -> Result<Packed, StoreError> {
+    pub fn select(&mut self, detail: impl Fn(Interval) -> Option<Detail>) -> Result<Packed, StoreError> {
         let rows = self.read(|database| {
             let mut rows = Vec::new();
-            for day in summaries(database, Interval::new(0, END_OF_TIME))? {
-                let Some(detail) = detail(&day) else { continue };
-                rows.extend(parts(database, day.start, detail)?.map(|parts| (day.start, parts)));
+            for row in database.query("SELECT day FROM gputhrift_days ORDER BY day", &[])? {
+                let day = row[0].integer()?;
+                let Some(detail) = detail(Interval::new(day, day + DAY)) else { continue };
+                rows.extend(parts(database, day, detail)?.map(|parts| (day, parts)));
             }
             Ok(rows)
         })?;

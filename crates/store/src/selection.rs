@@ -37,6 +37,10 @@ impl Packed {
 }
 
 impl Selection {
+    pub fn leave_out_spans(&mut self) {
+        self.figures.iter_mut().for_each(|figures| figures.has_spans = false);
+    }
+
     /// For a reader that wants only sums of time, and whose prices change only at these moments.
     pub fn sum_between(&mut self, cuts: &[Millis]) {
         self.figures.iter_mut().for_each(|figures| figures.sum_between(cuts));

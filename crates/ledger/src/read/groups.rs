@@ -1,11 +1,13 @@
 //! Tallies by who held the time, on what, and when.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::str::FromStr;
 
 use gputhrift_model::roster::SchedulerRecord;
 use gputhrift_model::time::Millis;
+use jiff::civil::Date;
 use rayon::prelude::*;
 
 use super::{Amount, Tally, View};
@@ -75,14 +77,37 @@ impl FromStr for Dimension {
     }
 }
 
-impl View<'_> {
+/// One part of a group's key. Few become text, so that is done last.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum KeyPart<'a> {
+    Name(Cow<'a, str>),
+    Day(Option<Date>),
+}
+
+impl KeyPart<'_> {
+    fn into_text(self) -> String {
+        match self {
+            Self::Name(name) => name.into_owned(),
+            Self::Day(day) => day.map(|day| day.to_string()).unwrap_or_default(),
+        }
+    }
+}
+
+impl<'a> View<'a> {
     /// Every kept hour, unallocated ones too, in exactly one group. Keys are in the order of `by`.
     pub fn tallies(&self, by: &[Dimension]) -> BTreeMap<Vec<String>, Tally> {
         let cards: Vec<_> = self.cards().collect();
         let by_day = by.contains(&Dimension::Day);
-        let add_card = |mut groups: BTreeMap<Vec<String>, Tally>, &(card, record): &(usize, &CardRecord)| {
+        let add_card = |mut groups: BTreeMap<Vec<KeyPart<'a>>, Tally>,
+                        &(card, record): &(usize, &'a CardRecord)| {
+            let mut key = Vec::new();
             let mut add = |allocation, slot, tally: &Tally| {
-                groups.entry(self.key(by, record, allocation, slot)).or_default().merge(tally)
+                key.clear();
+                key.extend(by.iter().map(|&dimension| self.key_part(dimension, record, allocation, slot)));
+                match groups.get_mut(&key) {
+                    Some(sum) => sum.merge(tally),
+                    None => _ = groups.insert(key.clone(), tally.clone()),
+                }
             };
             for (id, holding) in self.holdings_on(card).filter(|(_, holding)| !holding.hours.is_empty()) {
                 let (allocation, rows) = (Some(&self.ledger.allocations[holding.allocation]), &holding.hours);
@@ -105,13 +130,17 @@ impl View<'_> {
             }
             groups
         };
-        cards.par_iter().with_min_len(64).fold(BTreeMap::new, add_card).reduce(
+        let groups = cards.par_iter().with_min_len(64).fold(BTreeMap::new, add_card).reduce(
             BTreeMap::new,
             |mut all, more| {
                 more.into_iter().for_each(|(key, tally)| all.entry(key).or_default().merge(&tally));
                 all
             },
-        )
+        );
+        groups
+            .into_iter()
+            .map(|(key, tally)| (key.into_iter().map(KeyPart::into_text).collect(), tally))
+            .collect()
     }
 
     /// The positions of each local day's rows.
@@ -137,40 +166,35 @@ impl View<'_> {
         tally
     }
 
-    fn key(
+    fn key_part(
         &self,
-        by: &[Dimension],
-        record: &CardRecord,
-        allocation: Option<&Allocation>,
+        dimension: Dimension,
+        record: &'a CardRecord,
+        allocation: Option<&'a Allocation>,
         slot: Millis,
-    ) -> Vec<String> {
-        let or_unknown = |text: &str| if text.is_empty() { UNKNOWN } else { text }.to_owned();
+    ) -> KeyPart<'a> {
+        let or = |text: &'a str, other: &'a str| if text.is_empty() { other } else { text };
         let scheduled = |field: fn(&SchedulerRecord) -> &str| {
             allocation.and_then(|allocation| allocation.scheduler.as_ref()).map_or("", field)
         };
-        let part = |dimension: &Dimension| match (dimension, allocation) {
-            (Dimension::Node, _) => record.card.node_name(),
-            (Dimension::Cluster, _) => or_unknown(&record.card.cluster),
-            (Dimension::Model, _) => record.model_name().to_owned(),
-            (Dimension::Day, _) => self.calendar.day_of(slot).map(|day| day.to_string()).unwrap_or_default(),
-            (_, None) => UNALLOCATED.to_owned(),
-            (Dimension::Tenant, Some(allocation)) => allocation.tenant.clone(),
-            (Dimension::CostCentre, Some(allocation)) => or_unknown(&allocation.cost_centre),
-            (Dimension::Owner, Some(allocation)) => Some(scheduled(|record| &record.controller))
-                .filter(|name| !name.is_empty())
-                .unwrap_or(&allocation.subject)
-                .to_owned(),
-            (Dimension::Partition, _) => or_unknown(scheduled(|record| &record.partition)),
-            (Dimension::Qos, _) => or_unknown(scheduled(|record| {
-                if record.qos.is_empty() { &record.priority_class } else { &record.qos }
-            })),
-            (Dimension::Reservation, _) => Some(scheduled(|record| &record.reservation))
-                .filter(|name| !name.is_empty())
-                .unwrap_or("(none)")
-                .to_owned(),
-            (Dimension::User, Some(allocation)) => or_unknown(&allocation.owner.user),
-            (Dimension::Workload, Some(allocation)) => allocation.subject.clone(),
-        };
-        by.iter().map(part).collect()
+        KeyPart::Name(Cow::Borrowed(match (dimension, allocation) {
+            (Dimension::Node, _) => return KeyPart::Name(record.card.node_name().into()),
+            (Dimension::Day, _) => return KeyPart::Day(self.calendar.day_of(slot)),
+            (Dimension::Cluster, _) => or(&record.card.cluster, UNKNOWN),
+            (Dimension::Model, _) => record.model_name(),
+            (_, None) => UNALLOCATED,
+            (Dimension::Tenant, Some(allocation)) => &allocation.tenant,
+            (Dimension::CostCentre, Some(allocation)) => or(&allocation.cost_centre, UNKNOWN),
+            (Dimension::Owner, Some(allocation)) => {
+                or(scheduled(|record| &record.controller), &allocation.subject)
+            }
+            (Dimension::Partition, _) => or(scheduled(|record| &record.partition), UNKNOWN),
+            (Dimension::Qos, _) => {
+                or(scheduled(|record| &record.qos), or(scheduled(|record| &record.priority_class), UNKNOWN))
+            }
+            (Dimension::Reservation, _) => or(scheduled(|record| &record.reservation), "(none)"),
+            (Dimension::User, Some(allocation)) => or(&allocation.owner.user, UNKNOWN),
+            (Dimension::Workload, Some(allocation)) => &allocation.subject,
+        }))
     }
 }

@@ -24,8 +24,14 @@ fn median(mut values: Vec<f64>) -> Option<f64> {
 /// With the minutes that each lost. Unmeasured steps are NaN.
 fn dips_in(activity: &[f64], start: Millis) -> Vec<(Interval, f64)> {
     let measured = || activity.iter().copied().filter(|mean| !mean.is_nan());
+    let (lowest, highest) =
+        measured().fold((f64::MAX, 0.0_f64), |(low, high), mean| (low.min(mean), high.max(mean)));
+    // Most jobs are steady or never busy, which shows without a median.
+    if lowest >= 0.85 * highest || highest < 0.2 {
+        return Vec::new();
+    }
     let Some(usual) = median(measured().collect()).filter(|&usual| usual >= 0.2) else { return Vec::new() };
-    if measured().all(|mean| mean >= 0.85 * usual) {
+    if lowest >= 0.85 * usual {
         return Vec::new();
     }
     let scatter = median(measured().map(|mean| (mean - usual).abs()).collect()).unwrap_or(0.0);

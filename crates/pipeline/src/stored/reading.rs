@@ -89,12 +89,12 @@ impl Window {
     ) -> Result<(Packed, Trim<'a>, Millis), Error> {
         let (slots, beside) = (self.slots, if detail == Detail::All { REACH } else { REACH_OF_SUMS });
         let reach = Interval::new(slots.start - beside, slots.end + beside);
-        let wanted = |day: &Day| match day.time() {
+        let wanted = |day: Interval| match day {
             time if time.intersect(slots).is_some() => Some(detail),
             time => time.intersect(reach).map(|_| Detail::Holders),
         };
         let present =
-            self.days.iter().filter(|day| wanted(day).is_some()).filter_map(|day| day.present.hull());
+            self.days.iter().filter(|day| wanted(day.time()).is_some()).filter_map(|day| day.present.hull());
         let present = present.reduce(Interval::hull).unwrap_or_default();
         Ok((
             store.select(wanted)?,
@@ -197,6 +197,7 @@ impl Earlier<'_> {
         let (prices, zone) =
             (PriceBook::new(&request.settings, request.gpu_price), &request.settings.timezone);
         let mut selection = self.packed.unpack()?;
+        selection.leave_out_spans();
         // An owned card's price, and a filtered holder's energy, go by the hour.
         if prices.rules.iter().all(|rule| rule.owned.is_none()) && request.filter.conditions().is_empty() {
             let Trim { slots, calendar, .. } = &self.trim;

@@ -37,7 +37,7 @@ impl Run<'_> {
         let is_at_an_edge = |day: Interval| day.contains(data.start) || day.contains(data.end);
         let stored = self
             .store
-            .select(|day| is_at_an_edge(day.time()).then_some(Detail::Holders))?
+            .select(|day| is_at_an_edge(day).then_some(Detail::Holders))?
             .unpack()?
             .take_cards(|_, cards| cards)?
             .concat();

@@ -66,13 +66,23 @@ impl Clock {
         for holding in record.holdings.iter_mut().chain(&mut record.beside) {
             match part {
                 Part::Times => {
-                    holding.shares = from.take_list(|from| (self.time(from), Share(from.take() as u32)));
-                    holding.contradicted = self.times(from);
+                    self.shares(holding, from);
                     self.spans(holding, from);
                 }
                 Part::Hours => holding.hours = from.take_list(|from| self.row(from)),
                 Part::Signals => holding.hours.iter_mut().for_each(|row| signals(row, from)),
                 Part::Pieces => self.spans(holding, from),
+            }
+        }
+    }
+
+    /// Of the times, only when the card was there and who held it.
+    pub fn read_holders(self, record: &mut CardRecord, from: &mut Reader) {
+        (record.present, record.measured) = (self.times(from), self.times(from));
+        for holding in record.holdings.iter_mut().chain(&mut record.beside) {
+            self.shares(holding, from);
+            for _list in 0..3 {
+                (0..from.take_count()).for_each(|_| _ = self.span(from));
             }
         }
     }
@@ -122,6 +132,7 @@ impl Clock {
         [time.start, time.end].into_iter().for_each(|at| self.put_moment(at, out));
     }
 
+    #[inline(always)]
     fn time(self, from: &mut Reader) -> Interval {
         Interval::new(self.moment(from), self.moment(from))
     }
@@ -131,7 +142,9 @@ impl Clock {
     }
 
     fn times(self, from: &mut Reader) -> IntervalSet {
-        from.take_list(|from| self.time(from)).into_iter().collect()
+        let mut times = IntervalSet::default();
+        (0..from.take_count()).for_each(|_| times.push(self.time(from)));
+        times
     }
 
     fn put_hour(self, hour: &CardHour, out: &mut Writer) {
@@ -194,18 +207,26 @@ impl Clock {
             .for_each(|spans| put_list(spans, out, put));
     }
 
+    fn shares(self, holding: &mut Holding, from: &mut Reader) {
+        holding.shares = from.take_list(|from| (self.time(from), Share(from.take() as u32)));
+        holding.contradicted = self.times(from);
+    }
+
     fn spans(self, holding: &mut Holding, from: &mut Reader) {
-        let span = |from: &mut Reader| {
-            let interval = self.time(from);
-            Span {
-                interval,
-                state: State::ALL.get(from.take() as usize).copied().unwrap_or(State::Unmeasured),
-                sums: from.take_array(interval.length() as u32).map(|time| (from.take() as i64, time.into())),
-                memory_mib: (from.take() > 0).then(|| (from.take() as i32, from.take() as i32)),
-                worked: (from.take() > 0).then(|| self.time(from)),
-            }
-        };
-        [holding.spans, holding.stills, holding.suspects] = [(); 3].map(|()| from.take_list(span));
+        [holding.spans, holding.stills, holding.suspects] =
+            [(); 3].map(|()| from.take_list(|from| self.span(from)));
+    }
+
+    #[inline(always)]
+    fn span(self, from: &mut Reader) -> Span {
+        let interval = self.time(from);
+        Span {
+            interval,
+            state: State::ALL.get(from.take() as usize).copied().unwrap_or(State::Unmeasured),
+            sums: from.take_array(interval.length() as u32).map(|time| (from.take() as i64, time.into())),
+            memory_mib: (from.take() > 0).then(|| (from.take() as i32, from.take() as i32)),
+            worked: (from.take() > 0).then(|| self.time(from)),
+        }
     }
 }
 

@@ -44,6 +44,7 @@ pub struct Figures {
     /// Each with the place of every card's section.
     parts: Vec<(Vec<u8>, Vec<Range<usize>>)>,
     cuts: Option<Vec<Millis>>,
+    pub has_spans: bool,
 }
 
 impl Figures {
@@ -53,11 +54,15 @@ impl Figures {
         self.cuts =
             Some(cuts.iter().copied().filter(|cut| (self.day + 1..self.day + DAY).contains(cut)).collect());
     }
+
     pub fn fill(&self, position: usize, record: &mut CardRecord) -> Result<(), StoreError> {
         for (part, (bytes, sections)) in Part::ALL.into_iter().zip(&self.parts) {
             let mut section = Reader::new(&bytes[sections[position].clone()]);
             match self.cuts.as_ref().filter(|_| part == Part::Hours) {
                 Some(cuts) => Clock(self.day).read_sums(record, cuts, &mut section),
+                None if part == Part::Times && !self.has_spans => {
+                    Clock(self.day).read_holders(record, &mut section)
+                }
                 None => Clock(self.day).read(part, record, &mut section),
             }
             section
@@ -181,7 +186,7 @@ pub fn decode(parts: &[Value], day: Millis) -> Result<(Excerpt, Figures), StoreE
         Ok((bytes, sections.ok_or_else(|| StoreError::damaged("a day's parts do not fit each other"))?))
     };
     let parts = parts[1..].iter().map(divided).collect::<Result<_, StoreError>>()?;
-    Ok((Excerpt { cards, owners, roster }, Figures { day, parts, cuts: None }))
+    Ok((Excerpt { cards, owners, roster }, Figures { day, parts, cuts: None, has_spans: true }))
 }
 
 pub fn decode_whole(parts: &[Value], day: Millis) -> Result<Excerpt, StoreError> {
