@@ -3,6 +3,8 @@
 #
 #   services.sh install                                    fetch what is missing (Debian or Ubuntu, and micromamba)
 #   services.sh start prometheus DIR PORT FILE [FLAG]...   serve an OpenMetrics file
+#   services.sh start scraper DIR PORT TARGET              a Prometheus that scrapes HOST:PORT every second
+#   services.sh start alertmanager DIR PORT
 #   services.sh start victoria-metrics DIR PORT FILE [FLAG]...
 #   services.sh start slurm DIR PORT×6                     with accounting; needs root. Clients use DIR/slurm.conf
 #   services.sh start kubernetes DIR PORT×3                a control plane, without kubelets. Clients use DIR/kubeconfig
@@ -33,7 +35,7 @@ as_root() {
 
 install() {
   local unpack=() proper=() pair package
-  for pair in promtool:prometheus victoria-metrics:victoria-metrics; do
+  for pair in promtool:prometheus victoria-metrics:victoria-metrics prometheus-alertmanager:prometheus-alertmanager; do
     has "${pair%:*}" || unpack+=("${pair#*:}")
   done
   for pair in curl:curl openssl:openssl slurmctld:slurm-wlm slurmdbd:slurmdbd slurmrestd:slurmrestd munged:munge \
@@ -49,6 +51,8 @@ install() {
   for package in "${unpack[@]}"; do
     (cd "$unpacked" && apt-get download -qq "$package" && dpkg-deb -x "$package"_*.deb . && rm "$package"_*.deb)
   done
+  # Debian's Alertmanager looks for its templates in one place only.
+  [[ -d /usr/share/prometheus/alertmanager ]] || as_root cp -r "$unpacked/usr/share/prometheus" /usr/share/
   ((${#proper[@]} == 0)) || as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${proper[@]}"
   if ! has kube-apiserver; then
     has micromamba || fail "Kubernetes comes from conda-forge; install micromamba first"
@@ -94,10 +98,24 @@ start_prometheus() {
   # promtool reads the whole file once for each block, so ask for few blocks.
   [[ -d $dir/data ]] || promtool tsdb create-blocks-from openmetrics --quiet --max-block-duration=500h "$file" "$dir/data"
   : >"$dir/prometheus.log"
-  echo 'global: {}' >"$dir/prometheus.yml"
+  [[ -f $dir/prometheus.yml ]] || echo 'global: {}' >"$dir/prometheus.yml"
   spawn prometheus --config.file="$dir/prometheus.yml" \
     --storage.tsdb.path="$dir/data" --storage.tsdb.retention.time=50y --web.listen-address="127.0.0.1:$port" "$@"
   wait_until grep -q 'ready to receive web requests' "$dir/prometheus.log"
+}
+
+start_scraper() {
+  mkdir -p "$1/data"
+  echo "scrape_configs: [{job_name: dcgm, scrape_interval: 1s, static_configs: [{targets: ['$3']}]}]" >"$1/prometheus.yml"
+  start_prometheus "$1" "$2" ''
+}
+
+start_alertmanager() {
+  local dir=$1 port=$2
+  echo '{route: {receiver: none}, receivers: [{name: none}]}' >"$dir/alertmanager.yml"
+  spawn prometheus-alertmanager --config.file="$dir/alertmanager.yml" --storage.path="$dir/data" \
+    --web.listen-address="127.0.0.1:$port" --cluster.listen-address=
+  wait_until curl --silent --fail --noproxy '*' "http://127.0.0.1:$port/-/ready"
 }
 
 start_victoria_metrics() {
@@ -144,6 +162,8 @@ stop() {
 case "${1:-} ${2:-}" in
   'install ') install ;;
   'start prometheus') start_prometheus "${@:3}" ;;
+  'start scraper') start_scraper "${@:3}" ;;
+  'start alertmanager') start_alertmanager "${@:3}" ;;
   'start victoria-metrics') start_victoria_metrics "${@:3}" ;;
   'start slurm') start_slurm "${@:3}" ;;
   'start kubernetes') start_kubernetes "${@:3}" ;;

@@ -30,7 +30,7 @@ start_slurm() {
     CommunicationParameters=NoCtldInAddrAny,NoInAddrAny "StateSaveLocation=$dir/state" "SlurmdSpoolDir=$dir/spool/%n" \
     "SlurmctldPidFile=$dir/ctld.pid" "SlurmdPidFile=$dir/%n.pid" ProctrackType=proctrack/linuxproc TaskPlugin=task/none \
     MpiDefault=none MailProg=/bin/true SelectType=select/cons_tres SelectTypeParameters=CR_Core_Memory DefMemPerCPU=10 \
-    SlurmdParameters=config_overrides SchedulerParameters=sched_interval=1,batch_sched_delay=0 ReturnToService=2 \
+    SlurmdParameters=config_overrides SchedulerParameters=bf_interval=1,sched_interval=1,batch_sched_delay=0 ReturnToService=2 \
     "Prolog=$dir/hook" "Epilog=$dir/hook" GresTypes=gpu,shard AccountingStorageType=accounting_storage/slurmdbd \
     AccountingStorageHost=127.0.0.1 "AccountingStoragePort=$dbd_port" "AccountingStoragePass=$dir/munge/socket" \
     AccountingStorageTRES=gres/gpu,gres/gpu:h100,gres/shard \

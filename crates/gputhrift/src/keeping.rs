@@ -1,11 +1,10 @@
 //! `sync` and `store`, and which store a command means.
 
 use std::path::Path;
-use std::time::{Duration, Instant};
 
 use gputhrift_model::settings::Settings;
 use gputhrift_model::time::Interval;
-use gputhrift_model::words::{count, moment, printable};
+use gputhrift_model::words::count;
 use gputhrift_pipeline::period::{self, Period};
 use gputhrift_pipeline::stored::{self, DEFAULT_STORE};
 use gputhrift_pipeline::{Error, Inputs, Request};
@@ -15,6 +14,7 @@ use crate::args::{Sources, StoreOptions, SyncOptions, Task};
 use crate::now;
 use crate::output::{Output, note};
 use crate::progress::Bar;
+use crate::repeat::repeat;
 
 fn locate(named: Option<&str>, settings: &Settings) -> Result<Option<Location>, Error> {
     let password =
@@ -22,7 +22,11 @@ fn locate(named: Option<&str>, settings: &Settings) -> Result<Option<Location>, 
     stored::locate(named, settings, password)
 }
 
-fn locate_or_default(named: Option<&str>, settings: &Settings, output: &Output) -> Result<Location, Error> {
+pub fn locate_or_default(
+    named: Option<&str>,
+    settings: &Settings,
+    output: &Output,
+) -> Result<Location, Error> {
     let location = locate(named, settings)?.unwrap_or(Location::Sqlite(DEFAULT_STORE.into()));
     spare(&location, output).map(|()| location)
 }
@@ -68,22 +72,7 @@ pub fn sync(options: SyncOptions, mut settings: Settings, output: &Output) -> Re
         let synced = gputhrift_pipeline::sync::sync(&inputs, &request, &location, &Bar::default())?;
         output.show_with_warnings(&synced.warnings, |format| synced.render(format))
     };
-    let Some(every) = every.map(|every| Duration::from_millis(every as u64)) else { return once() };
-    for round in 0_u64.. {
-        let start = Instant::now();
-        match once() {
-            // What is wrong from the start will not mend itself.
-            Err(error @ Error::BadInput(_)) if round == 0 => return Err(error),
-            Err(error) => note(&format!(
-                "error at {}: {}",
-                moment(now(), &settings.timezone),
-                printable(&error.to_string())
-            )),
-            Ok(()) => {}
-        }
-        std::thread::sleep(every.saturating_sub(start.elapsed()));
-    }
-    Ok(())
+    repeat(every, &settings.timezone, once)
 }
 
 pub fn store(options: StoreOptions, mut settings: Settings, output: &Output) -> Result<(), Error> {

@@ -5,6 +5,8 @@ mod keeping;
 mod output;
 mod planning;
 mod progress;
+mod reclaiming;
+mod repeat;
 mod reporting;
 
 use std::path::{Path, PathBuf};
@@ -19,6 +21,7 @@ use gputhrift_pipeline::collect::{self, Collection};
 use gputhrift_pipeline::files::{DEFAULT_SETTINGS, load_settings, write_whole};
 use gputhrift_pipeline::{Error, Request, doctor, init, site};
 use gputhrift_report::plan::{PlanCheck, PlanReport, SharingWhatIf};
+use gputhrift_report::reclaim::{BacktestReport, ReclaimLog, ReclaimReport};
 use gputhrift_report::store::{StoreStatus, Synced};
 use gputhrift_report::{Diagnosis, Explanation, Report};
 use gputhrift_sources::ReadOptions;
@@ -89,6 +92,8 @@ fn run(cli: Cli) -> Result<(), Error> {
             let collection = Collection { file: file.or(cli.output), listen, library, interval, length };
             collect::run(&collection, &|line| output::note(&printable(line)))
         }
+        Command::Reclaim(options) => reclaiming::reclaim(*options, settings()?, &output),
+        Command::Ack(options) => reclaiming::ack(&options, &settings()?, &output),
         Command::Sync(options) => keeping::sync(options, settings()?, &output),
         Command::Store(options) => keeping::store(options, settings()?, &output),
         Command::Plan(options) => planning::plan(*options, &prepare, &output),
@@ -120,6 +125,9 @@ fn run(cli: Cli) -> Result<(), Error> {
             Document::WhatifSharing => SharingWhatIf::schema(),
             Document::Sync => Synced::schema(),
             Document::StoreStatus => StoreStatus::schema(),
+            Document::Reclaim => ReclaimReport::schema(),
+            Document::Backtest => BacktestReport::schema(),
+            Document::ReclaimLog => ReclaimLog::schema(),
         }),
     }
 }

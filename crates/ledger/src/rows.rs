@@ -11,6 +11,8 @@ use gputhrift_model::units::{GpuTime, Share};
 use gputhrift_model::words;
 use serde::{Deserialize, Serialize};
 
+use crate::judge::Watch;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Ledger {
     /// `None` when the input has no time that a sample stands for.
@@ -103,6 +105,8 @@ pub struct CardRecord {
     pub holdings: Vec<Holding>,
     /// What its devices did while a run that could not be placed may have held them. It is in no total.
     pub beside: Vec<Holding>,
+    /// By device, where they were asked for.
+    pub watches: Vec<Arc<Watch>>,
 }
 
 /// A card in one slot of the [`crate::Calendar`]. Durations are in milliseconds.

@@ -3,6 +3,7 @@
 pub mod catalog;
 pub mod figure;
 pub mod finding;
+pub mod keep;
 pub mod plan;
 pub mod prices;
 pub mod remedy;

@@ -4,6 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::keep::Keep;
 use crate::plan::Platform;
 use crate::telemetry::{LabelKey, Labels, Owner, WorkloadKind};
 use crate::time::{Interval, Millis};
@@ -86,6 +87,34 @@ pub struct SchedulerRecord {
     pub reservation: String,
     /// In all; Slurm does not say when.
     pub suspended: Millis,
+    #[serde(skip_serializing_if = "Condition::is_usual")]
+    pub condition: Condition,
+}
+
+/// How a run stood when it was listed, as far as that bears on stopping it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Condition {
+    pub keep: Option<Keep>,
+    pub is_suspended: bool,
+    /// After its latest suspension.
+    pub resumed: Option<Millis>,
+    /// It is on its way out already.
+    pub is_ending: bool,
+}
+
+impl Condition {
+    fn is_usual(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// Whatever speaks for sparing the run stands.
+    fn absorb(&mut self, other: Self) {
+        self.keep = self.keep.take().max(other.keep);
+        self.is_suspended |= other.is_suspended;
+        self.resumed = self.resumed.max(other.resumed);
+        self.is_ending |= other.is_ending;
+    }
 }
 
 /// Some devices of one kind.
@@ -162,6 +191,7 @@ impl Run {
         let (own, theirs) = (&mut self.record, other.record);
         own.submitted = own.submitted.or(theirs.submitted);
         own.suspended = own.suspended.max(theirs.suspended);
+        own.condition.absorb(theirs.condition);
         let texts = [
             (&mut self.owner.tenant, other.owner.tenant),
             (&mut self.owner.user, other.owner.user),

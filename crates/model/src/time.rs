@@ -84,6 +84,12 @@ impl IntervalSet {
         self.0[first..].iter().map_while(move |interval| interval.intersect(bounds))
     }
 
+    /// As [`Self::within`], the latest first.
+    pub fn backwards(&self, bounds: Interval) -> impl Iterator<Item = Interval> + '_ {
+        let after = self.0.partition_point(|interval| interval.start < bounds.end);
+        self.0[..after].iter().rev().map_while(move |interval| interval.intersect(bounds))
+    }
+
     pub fn union(&self, other: &Self) -> Self {
         self.iter().chain(other.iter()).collect()
     }

@@ -53,6 +53,10 @@ pub enum Code {
     Stored,
     /// A month is closed, so its charges are those of its statement.
     Closed,
+    /// A notice did not arrive, and will be tried again.
+    Undelivered,
+    /// A workload that was due could not be stopped.
+    NotStopped,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]

@@ -6,9 +6,10 @@ use gputhrift_ledger::{Dimension, Filter, Ledger, View};
 use gputhrift_levers::Horizon;
 use gputhrift_model::catalog::Catalog;
 use gputhrift_model::prices::PriceBook;
-use gputhrift_model::roster::Roster;
+use gputhrift_model::roster::{Roster, Run};
 use gputhrift_model::settings::Settings;
 use gputhrift_model::site::Site;
+use gputhrift_model::telemetry::{Labels, Owner};
 use gputhrift_model::time::{HOUR, Millis};
 use gputhrift_model::units::Rate;
 use gputhrift_model::warning::{Code, Warning};
@@ -50,6 +51,16 @@ pub struct Audit {
     /// Set when a store was asked about the period before.
     before: Option<Option<Before>>,
     site: Site,
+    pub(crate) origin: Origin,
+}
+
+/// What the ledger was assembled from. It is kept only for reclaim.
+#[derive(Default)]
+pub(crate) struct Origin {
+    pub owners: Vec<(Owner, Labels)>,
+    pub runs: Vec<Run>,
+    /// Even if that is in the future.
+    pub last_sample: Millis,
 }
 
 impl Request {
@@ -116,7 +127,14 @@ impl Audit {
         }
         let (mut telemetry, more_follows) = inputs.read(options, &mut request, progress)?;
         let catalog = Catalog::with(&request.settings.gpu);
-        let mut ledger = Frame::new(&telemetry, &request)?.ledger(&catalog, progress)?;
+        let mut frame = Frame::new(&telemetry, &request)?;
+        frame.watches = inputs.for_reclaim;
+        let mut ledger = frame.ledger(&catalog, progress)?;
+        let origin = inputs.for_reclaim.then(|| Origin {
+            owners: telemetry.census().owners.clone(),
+            runs: telemetry.roster.runs.clone(),
+            last_sample: telemetry.census().sampled.unwrap_or_default().end,
+        });
         let mut warnings = std::mem::take(&mut telemetry.warnings);
         warnings.extend(telemetry.collisions());
         warnings.extend(caveats::of_tenant_rules(&ledger.assign_tenants(&request.settings.tenant)));
@@ -162,6 +180,7 @@ impl Audit {
             simulated: inputs.simulated,
             horizon,
             closed: Vec::new(),
+            origin: origin.unwrap_or_default(),
             before: None,
             site: Site::default(),
         })
@@ -185,6 +204,7 @@ impl Audit {
             simulated: false,
             horizon,
             closed,
+            origin: Origin::default(),
             before: None,
             site: Site::default(),
         })

@@ -174,6 +174,7 @@ fn topic(code: Code) -> &'static str {
         Code::Ambiguous | Code::Contradiction | Code::Assumed | Code::TimeLimit => "Certainty",
         Code::Unmeasured | Code::NoOwners | Code::MissingSignal => "Signals",
         Code::Gap | Code::Stored | Code::Closed => "Store",
+        Code::Undelivered | Code::NotStopped => "Reclaim",
     }
 }
 

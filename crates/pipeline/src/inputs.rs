@@ -1,5 +1,6 @@
 //! What to read, and reading all of it into one collector.
 
+use std::fmt::Write;
 use std::path::PathBuf;
 
 use gputhrift_model::roster::Roster;
@@ -33,6 +34,8 @@ pub struct Inputs {
     pub store: Option<Location>,
     /// A server without samples in the window is no error.
     pub may_be_empty: bool,
+    /// Devices are watched moment by moment, and nothing is fetched beside the window.
+    pub for_reclaim: bool,
 }
 
 impl Inputs {
@@ -88,7 +91,7 @@ impl Inputs {
             request.period = Period::Between { from, to };
             refuse_the_future(from, request)?;
         }
-        let (to, margin) = (to.unwrap_or(now).min(now), request.margin());
+        let (to, margin) = (to.unwrap_or(now).min(now), if self.for_reclaim { 0 } else { request.margin() });
         let mut collector = Collector::new(options);
         read_inputs(&self.streams, &collector, progress)?;
         for cluster in &self.clusters {
@@ -123,4 +126,30 @@ impl Inputs {
         }
         Ok((collector.finish()?, self.has_server() && to + margin < now))
     }
+}
+
+/// What the store remembers of servers is kept under this, so others start afresh.
+/// A URL may hold a secret, so only its host and path count.
+pub fn source_name(clusters: &[ClusterSettings]) -> String {
+    let mut name = String::new();
+    for ClusterSettings { name: cluster, prometheus, slurm, kubernetes, .. } in clusters {
+        let url = prometheus
+            .url
+            .as_deref()
+            .map(|url| url.split('?').next().unwrap_or(url))
+            .and_then(|url| url.rsplit(['@']).next());
+        let schedulers = [(slurm.enabled, " slurm"), (kubernetes.enabled, " kubernetes")]
+            .map(|(is_on, word)| if is_on { word } else { "" });
+        let narrowed =
+            [prometheus.selector.as_deref(), kubernetes.context.as_deref()].map(Option::unwrap_or_default);
+        if url.is_some() || slurm.enabled || kubernetes.enabled {
+            _ = write!(
+                name,
+                "{cluster}({}{} {narrowed:?})",
+                url.unwrap_or_default().trim_end_matches('/'),
+                schedulers.concat()
+            );
+        }
+    }
+    name
 }

@@ -51,6 +51,8 @@ pub struct Frame<'a> {
     asked: (Option<Millis>, Option<Millis>),
     /// Whether any input names an owner.
     pub names_owners: bool,
+    /// Whether the records get the watches that reclaim reads.
+    pub watches: bool,
 }
 
 impl<'a> Frame<'a> {
@@ -86,6 +88,7 @@ impl<'a> Frame<'a> {
             fleet_cadence,
             asked: (from, to),
             names_owners,
+            watches: false,
         };
         if frame.used().length() > LONGEST_WINDOW {
             return Err(frame.refusal(
@@ -157,6 +160,7 @@ impl<'a> Frame<'a> {
             fleet_cadence: self.fleet_cadence,
             roster,
             cuts_spans: to_store.is_some(),
+            watches: self.watches,
         };
         progress.start(Work::JudgingCards, joined.cards.len() as u64);
         let cards = joined.cards.par_iter().enumerate().filter(|(_, (_, plan))| !plan.is_guest);

@@ -14,6 +14,7 @@ mod judging;
 pub mod lint;
 pub mod period;
 pub mod plan;
+pub mod reclaim;
 pub mod site;
 pub mod stored;
 pub mod sync;

@@ -17,6 +17,7 @@ mod lever_sections;
 pub mod lint;
 mod page;
 pub mod plan;
+pub mod reclaim;
 mod report_page;
 mod rounding;
 mod scheduler_sections;

@@ -62,7 +62,7 @@ impl Display for SourceError {
 }
 
 /// The start of some input, short enough for a message.
-pub(crate) fn excerpt(text: &str, most: usize) -> String {
+pub fn excerpt(text: &str, most: usize) -> String {
     match text.char_indices().nth(most) {
         Some((cut, _)) => format!("{}…", &text[..cut]),
         None => text.to_owned(),

@@ -184,7 +184,7 @@ pub fn install_tls() {
     _ = provider.install_default();
 }
 
-fn transport(
+pub fn transport(
     name: &str,
     is_https: bool,
     settings: &PrometheusSettings,

@@ -7,7 +7,7 @@ mod collector;
 mod dcgm;
 mod error;
 mod files;
-mod http;
+pub mod http;
 pub mod kubernetes;
 mod machines;
 mod nvidia_smi;
@@ -21,7 +21,7 @@ pub mod table;
 mod telemetry_table;
 
 pub use collector::{Collector, Origin, ReadOptions, Telemetry};
-pub use error::{Fault, SourceError};
+pub use error::{Fault, SourceError, excerpt};
 pub use files::{Input, files_below, read_inputs, read_paths, read_text};
 pub use http::Secrets;
 pub use progress::{Progress, Silent, Work};

@@ -3,19 +3,23 @@
 use crate::Store;
 use crate::database::{Database, Value};
 use crate::error::StoreError;
-use crate::migrations::TABLES;
+use crate::migrations::{TABLES, refuse_a_newer_format};
 
 impl Store {
     /// The copy is of one moment, and is whole or absent. Every compressed part is checked on the way.
     pub fn copy_into(&mut self, target: &mut Self) -> Result<(), StoreError> {
         let name = target.name.clone();
         target.write(|to| {
-            for (table, key) in TABLES {
+            for (table, key, _) in TABLES {
                 if !to.query(&format!("SELECT {key} FROM {table} LIMIT 1"), &[])?.is_empty() {
                     return Err(StoreError::refusal("it is not empty; restore into a new file or database"));
                 }
             }
-            self.read(|from| TABLES.into_iter().try_for_each(|table| copy_table(table, from, to, &name)))
+            self.read(|from| {
+                let format = refuse_a_newer_format(from)?;
+                let mut tables = TABLES.into_iter().filter(|&(.., since)| since <= format);
+                tables.try_for_each(|(table, key, _)| copy_table((table, key), from, to, &name))
+            })
         })
     }
 }

@@ -10,6 +10,7 @@ mod days;
 mod error;
 mod migrations;
 mod months;
+mod reclaim;
 mod selection;
 mod sources;
 
@@ -20,6 +21,7 @@ pub use days::{Day, Outcome, Reading};
 pub use error::StoreError;
 pub use migrations::FORMAT;
 pub use months::ClosedMonth;
+pub use reclaim::Turn;
 pub use selection::{Packed, Selection};
 pub use sources::{Cursor, Notes};
 
@@ -35,6 +37,7 @@ pub struct Store {
     database: Box<dyn Database>,
     /// Without any secret.
     pub name: String,
+    pub format: usize,
 }
 
 impl Location {
@@ -55,20 +58,23 @@ impl Location {
 }
 
 impl Store {
-    /// One that exists. It is written to only if an older format must be brought up to date.
+    /// One that exists, in the format that it has.
     pub fn open(location: &Location) -> Result<Self, StoreError> {
         Self::connect(location, false)
     }
 
+    /// An older format is brought up to date.
     pub fn open_or_create(location: &Location) -> Result<Self, StoreError> {
         Self::connect(location, true)
     }
 
     fn connect(location: &Location, may_create: bool) -> Result<Self, StoreError> {
         let mut store = match location {
-            Location::Sqlite(path) => {
-                Self { database: sqlite::open(path, may_create)?, name: path.display().to_string() }
-            }
+            Location::Sqlite(path) => Self {
+                database: sqlite::open(path, may_create)?,
+                name: path.display().to_string(),
+                format: 0,
+            },
             Location::Postgres { url, password } => postgres::connect(url, password.as_deref())?,
         };
         store.migrate(may_create)?;

@@ -4,7 +4,7 @@ use crate::Store;
 use crate::database::Database;
 use crate::error::StoreError;
 
-const STEPS: [&str; 1] = ["
+const STEPS: [&str; 2] = ["
     CREATE TABLE gputhrift_format (version BIGINT NOT NULL);
     INSERT INTO gputhrift_format VALUES (0);
     CREATE TABLE gputhrift_days (
@@ -16,14 +16,26 @@ const STEPS: [&str; 1] = ["
     CREATE TABLE gputhrift_months (
         closed BIGINT NOT NULL, month TEXT NOT NULL, reopened BIGINT NOT NULL, statement BYTEA NOT NULL, documents BYTEA NOT NULL,
         PRIMARY KEY (closed, month)
-    );"];
+    );", "
+    CREATE TABLE gputhrift_reclaim (name TEXT PRIMARY KEY, state TEXT NOT NULL);
+    CREATE TABLE gputhrift_log (
+        day BIGINT NOT NULL, number BIGINT PRIMARY KEY, entry TEXT NOT NULL
+    );
+    CREATE INDEX gputhrift_log_by_day ON gputhrift_log (day);"];
 
-/// All but the format's own. Each has few rows for one value of its first column.
-pub const TABLES: [(&str, &str); 4] = [
-    ("gputhrift_days", "day"),
-    ("gputhrift_cursors", "source"),
-    ("gputhrift_notes", "day"),
-    ("gputhrift_months", "closed"),
+/// The format that added reclaim's tables.
+pub const WITH_RECLAIM: usize = 2;
+/// A reader takes a store from this format on as it is, so that it needs no right to write.
+const READ_AS_IT_IS: usize = 1;
+
+/// All but the format's own. Each has few rows for one value of its first column, and the format that added it.
+pub const TABLES: [(&str, &str, usize); 6] = [
+    ("gputhrift_days", "day", 1),
+    ("gputhrift_cursors", "source", 1),
+    ("gputhrift_notes", "day", 1),
+    ("gputhrift_months", "closed", 1),
+    ("gputhrift_reclaim", "name", WITH_RECLAIM),
+    ("gputhrift_log", "day", WITH_RECLAIM),
 ];
 
 pub const FORMAT: usize = STEPS.len();
@@ -47,12 +59,18 @@ impl Store {
             false if may_create => Ok(0),
             false => Err(StoreError::refusal("it holds no store; `gputhrift sync` makes one")),
         };
-        if self.read(version)? == FORMAT {
+        self.format = self.read(version)?;
+        if self.format == FORMAT || !may_create && self.format >= READ_AS_IT_IS {
             return Ok(());
         }
-        // Another copy may have got there first.
+        self.format = FORMAT;
         self.transaction(true, |database| {
-            STEPS[version(database)?..].iter().try_for_each(|step| database.batch(step))?;
+            // Another copy may have got there first.
+            let from = version(database)?;
+            STEPS[from..].iter().try_for_each(|step| database.batch(step))?;
+            if from < WITH_RECLAIM {
+                database.allow_only_inserts("gputhrift_log")?;
+            }
             database.query("UPDATE gputhrift_format SET version = $1", &[(FORMAT as i64).into()]).map(drop)
         })
     }

@@ -49,11 +49,19 @@ impl Databases {
     }
 
     pub fn execute(&self, store: &str, statements: &str) {
+        self.try_execute(store, statements).unwrap();
+    }
+
+    pub fn try_execute(&self, store: &str, statements: &str) -> Result<(), String> {
         match self {
-            Self::Sqlite(_) => rusqlite::Connection::open(store).unwrap().execute_batch(statements).unwrap(),
-            Self::Postgres(_) => {
-                postgres::Client::connect(store, postgres::NoTls).unwrap().batch_execute(statements).unwrap()
-            }
+            Self::Sqlite(_) => rusqlite::Connection::open(store)
+                .unwrap()
+                .execute_batch(statements)
+                .map_err(|error| error.to_string()),
+            Self::Postgres(_) => postgres::Client::connect(store, postgres::NoTls)
+                .unwrap()
+                .batch_execute(statements)
+                .map_err(|error| format!("{error:?}")),
         }
     }
 

@@ -1,6 +1,7 @@
 //! Real servers and databases on loopback, for tests. `scripts/services.sh` does the work.
 
 mod databases;
+mod receivers;
 mod server;
 
 use std::path::Path;
@@ -8,6 +9,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 pub use databases::{Databases, SmallDisk};
+pub use receivers::Receiver;
 pub use server::Server;
 
 pub fn script() -> Command {

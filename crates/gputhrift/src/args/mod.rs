@@ -1,6 +1,7 @@
 //! The command line. Its doc comments are the help text.
 
 mod plan;
+mod reclaim;
 mod scope;
 mod sources;
 mod store;
@@ -16,6 +17,7 @@ use gputhrift_pipeline::fixes::Budget;
 use gputhrift_pipeline::period;
 
 pub use plan::{PlanOptions, SharingOptions, WhatIf};
+pub use reclaim::{AckOptions, ReclaimOptions};
 pub use scope::Scope;
 pub use sources::Sources;
 pub use store::{StoreOptions, SyncOptions, Task};
@@ -93,6 +95,18 @@ pub enum Command {
     /// Try a way to lower the cost, before changing anything
     #[command(subcommand)]
     Whatif(WhatIf),
+    /// Warn the owners of idle GPUs, and then cancel; by default, only list who would be warned
+    #[command(after_help = "Examples:
+  gputhrift reclaim --prometheus http://prometheus:9090 --slurm
+  gputhrift reclaim --backtest --last 14d
+  gputhrift reclaim --notify --every 5m
+  gputhrift reclaim --enforce --tenant vision
+  gputhrift reclaim --log --last 1d")]
+    Reclaim(Box<ReclaimOptions>),
+    /// Keep your idle job or pod from being reclaimed, for a while
+    #[command(after_help = "Example:
+  gputhrift ack 4711 --for 4h --reason 'waiting for the data set'")]
+    Ack(AckOptions),
     /// Keep the ledger in SQLite or PostgreSQL, for longer than Prometheus keeps samples
     #[command(after_help = "Examples:
   gputhrift sync --prometheus http://prometheus:9090 --slurm --every 5m
@@ -190,6 +204,9 @@ pub enum Document {
     Lint,
     Sync,
     StoreStatus,
+    Reclaim,
+    Backtest,
+    ReclaimLog,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

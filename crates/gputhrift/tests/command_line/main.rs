@@ -1,6 +1,7 @@
 //! The program as a user runs it: exit codes, streams, files, and docs that match it.
 
 mod collect;
+mod reclaim;
 mod store;
 mod whatif;
 
@@ -101,6 +102,9 @@ fn the_published_schemas_are_current() {
         "lint",
         "sync",
         "store-status",
+        "reclaim",
+        "backtest",
+        "reclaim-log",
     ] {
         let printed = Folder::with(&[]).run(&format!("schema {document}")).stdout;
         let path = format!("docs/schemas/{document}.json");
@@ -118,6 +122,8 @@ fn every_settings_example_in_the_docs_is_valid() {
         "docs/chargeback.md",
         "docs/sharing.md",
         "docs/store.md",
+        "docs/reclaim.md",
+        "docs/notices.md",
         "docs/levers.md",
     ]
     .map(project_file);

@@ -5,6 +5,7 @@ mod meter;
 mod recorder;
 mod standing;
 mod states;
+mod watch;
 
 use gputhrift_model::catalog::{Catalog, mig_share};
 use gputhrift_model::roster::Roster;
@@ -14,6 +15,7 @@ use gputhrift_model::time::{Interval, IntervalSet, Millis};
 use gputhrift_model::units::Share;
 
 pub use standing::cadence;
+pub use watch::Watch;
 
 use self::holds::{Hold, Track};
 use self::recorder::Recorder;
@@ -38,6 +40,8 @@ pub struct Judge<'a> {
     pub roster: &'a Roster,
     /// Cuts spans at every slot and at the bounds, as an [`crate::Excerpt`] needs them.
     pub cuts_spans: bool,
+    /// Also records a [`Watch`] of each device.
+    pub watches: bool,
 }
 
 impl Judge<'_> {
@@ -129,7 +133,11 @@ impl Judge<'_> {
         let mut instances: Vec<MigInstance> =
             series.iter().filter_map(|series| series.instance.clone()).collect();
         instances.dedup();
+        let devices = series.chunk_by(|a, b| a.instance == b.instance).filter(|_| self.watches);
+        let watches =
+            devices.map(|device| Watch::of(device, rule, &gauge(device[0].instance.as_ref()), model).into());
         CardRecord {
+            watches: watches.collect(),
             card: card.clone(),
             model: model.cloned().map(Into::into),
             listing: plan.listing,

@@ -43,7 +43,7 @@ impl<'a> Gauge<'a> {
     }
 
     #[inline]
-    fn at_working_power(&self, readings: &Readings) -> bool {
+    pub fn at_working_power(&self, readings: &Readings) -> bool {
         let power = self.card_only(readings, Signal::Power);
         let limit = readings.get(Signal::PowerLimit).unwrap_or(self.default_limit_mw);
         power >= self.floor_mw
@@ -52,7 +52,7 @@ impl<'a> Gauge<'a> {
     }
 
     #[inline]
-    fn look(&self, readings: &Readings, activity: i32) -> Look {
+    pub fn look(&self, readings: &Readings, activity: i32) -> Look {
         let limits = self.thresholds;
         let tensor = readings.raw(Signal::Tensor);
         if activity < 0 {
@@ -68,17 +68,24 @@ impl<'a> Gauge<'a> {
             || codec(readings) >= limits.stuck_codec
             || self.at_working_power(readings)
         {
-            let utilisation = self.card_only(readings, Signal::Utilisation);
-            let denies_the_engine = (0..limits.still_activity).contains(&utilisation)
-                && readings.raw(Signal::Engine) >= limits.idle_activity;
-            if denies_the_engine { Look::Contradictory } else { Look::Ordinary }
+            self.ordinary(readings)
         } else {
             match self.memory_traffic(readings) {
                 ..0 if tensor >= 0 => Look::Suspect,
                 traffic if (0..limits.stuck_memory_traffic).contains(&traffic) => Look::Spinning,
-                _ => Look::Ordinary,
+                _ => self.ordinary(readings),
             }
         }
+    }
+
+    /// Unless one of the two signals of activity denies the other.
+    #[inline]
+    fn ordinary(&self, readings: &Readings) -> Look {
+        let (utilisation, engine) =
+            (self.card_only(readings, Signal::Utilisation), readings.raw(Signal::Engine));
+        let disagree = (0..self.thresholds.still_activity).contains(&utilisation.min(engine))
+            && utilisation.max(engine) >= self.thresholds.idle_activity;
+        if disagree { Look::Contradictory } else { Look::Ordinary }
     }
 }
 

@@ -56,7 +56,7 @@ pub fn for_waste(waste: &Waste, view: &View, settings: &Settings) -> Advice {
         (Pattern::Dormant, None) => advice(
             format!(
                 "Have it release its GPUs after {wait} without work: an idle time-out, scaling to zero, \
-                 or a job that exits when done."
+                 a job that exits when done, or `gputhrift reclaim`."
             ),
             lost_state,
         ),

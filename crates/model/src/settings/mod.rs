@@ -2,6 +2,8 @@
 
 mod billing;
 mod levers;
+mod notifiers;
+mod reclaim;
 mod schedulers;
 mod sharing;
 mod sources;
@@ -21,6 +23,8 @@ pub use levers::{
     AutoscalingSettings, CheckpointSettings, CoolingOption, CoolingSettings, OverheadSettings,
     PowerCapSettings, QuantizationSettings, RightsizingSettings, SiteSettings, SpotSettings, TieringSettings,
 };
+pub use notifiers::{MailSecurity, NotifierKind, NotifierSettings};
+pub use reclaim::{Action, Policy, PolicyRule, ReclaimSettings, Safety};
 pub use schedulers::{ClusterSettings, KubernetesSettings, SlurmSettings};
 pub use sharing::SharingSettings;
 pub use sources::{DateOrder, DecimalMark, LabelSettings, PrometheusSettings, Scale, TableSettings};
@@ -55,6 +59,8 @@ pub struct Settings {
     pub labels: LabelSettings,
     pub thresholds: Thresholds,
     pub idle: IdleSettings,
+    pub reclaim: ReclaimSettings,
+    pub notifier: Vec<NotifierSettings>,
     pub sharing: SharingSettings,
     pub workload: Vec<WorkloadRule>,
     pub site: SiteSettings,
@@ -90,6 +96,8 @@ impl Default for Settings {
             labels: LabelSettings::default(),
             thresholds: Thresholds::default(),
             idle: IdleSettings::default(),
+            reclaim: ReclaimSettings::default(),
+            notifier: Vec::new(),
             sharing: SharingSettings::default(),
             workload: Vec::new(),
             site: SiteSettings::default(),
@@ -144,6 +152,8 @@ impl Settings {
             .chain(&mut self.site.tables)
             .chain(&mut self.store.path)
             .chain(&mut self.store.password_file)
+            .chain(&mut self.reclaim.templates)
+            .chain(self.notifier.iter_mut().flat_map(NotifierSettings::files_mut))
             .collect();
         for ClusterSettings { files, prometheus, slurm, kubernetes, .. } in &mut self.cluster {
             paths.extend(
@@ -211,6 +221,8 @@ impl Settings {
             return Err("a `slowdown` in [[workload]] must be from 0.01 to 1000".to_owned());
         }
         billing::check(&self.tenant, &self.reservation)?;
+        notifiers::check(&self.notifier)?;
+        self.reclaim.check()?;
         self.thresholds.check()
     }
 }
@@ -254,6 +266,13 @@ mod tests {
             ("[thresholds]\nidle_activity = 20", Some(2), "from 0 to 1"),
             ("[thresholds]\nidle_activity = 0.01", None, "still_activity"),
             ("[thresholds]\nidle_minutes = 0", None, "idle_minutes"),
+            ("[reclaim]\nnotice_minutes = 0", Some(2), "a number of minutes"),
+            ("[reclaim]\nsignal = 'KILL'", Some(2), "USR1"),
+            ("[[reclaim.policy]]\nhours = '8-18'", Some(2), "08:00-18:00"),
+            ("[[reclaim.policy]]\ndays = ['mondy']", Some(2), "did you mean `monday`?"),
+            ("[[reclaim.policy]]\ntennant = 'a'", Some(2), "did you mean `tenant`?"),
+            ("[[notifier]]\nkind = 'slack'", None, "`url_file`"),
+            ("notifier = [{ kind = 'scontrol' }, { kind = 'scontrol' }]", None, "of its own"),
         ];
         for (text, line, words) in cases {
             let error = Settings::parse(text).unwrap_err();

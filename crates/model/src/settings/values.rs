@@ -4,7 +4,7 @@ use jiff::{civil::Date, tz::TimeZone};
 use serde::de::{Deserialize, Deserializer, Error};
 
 use crate::signal::FULL;
-use crate::time::{MINUTE, Millis};
+use crate::time::{HOUR, MINUTE, Millis};
 use crate::units::Rate;
 
 pub fn check_price(amount: f64) -> Result<f64, String> {
@@ -92,6 +92,24 @@ pub(crate) fn ratio<'de, D: Deserializer<'de>>(input: D) -> Result<i32, D::Error
 pub(crate) fn minutes<'de, D: Deserializer<'de>>(input: D) -> Result<Millis, D::Error> {
     between(input, "a number of minutes", 0.0, 10_080.0)
         .map(|minutes| (minutes * MINUTE as f64).round() as Millis)
+}
+
+pub(crate) fn optional_minutes<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Millis>, D::Error> {
+    minutes(input).map(Some)
+}
+
+/// More than none.
+pub(crate) fn some_minutes<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Millis>, D::Error> {
+    between(input, "a number of minutes", 0.05, 10_080.0)
+        .map(|minutes| Some((minutes * MINUTE as f64).round() as Millis))
+}
+
+pub(crate) fn hours<'de, D: Deserializer<'de>>(input: D) -> Result<Millis, D::Error> {
+    between(input, "a number of hours", 0.01, 8_760.0).map(|hours| (hours * HOUR as f64).round() as Millis)
+}
+
+pub(crate) fn some_hours<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Millis>, D::Error> {
+    hours(input).map(Some)
 }
 
 pub(crate) fn gpus<'de, D: Deserializer<'de>>(input: D) -> Result<Option<f64>, D::Error> {

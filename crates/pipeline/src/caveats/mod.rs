@@ -220,7 +220,7 @@ impl<'a> Caveats<'a> {
             let devices: BTreeSet<String> =
                 contradicted.iter().map(|&(id, _)| self.view.ledger.device_name(id)).collect();
             self.add(Code::Contradiction, format!(
-                "On {}, for up to {}, utilisation says that nothing ran while power, engine or tensor activity says \
+                "On {}, for up to {}, utilisation or engine activity says that nothing ran, while another signal says \
                  that something did. That time is never called dormant, and its useful hours may be too low.",
                 some_of(devices),
                 duration(longest)

@@ -9,7 +9,7 @@ use gputhrift_report::rfc3339;
 use gputhrift_report::statement::Statement;
 use gputhrift_report::store::{Closing, Gap, StoreStatus};
 use gputhrift_sources::read_text;
-use gputhrift_store::{Day, FORMAT, Location, Store};
+use gputhrift_store::{Day, Location, Store};
 use jiff::tz::TimeZone;
 
 use crate::Error;
@@ -62,7 +62,7 @@ pub fn status(store: &mut Store, zone: &TimeZone) -> Result<StoreStatus, Error> 
     Ok(StoreStatus {
         schema_version: SCHEMA_VERSION,
         store: store.name.clone(),
-        format: FORMAT,
+        format: store.format,
         from: all.map(|all| at(all.start)),
         to: all.map(|all| at(all.end)),
         settled: store.settled()?.map(at),

@@ -1,8 +1,5 @@
 //! Reads servers one UTC day at a time, each with a margin on both sides.
 
-use std::fmt::Write;
-
-use gputhrift_model::settings::ClusterSettings;
 use gputhrift_model::time::{self, DAY, HOUR, Interval, MINUTE, Millis};
 use gputhrift_model::warning::Code;
 use gputhrift_sources::prometheus;
@@ -13,31 +10,6 @@ use crate::inputs::USUAL_ACCOUNTING;
 use crate::judging::{Frame, refuse_the_future};
 use crate::period::Period;
 use crate::{Error, Inputs, Request, caveats};
-
-/// Other sources start afresh. A URL may hold a secret, so only its host and path count.
-pub fn source_name(clusters: &[ClusterSettings]) -> String {
-    let mut name = String::new();
-    for ClusterSettings { name: cluster, prometheus, slurm, kubernetes, .. } in clusters {
-        let url = prometheus
-            .url
-            .as_deref()
-            .map(|url| url.split('?').next().unwrap_or(url))
-            .and_then(|url| url.rsplit(['@']).next());
-        let schedulers = [(slurm.enabled, " slurm"), (kubernetes.enabled, " kubernetes")]
-            .map(|(is_on, word)| if is_on { word } else { "" });
-        let narrowed =
-            [prometheus.selector.as_deref(), kubernetes.context.as_deref()].map(Option::unwrap_or_default);
-        if url.is_some() || slurm.enabled || kubernetes.enabled {
-            _ = write!(
-                name,
-                "{cluster}({}{} {narrowed:?})",
-                url.unwrap_or_default().trim_end_matches('/'),
-                schedulers.concat()
-            );
-        }
-    }
-    name
-}
 
 impl Run<'_> {
     pub(super) fn catch_up(&mut self) -> Result<(), Error> {

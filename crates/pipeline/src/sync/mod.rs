@@ -16,6 +16,7 @@ use gputhrift_report::store::Synced;
 use gputhrift_sources::{Progress, Telemetry};
 use gputhrift_store::{Cursor, Location, Reading, Store};
 
+use crate::inputs::source_name;
 use crate::{Error, Inputs, Request, caveats, stored};
 
 struct Run<'a> {
@@ -55,7 +56,7 @@ pub fn sync(
     let files = (!inputs.is_live())
         .then(|| inputs.read(request.read_options(), &mut request.clone(), progress))
         .transpose()?;
-    let (mut store, source) = (Store::open_or_create(location)?, live::source_name(&inputs.clusters));
+    let (mut store, source) = (Store::open_or_create(location)?, source_name(&inputs.clusters));
     let cursor = store.cursors()?.remove(&source).unwrap_or_default();
     let mut run = Run {
         store,

@@ -8,7 +8,7 @@ use gputhrift_model::time::{Interval, Millis};
 use gputhrift_sources::{Progress, Telemetry};
 use gputhrift_store::{Notes, Store};
 
-use super::live::source_name;
+use crate::inputs::source_name;
 use crate::{Error, Inputs, Request};
 
 /// Each cluster that has one, alone, with the name that its notes are kept under.

@@ -14,6 +14,7 @@ mod planning;
 mod prices;
 mod properties;
 mod public_data;
+mod reclaim;
 mod renderings;
 mod scenario;
 mod server_faults;

@@ -47,6 +47,30 @@ fn a_real_serving_trace_is_mostly_idle_and_little_of_that_is_claimed() {
     assert!(0.0 < low && low < expected / 2.0 && expected < high * 0.6 && high <= hours.dormant);
 }
 
+#[test]
+#[ignore = "needs GPUTHRIFT_DATA"]
+fn most_cancels_on_a_real_serving_trace_would_have_hit_work() {
+    let inputs = gputhrift_pipeline::Inputs::files(vec![data("traces/alibaba-genai/telemetry.csv.gz")]);
+    let replay = |settings: &str| {
+        gputhrift_pipeline::reclaim::backtest(
+            &inputs,
+            request(settings),
+            &[],
+            300_000,
+            &gputhrift_sources::Silent,
+        )
+        .unwrap()
+    };
+    let own = &replay("").timings[0];
+    assert_eq!((own.cancels, own.cancels_of_resumed, own.freed.gpu_hours.round()), (402, 344, 362.0));
+    assert!(
+        replay("workload = [{ class = 'serving' }]")
+            .timings
+            .iter()
+            .all(|one| one.cancels == 0 && one.notices > 0)
+    );
+}
+
 /// The files below a folder, each with its text.
 fn files_in(folder: PathBuf) -> Vec<(PathBuf, String)> {
     let entries = std::fs::read_dir(folder)

@@ -73,7 +73,7 @@ pub fn read(settings: &KubernetesSettings, now: Millis, collector: &Collector) -
     })
 }
 
-async fn configuration(settings: &KubernetesSettings) -> Result<Config, String> {
+pub async fn configuration(settings: &KubernetesSettings) -> Result<Config, String> {
     let options = KubeConfigOptions { context: settings.context.clone(), ..KubeConfigOptions::default() };
     let unusable = |cause: String| {
         format!("no usable kubeconfig ({cause}); set KUBECONFIG, or kubernetes.kubeconfig in the settings")

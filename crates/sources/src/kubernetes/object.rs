@@ -33,6 +33,7 @@ pub struct Metadata {
     pub namespace: String,
     pub uid: String,
     pub creation_timestamp: Moment,
+    pub deletion_timestamp: Moment,
     pub labels: Values,
     pub annotations: Values,
     #[serde(deserialize_with = "or_null")]

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gputhrift_model::roster::{Claim, DeviceHint, Part, Run, SchedulerRecord};
+use gputhrift_model::keep::{Keep, REASON_ANNOTATION, UNTIL_ANNOTATION};
+use gputhrift_model::roster::{Claim, Condition, DeviceHint, Part, Run, SchedulerRecord};
 use gputhrift_model::site::Precision;
 use gputhrift_model::telemetry::{Owner, WorkloadKind};
 use gputhrift_model::time::Millis;
@@ -116,6 +117,13 @@ impl<'a> Context<'a> {
             submitted: metadata.creation_timestamp.0,
             state: pod.status.phase.clone(),
             priority_class: pod.spec.priority_class_name.clone(),
+            condition: Condition {
+                keep: Some(metadata.annotations.text(UNTIL_ANNOTATION))
+                    .filter(|until| !until.is_empty())
+                    .map(|until| Keep::new(&until, &metadata.annotations.text(REASON_ANNOTATION))),
+                is_ending: metadata.deletion_timestamp.0.is_some(),
+                ..Condition::default()
+            },
             ..SchedulerRecord::default()
         };
         let claims = self

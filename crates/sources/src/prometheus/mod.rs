@@ -56,6 +56,22 @@ pub fn oldest(
     Ok(extent::find(&client, &gpu_series(&client, settings)?, now)?.map(|times| times.start))
 }
 
+/// How far the server's clock is ahead of `clock`, leaving out what the time of asking could explain.
+pub fn clock_lead(
+    url: &str,
+    settings: &PrometheusSettings,
+    secrets: &Secrets,
+    clock: &dyn Fn() -> Millis,
+) -> Result<Option<Millis>, SourceError> {
+    let (client, asked) = (Client::new(API, url, settings, secrets)?, clock());
+    let reply: serde_json::Value = client
+        .get("query", &[("query", "vector(time())".to_owned())], |_| Ok(()))
+        .map_err(|refusal| client.failure(refusal))?;
+    let theirs =
+        reply["data"]["result"][0]["value"][0].as_f64().map(|seconds| (seconds * SECOND as f64) as Millis);
+    Ok(theirs.map(|theirs| theirs - theirs.clamp(asked, clock().max(asked))))
+}
+
 /// Adds vLLM's and Triton's series of this time.
 pub fn read_serving(
     url: &str,

@@ -3,6 +3,7 @@
 
 use std::io::BufReader;
 
+use gputhrift_model::keep::Keep;
 use gputhrift_model::time::{END_OF_TIME, Millis, SECOND};
 use serde::Deserialize;
 use serde_json::Value;
@@ -57,6 +58,7 @@ struct JsonJob {
     het_job_id: Value,
     het_job_offset: Value,
     resv_name: Value,
+    comment: Value,
 }
 
 /// Slurm's own marks for "no value" and "infinite" are the highest 32-bit numbers.
@@ -213,6 +215,8 @@ impl JsonJob {
             suspended,
             nodes,
             is_snapshot,
+            changed_at: moment(&self.suspend_time),
+            keep: Keep::in_comment(&text(&either(&self.comment["job"], &self.comment))),
         })
     }
 }

@@ -1,20 +1,18 @@
 //! Asks a running Slurm, through its commands or slurmrestd.
 
 use std::collections::BTreeMap;
-use std::fs::File;
+
 use std::hash::{BuildHasher, RandomState};
-use std::io::{Read, Seek};
-use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
 
 use gputhrift_model::settings::{PrometheusSettings, SlurmSettings};
 use gputhrift_model::time::{self, DAY, Interval, Millis, SECOND};
 use serde::de::IgnoredAny;
 
+use super::commands::run;
 use super::json::Document;
 use super::records::SACCT_FIELDS;
 use crate::collector::{Collector, locked};
-use crate::error::{Fault, SourceError, excerpt};
+use crate::error::{Fault, SourceError};
 use crate::files::{Content, Input, read_text};
 use crate::http::{Api, Client, Refusal, Secrets};
 use crate::progress::Silent;
@@ -113,53 +111,6 @@ pub fn configuration(settings: &SlurmSettings) -> Result<BTreeMap<String, String
         .filter_map(|line| line.split_once(" = "))
         .map(|(key, value)| (key.trim().to_owned(), value.trim().to_owned()))
         .collect())
-}
-
-/// Output goes to files, so that neither a full pipe nor a child of the program can hold this up.
-fn run(settings: &SlurmSettings, program: &str, arguments: &[&str], output: &File) -> Result<(), String> {
-    let mut errors = tempfile::tempfile().map_err(|error| error.to_string())?;
-    let to_file = |file: &File| file.try_clone().map(Stdio::from).map_err(|error| error.to_string());
-    let mut command =
-        Command::new(settings.bin_dir.as_ref().map_or(program.into(), |folder| folder.join(program)));
-    command
-        .args(arguments)
-        .env("TZ", "UTC")
-        .env("SLURM_TIME_FORMAT", "%s")
-        .envs(settings.conf.iter().map(|conf| ("SLURM_CONF", conf)));
-    let spawned = command.stdin(Stdio::null()).stdout(to_file(output)?).stderr(to_file(&errors)?).spawn();
-    let mut child = spawned.map_err(|error| {
-        format!(
-            "cannot run {program} ({error}); run on a node with Slurm's commands, or set slurm.bin_dir or \
-         slurm.url"
-        )
-    })?;
-    let deadline = Instant::now() + Duration::from_secs_f64(settings.timeout_seconds);
-    let status = loop {
-        match child.try_wait().map_err(|error| error.to_string())? {
-            Some(status) => break status,
-            None if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(10)),
-            None => {
-                _ = child.kill().and_then(|()| child.wait());
-                return Err(format!(
-                    "no answer in {} s; slurm.timeout_seconds sets how long to wait",
-                    settings.timeout_seconds
-                ));
-            }
-        }
-    };
-    let mut said = Vec::new();
-    _ = errors.rewind().and_then(|()| errors.take(4_096).read_to_end(&mut said));
-    let said = String::from_utf8_lossy(&said);
-    // sacct can lose its database half-way, say so, and still exit with 0.
-    let lost_its_server =
-        ["Connection refused", "Problem talking to the database", "Too wide of a date range"]
-            .iter()
-            .any(|phrase| said.contains(phrase));
-    if status.success() && !lost_its_server {
-        Ok(())
-    } else {
-        Err(format!("it failed ({status}): {}", excerpt(&said.trim().replace('\n', "; "), 300)))
-    }
 }
 
 fn from_rest(

@@ -1,6 +1,7 @@
 //! Slurm's jobs, nodes and reservations: saved or live, as text or JSON.
 
 mod columns;
+pub mod commands;
 mod gres;
 pub mod hostlist;
 mod json;
@@ -10,6 +11,8 @@ mod roster;
 mod scontrol;
 mod times;
 
+use gputhrift_model::keep::Keep;
+use gputhrift_model::roster::Condition;
 use gputhrift_model::time::{Interval, Millis};
 use gputhrift_model::warning::Code;
 
@@ -37,6 +40,9 @@ struct Job {
     start: Option<Millis>,
     end: Option<Millis>,
     suspended: Millis,
+    /// Of its last suspension or resumption.
+    changed_at: Option<Millis>,
+    keep: Option<Keep>,
     /// The latest time that the record shows to have come.
     as_of: Option<Millis>,
     nodes: Vec<String>,
@@ -64,6 +70,19 @@ pub struct Listings {
     as_of: Option<Millis>,
     records: u64,
     notes: Vec<String>,
+}
+
+impl Job {
+    fn condition(&self) -> Condition {
+        let is_one_of = |states: &[&str]| states.contains(&self.state.as_str());
+        let is_suspended = is_one_of(&["SUSPENDED", "S", "STOPPED", "ST"]);
+        Condition {
+            keep: self.keep.clone(),
+            is_suspended,
+            resumed: self.changed_at.filter(|_| !is_suspended && self.end.is_none()),
+            is_ending: is_one_of(&["COMPLETING", "CG", "STAGE_OUT"]),
+        }
+    }
 }
 
 impl Listings {

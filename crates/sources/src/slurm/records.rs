@@ -214,6 +214,7 @@ impl Reader<'_> {
             end,
             suspended,
             nodes,
+            ..Job::default()
         };
         self.listings.add_job(job);
         Ok(())

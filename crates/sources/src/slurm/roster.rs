@@ -130,6 +130,7 @@ impl Cluster<'_> {
             } else {
                 job.suspended
             },
+            condition: job.condition(),
         };
         let owner = Owner {
             tenant: job.account.clone(),

@@ -1,5 +1,6 @@
 //! The `Key=Value` records of `scontrol show job`, `node` and `reservation`.
 
+use gputhrift_model::keep::Keep;
 use jiff::tz::TimeZone;
 
 use super::{Job, Listings, Node, gres, hostlist, is_active, times};
@@ -55,7 +56,7 @@ impl<'a> Pairs<'a> {
     }
 }
 
-fn parse(record: &str, zone: &TimeZone, listings: &mut Listings) -> Result<(), String> {
+pub fn parse(record: &str, zone: &TimeZone, listings: &mut Listings) -> Result<(), String> {
     let (before, rest) = record.split_once(" JobName=").unwrap_or((record, ""));
     let (name, after) =
         rest.split_at(rest.find("\n   UserId=").or_else(|| rest.find(" UserId=")).unwrap_or(0));
@@ -77,7 +78,7 @@ fn parse(record: &str, zone: &TimeZone, listings: &mut Listings) -> Result<(), S
             let times = times::earliest(moment("StartTime")?).zip(times::earliest(moment("EndTime")?));
             listings.add_reservation(name, times, hostlist::expand(pairs.get("Nodes"))?);
         }
-        _ => listings.add_job(job(&pairs, name, zone)?),
+        _ => listings.add_job(Job { keep: Keep::in_comment(after), ..job(&pairs, name, zone)? }),
     }
     Ok(())
 }
@@ -144,5 +145,7 @@ fn job(pairs: &Pairs, name: &str, zone: &TimeZone) -> Result<Job, String> {
         total: total.into_iter().map(gres::without_repeats).find(|gres| !gres.is_empty()).unwrap_or_default(),
         by_node,
         is_snapshot: true,
+        changed_at: suspend_time,
+        keep: None,
     })
 }

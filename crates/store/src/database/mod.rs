@@ -17,12 +17,19 @@ pub enum Value {
 
 pub type Row = Vec<Value>;
 
+/// A locked file, unless the connection holds the lock.
+pub type Lock = Option<std::fs::File>;
+
 pub trait Database: Send {
     /// A writer waits for the one before it.
     fn begin(&mut self, writes: bool) -> Result<(), StoreError>;
     fn batch(&mut self, statements: &str) -> Result<(), StoreError>;
     fn query(&mut self, statement: &str, values: &[Value]) -> Result<Vec<Row>, StoreError>;
     fn has_table(&mut self, name: &str) -> Result<bool, StoreError>;
+    fn allow_only_inserts(&mut self, table: &str) -> Result<(), StoreError>;
+    /// `None` while another copy has it. It is held until what is returned, and this connection, are dropped, or
+    /// the process dies.
+    fn lock_reclaim(&mut self) -> Result<Option<Lock>, StoreError>;
     /// Gives the room of removed rows back, where the database does not do that by itself.
     fn shrink(&mut self) -> Result<(), StoreError> {
         Ok(())

@@ -10,12 +10,13 @@ use postgres::types::{ToSql, Type};
 use postgres::{Client, Config};
 
 use super::tls::Tls;
-use super::{DISK_FULL, Database, Row, Value};
+use super::{DISK_FULL, Database, Lock, Row, Value};
 use crate::Store;
 use crate::error::StoreError;
 
 /// "gputhrif" in ASCII.
 const WRITERS_LOCK: i64 = 0x6770_7574_6872_6966;
+const RECLAIMS_LOCK: i64 = WRITERS_LOCK + 1;
 
 pub fn connect(url: &str, password: Option<&str>) -> Result<Store, StoreError> {
     let place = url
@@ -31,7 +32,7 @@ pub fn connect(url: &str, password: Option<&str>) -> Result<Store, StoreError> {
         format!("postgresql://{}", place.split('?').next().unwrap_or_default())
     };
     let client = client(url, password).map_err(|error| error.at(&name))?;
-    Ok(Store { database: Box::new(client), name })
+    Ok(Store { database: Box::new(client), name, format: 0 })
 }
 
 fn client(url: &str, password: Option<&str>) -> Result<Client, StoreError> {
@@ -105,6 +106,20 @@ impl Database for Client {
             .into_iter()
             .map(|row| (0..row.len()).map(|column| cell(&row, column)).collect())
             .collect::<Result<_, _>>()?)
+    }
+
+    fn allow_only_inserts(&mut self, table: &str) -> Result<(), StoreError> {
+        self.batch(&format!(
+            "CREATE OR REPLACE FUNCTION {table}_refuse() RETURNS trigger LANGUAGE plpgsql
+                AS 'BEGIN RAISE EXCEPTION ''{table} is append-only''; END';
+            CREATE TRIGGER {table}_refuse BEFORE UPDATE OR DELETE OR TRUNCATE ON {table} EXECUTE FUNCTION {table}_refuse()"
+        ))
+    }
+
+    fn lock_reclaim(&mut self) -> Result<Option<Lock>, StoreError> {
+        let statement = "SELECT pg_try_advisory_lock($1)::int::bigint";
+        let rows = Database::query(self, statement, &[RECLAIMS_LOCK.into()])?;
+        Ok((rows == [[Value::Integer(1)]]).then_some(None))
     }
 
     fn has_table(&mut self, name: &str) -> Result<bool, StoreError> {

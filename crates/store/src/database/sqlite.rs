@@ -1,12 +1,13 @@
 //! One file, with a rollback journal, so that a reader needs no right to write beside it.
 
+use std::fs::{File, TryLockError};
 use std::path::Path;
 use std::time::Duration;
 
 use rusqlite::types::{ToSql, ValueRef};
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
-use super::{DISK_FULL, Database, Row, Value};
+use super::{DISK_FULL, Database, Lock, Row, Value};
 use crate::error::StoreError;
 
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
@@ -69,6 +70,28 @@ impl Database for Connection {
             return Err(StoreError::refusal("this is another program's database"));
         }
         Ok(has_it)
+    }
+
+    fn allow_only_inserts(&mut self, table: &str) -> Result<(), StoreError> {
+        ["UPDATE", "DELETE"].into_iter().try_for_each(|change| {
+            self.batch(&format!(
+                "CREATE TRIGGER {table}_refuse_{change} BEFORE {change} ON {table}
+                BEGIN SELECT RAISE(ABORT, '{table} is append-only'); END"
+            ))
+        })
+    }
+
+    /// A file of its own, since closing another handle on the database's would release SQLite's locks.
+    fn lock_reclaim(&mut self) -> Result<Option<Lock>, StoreError> {
+        let path = format!("{}-reclaim.lock", self.path().unwrap_or_default());
+        let failed =
+            |error: std::io::Error| StoreError::failure(format!("cannot lock {path}: {}", error.kind()));
+        let file = File::open(&path).or_else(|_| File::create(&path)).map_err(failed)?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Some(file))),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(failed(error)),
+        }
     }
 
     fn shrink(&mut self) -> Result<(), StoreError> {

@@ -7,6 +7,7 @@ mod kubernetes;
 mod plans;
 mod postgres;
 mod prometheus;
+mod reclaim;
 mod slurm;
 
 use gputhrift_model::settings::{ClusterSettings, PrometheusSettings};

@@ -28,7 +28,7 @@ impl Kept {
         Self(databases.fresh())
     }
 
-    fn of(databases: &Databases, inputs: &Inputs) -> Self {
+    pub fn of(databases: &Databases, inputs: &Inputs) -> Self {
         let kept = Self::new(databases);
         kept.add(inputs);
         kept
@@ -50,7 +50,7 @@ impl Kept {
         self.sync(inputs, &request("")).unwrap()
     }
 
-    fn inputs(&self) -> Inputs {
+    pub fn inputs(&self) -> Inputs {
         Inputs { store: Some(self.location()), ..Inputs::default() }
     }
 

@@ -39,7 +39,35 @@ fn every_released_format_opens_whole(databases: &Databases) {
         let (source, _) =
             store.cursors().unwrap().into_iter().find(|(_, cursor)| cursor.settled.is_some()).unwrap();
         assert_eq!(store.notes_since(&source, 0).unwrap().runs.len(), 1);
+        if format >= 2 {
+            let log = gputhrift_pipeline::reclaim::log(&request(""), &kept.location())
+                .unwrap()
+                .render(Format::Json);
+            assert_keeps(
+                &serde_json::from_str(&log).unwrap(),
+                &serde_json::from_str(&read("log.json")).unwrap(),
+                "log",
+            );
+            let (records, rows): (Vec<gputhrift_reclaim::Record>, Vec<Value>) =
+                (store.reclaim_state().unwrap(), store.reclaim_state().unwrap());
+            assert!(rows.len() > 3);
+            assert_keeps(&serde_json::to_value(records).unwrap(), &rows.into(), "state");
+        }
     }
+}
+
+#[test]
+fn a_reader_leaves_an_older_format_alone_and_a_writer_migrates_it() {
+    let (folder, fixture) = (TempDir::new().unwrap(), include_bytes!("../../stores/format-1/store.db"));
+    let kept = Kept(folder.path().join("store.db").display().to_string());
+    std::fs::write(&kept.0, fixture).unwrap();
+    let before = kept.audit(request(""));
+    assert!(gputhrift_pipeline::reclaim::log(&request(""), &kept.location()).unwrap().entries.is_empty());
+    assert!(kept.status().format == 1 && std::fs::read(&kept.0).unwrap() == fixture);
+
+    Store::open_or_create(&kept.location()).unwrap();
+    assert_eq!(kept.status().format, gputhrift_store::FORMAT);
+    assert_same(&kept.audit(request("")), &before);
 }
 
 /// A later version may add fields.

@@ -1,0 +1,110 @@
+//! `reclaim` and `ack`.
+
+use gputhrift_model::settings::Settings;
+use gputhrift_model::time::MINUTE;
+use gputhrift_model::words::{count, printable};
+use gputhrift_pipeline::reclaim::{self, Reclaimed};
+use gputhrift_pipeline::{Error, Request};
+use gputhrift_reclaim::Mode;
+use gputhrift_report::Format;
+use gputhrift_store::Location;
+
+use crate::args::{AckOptions, Reading, ReclaimOptions};
+use crate::keeping::{self, locate_or_default};
+use crate::now;
+use crate::output::{Output, note};
+use crate::progress::Bar;
+use crate::repeat::repeat;
+
+pub fn reclaim(options: ReclaimOptions, mut settings: Settings, output: &Output) -> Result<(), Error> {
+    let (Reading { files, scope, sources }, every) = (options.reading, options.every);
+    output.spare(&files)?;
+    if let Some(folder) = options.write_templates {
+        let written = count(reclaim::write_templates(&folder)?, "template");
+        note(&format!(
+            "Wrote {written} into {}. Name that folder as `templates` under [reclaim].",
+            folder.display()
+        ));
+        return Ok(());
+    }
+    if options.test_notifiers {
+        return test_notifiers(&settings, output);
+    }
+    if options.backtest {
+        let inputs = keeping::inputs(files, sources, &mut settings, output)?;
+        let request = scope.request(settings, now())?;
+        let report = reclaim::backtest(
+            &inputs,
+            request,
+            &options.timings,
+            every.unwrap_or(5 * MINUTE),
+            &Bar::default(),
+        )?;
+        return output.show_with_warnings(&report.warnings, |format| report.render(format));
+    }
+    let location = locate_or_default(sources.store.as_deref(), &settings, output);
+    let inputs = sources.inputs(files, &mut settings);
+    let request = scope.request(settings, now())?;
+    if options.log {
+        let log = reclaim::log(&request, &location?)?;
+        if log.entries.is_empty() {
+            note("The log has no such entry.");
+        }
+        return output.show(&[], |format| log.render(format));
+    }
+    if options.resume {
+        let was_halted = reclaim::resume(&request, &location?, &Bar::default())? > 0;
+        note(if was_halted {
+            "Reclaim goes on at its next run, with new warnings."
+        } else {
+            "Reclaim was not halted."
+        });
+        return Ok(());
+    }
+    let (mode, location) = match (options.enforce, options.notify) {
+        (true, _) => (Mode::Enforce, Some(location?)),
+        (_, true) => (Mode::Notify, Some(location?)),
+        _ => (
+            Mode::DryRun,
+            Some(location?).filter(|location| !matches!(location, Location::Sqlite(path) if !path.exists())),
+        ),
+    };
+    repeat(every, &request.settings.timezone, || {
+        let request = Request { now: now(), ..request.clone() };
+        let Reclaimed { report, has_failures } =
+            reclaim::run(&inputs, &request, mode, location.as_ref(), &Bar::default())?;
+        output.show_with_warnings(&report.warnings, |format| match format {
+            Format::Text { .. } if every.is_some() => report.lines(),
+            _ => report.render(format),
+        })?;
+        // Cron tells of a run only if it fails.
+        match report.halted.filter(|_| mode != Mode::DryRun && every.is_none()) {
+            Some(reason) => Err(Error::Failure(format!("reclaim is halted: {reason}"))),
+            None if has_failures && every.is_none() => {
+                Err(Error::Failure("a step failed, and the next run tries it again".to_owned()))
+            }
+            None => Ok(()),
+        }
+    })
+}
+
+fn test_notifiers(settings: &Settings, output: &Output) -> Result<(), Error> {
+    let trials = reclaim::test_notifiers(settings, now())?;
+    let lines = trials.iter().map(|(name, trial)| match trial {
+        Some(Ok(())) => format!("{name}: sent"),
+        Some(Err(cause)) => format!("{name}: failed: {cause}"),
+        None => {
+            format!("{name}: not tried, since it needs a workload to write to, or for mail an `operator`")
+        }
+    });
+    output.write(&lines.map(|line| printable(&line) + "\n").collect::<String>())?;
+    match trials.iter().filter(|(_, trial)| matches!(trial, Some(Err(_)))).count() {
+        0 => Ok(()),
+        failed => Err(Error::Failure(format!("{} failed", count(failed, "notifier")))),
+    }
+}
+
+pub fn ack(options: &AckOptions, settings: &Settings, output: &Output) -> Result<(), Error> {
+    let answer = (!options.withdraw).then(|| (options.length, options.reason.as_deref().unwrap_or_default()));
+    output.write(&(printable(&reclaim::acknowledge(&options.subject, answer, settings, now())?) + "\n"))
+}

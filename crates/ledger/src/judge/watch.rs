@@ -1,0 +1,206 @@
+//! Every sign of life on one device, whoever holds it. Reclaim needs these by the moment, so they are never stored.
+
+use gputhrift_model::catalog::GpuModel;
+use gputhrift_model::signal::{Readings, Signal};
+use gputhrift_model::telemetry::{MigInstance, OwnerId, Sample, Series};
+use gputhrift_model::time::{END_OF_TIME, Interval, IntervalSet, MINUTE, Millis, SECOND};
+
+use super::holds::merged;
+use super::standing::StandingRule;
+use super::states::{Gauge, Look};
+use crate::rows::{CardRecord, State};
+
+/// dcgm-exporter reads the cards this often, and serves the same values in between.
+const COLLECTED_EVERY: Millis = 30 * SECOND;
+const FROZEN_AFTER: Millis = 10 * MINUTE;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Watch {
+    pub instance: Option<MigInstance>,
+    pub measured: IntervalSet,
+    /// When more than one sample in a row is missing or a repeat, even if the last one stands for that time.
+    pub unseen: IntervalSet,
+    /// Not still, and not spinning.
+    pub active: IntervalSet,
+    /// As a stuck device looks.
+    pub spinning: IntervalSet,
+    /// Tensor cores, memory or a codec are in use, though the activity denies it or is unknown.
+    pub stirring: IntervalSet,
+    /// At working power, without activity.
+    pub powered: IntervalSet,
+    /// The exporter repeats old readings.
+    pub frozen: IntervalSet,
+    /// Power or memory traffic is reported, and could tell if the activity stuck at zero.
+    pub witnessed: IntervalSet,
+    /// Each change of the memory in use, in MiB.
+    pub memory: Vec<(Millis, i32)>,
+    pub memory_size_mib: i32,
+    /// From each label's first sample to its last.
+    pub labels: Vec<(OwnerId, Interval)>,
+}
+
+impl Watch {
+    /// `series` are all of one device.
+    pub(super) fn of(series: &[Series], rule: StandingRule, gauge: &Gauge, model: Option<&GpuModel>) -> Self {
+        let samples = merged(series);
+        let labels = series.iter().filter_map(|series| {
+            Some((series.owner?, Interval::new(series.samples.first()?.at, series.samples.last()?.at + 1)))
+        });
+        let mut watch =
+            Self { instance: series[0].instance.clone(), labels: labels.collect(), ..Self::default() };
+        let times: Vec<Millis> = samples.iter().map(|sample| sample.at).collect();
+        rule.segments(&samples, &times)
+            .0
+            .iter()
+            .for_each(|segment| watch.add(segment.time, &segment.readings, gauge));
+        watch.size_memory(model);
+        let seen: Vec<Millis> = samples
+            .iter()
+            .filter(|sample| gauge.activity(&sample.readings) >= 0)
+            .map(|sample| sample.at)
+            .collect();
+        let overdue = |position: usize| rule.usual_interval(&seen, position) * 5 / 2;
+        for (position, &at) in seen.iter().enumerate() {
+            match seen.get(position + 1) {
+                Some(&next) if next - at > overdue(position) => watch.unseen.push(Interval::new(at, next)),
+                Some(_) => {}
+                None => watch.unseen.push(Interval::new(at + overdue(position), END_OF_TIME)),
+            }
+        }
+        watch.read_energy(&samples, gauge);
+        // An energy counter always rises. Without one, a sensor that gives milliwatts should not rest, nor any read zero.
+        if samples.last().is_some_and(|last| last.readings.raw(Signal::Energy) > 0) {
+            watch.find_freezes(&samples, Signal::Energy, |_| true);
+        } else {
+            watch
+                .find_freezes(&samples, Signal::Power, |milliwatts| milliwatts % 100 != 0 || milliwatts == 0);
+        }
+        watch
+    }
+
+    fn add(&mut self, time: Interval, readings: &Readings, gauge: &Gauge) {
+        let (activity, still) = (gauge.activity(readings), gauge.thresholds.still_activity);
+        let others = [Signal::Tensor, Signal::Dram, Signal::Encoder, Signal::Decoder]
+            .map(|signal| readings.raw(signal));
+        let stirs = others
+            .into_iter()
+            .chain([gauge.card_only(readings, Signal::MemoryCopy)])
+            .any(|value| value >= still);
+        let is_spinning = gauge.look(readings, activity) == Look::Spinning;
+        let signs = [
+            (&mut self.measured, activity >= 0),
+            (&mut self.active, activity >= still && !is_spinning),
+            (&mut self.spinning, is_spinning),
+            (&mut self.stirring, activity < still && stirs),
+            (&mut self.powered, activity < still && gauge.at_working_power(readings)),
+            (
+                &mut self.witnessed,
+                gauge.memory_traffic(readings).max(gauge.card_only(readings, Signal::Power)) >= 0,
+            ),
+        ];
+        signs.into_iter().filter(|&(_, holds)| holds).for_each(|(times, _)| times.push(time));
+        if let Some(used) = readings.get(Signal::MemoryUsed) {
+            self.note_memory(time.start, used);
+            if let Some(free) = readings.get(Signal::MemoryFree) {
+                self.memory_size_mib = self.memory_size_mib.max(used + free);
+            }
+        }
+    }
+
+    fn note_memory(&mut self, at: Millis, used: i32) {
+        if self.memory.last().is_none_or(|&(_, before)| before != used) {
+            self.memory.push((at, used));
+        }
+    }
+
+    /// Where nothing tells its size, the most that was in use errs towards seeing growth.
+    fn size_memory(&mut self, model: Option<&GpuModel>) {
+        let of_profile =
+            |instance: &MigInstance| instance.profile.split_once("gb")?.0.rsplit('.').next()?.parse().ok();
+        let listed: Option<f64> =
+            self.instance.as_ref().map_or(model.and_then(|model| model.memory_gb), of_profile);
+        if self.memory_size_mib == 0 {
+            let peak = || self.memory.iter().map(|&(_, used)| used).max().unwrap_or(0);
+            self.memory_size_mib = listed.map_or_else(peak, |gb| (gb * 1024.0) as i32);
+        }
+    }
+
+    /// The counter also knows what was drawn between two samples.
+    fn read_energy(&mut self, samples: &[Sample], gauge: &Gauge) {
+        let (mut from, mut powered) = (None, IntervalSet::default());
+        let mut counted: Vec<&Sample> =
+            samples.iter().filter(|sample| sample.readings.raw(Signal::Energy) >= 0).collect();
+        counted.dedup_by_key(|sample| sample.readings.raw(Signal::Energy));
+        for sample in counted {
+            let earlier: &Sample = from.get_or_insert(sample);
+            let time = Interval::new(earlier.at, sample.at);
+            if time.length() >= 2 * COLLECTED_EVERY {
+                let joules =
+                    (sample.readings.raw(Signal::Energy) - earlier.readings.raw(Signal::Energy)) & i32::MAX;
+                let mut mean = sample.readings;
+                let watts = f64::from(joules) * SECOND as f64 / time.length() as f64;
+                mean.set(Signal::Power, Signal::Power.encode(watts).unwrap_or(Readings::MISSING));
+                if gauge.at_working_power(&mean) && !self.active.overlaps(time) {
+                    powered.push(time);
+                }
+                from = Some(sample);
+            }
+        }
+        self.powered = self.powered.union(&powered);
+    }
+
+    fn find_freezes(&mut self, samples: &[Sample], signal: Signal, must_change: fn(i32) -> bool) {
+        let readings: Vec<(Millis, i32)> =
+            samples.iter().filter_map(|sample| Some((sample.at, sample.readings.get(signal)?))).collect();
+        let mut unseen: Vec<Interval> = self.unseen.iter().collect();
+        for run in readings.chunk_by(|a, b| a.1 == b.1).filter(|run| run.len() > 1 && must_change(run[0].1)) {
+            let time = Interval::new(run[0].0, run[run.len() - 1].0 + 1);
+            if time.length() >= FROZEN_AFTER {
+                self.frozen.push(time);
+            } else if time.length() > 2 * COLLECTED_EVERY + 10 * SECOND {
+                unseen.push(time);
+            }
+        }
+        self.unseen = unseen.into_iter().collect();
+    }
+}
+
+impl CardRecord {
+    /// For a record from the store, which has only spans and their means, and not when memory grew.
+    pub fn watch_by_spans(&mut self, still_activity: i32) {
+        let mut devices: Vec<Option<&MigInstance>> =
+            self.holdings.iter().map(|holding| holding.instance.as_ref()).collect();
+        devices.sort();
+        devices.dedup();
+        let watch = |instance: Option<&MigInstance>| {
+            let holdings = || self.holdings.iter().filter(|holding| holding.instance.as_ref() == instance);
+            let during = |is_it: fn(State) -> bool| -> IntervalSet {
+                holdings()
+                    .flat_map(|holding| &holding.spans)
+                    .filter(|span| is_it(span.state))
+                    .map(|span| span.interval)
+                    .collect()
+            };
+            let (measured, spinning) =
+                (during(|state| state != State::Unmeasured), during(|state| state == State::Stuck));
+            let mut active = Vec::new();
+            for holding in holdings() {
+                let stills = holding.stills.iter().filter(|span| {
+                    span.sums[1..3].iter().all(|&(sum, time)| sum <= time * i64::from(still_activity))
+                });
+                let resting: IntervalSet = stills.map(|span| span.interval).chain(spinning.iter()).collect();
+                let spans = holding.spans.iter().filter(|span| span.state != State::Unmeasured);
+                spans.for_each(|span| active.extend(resting.gaps_in(span.interval).iter()));
+            }
+            Watch {
+                instance: instance.cloned(),
+                witnessed: measured.clone(),
+                measured,
+                active: active.into_iter().collect(),
+                spinning,
+                ..Watch::default()
+            }
+        };
+        self.watches = devices.into_iter().map(watch).map(Into::into).collect();
+    }
+}

@@ -1,0 +1,175 @@
+//! The real sources, store, notifiers and schedulers behind a round.
+
+use std::time::{Duration, Instant};
+
+use gputhrift_actions::{Notifiers, Schedulers};
+use gputhrift_model::settings::Action;
+use gputhrift_model::time::Millis;
+use gputhrift_model::warning::Warning;
+use gputhrift_reclaim::{
+    Channel, Entry, Hindrance, Mode, Notice, Sight, State, Step, Undelivered, Who, World,
+};
+use gputhrift_sources::{Progress, prometheus};
+use gputhrift_store::{Location, Store, Turn};
+
+use super::sight::{lookback, watching};
+use crate::period::Period;
+use crate::{Audit, Error, Inputs, Request};
+
+pub struct Site<'a> {
+    inputs: Inputs,
+    request: &'a Request,
+    mode: Mode,
+    progress: &'a dyn Progress,
+    /// Time runs on from the request's, so that a jump of the clock cannot fall inside a round.
+    started: Instant,
+    notifiers: Option<Notifiers<'a>>,
+    schedulers: Schedulers<'a>,
+    /// With what the store holds.
+    turn: Option<(Turn, State)>,
+    /// Of the latest look.
+    pub warnings: Vec<Warning>,
+}
+
+impl<'a> Site<'a> {
+    pub fn new(
+        inputs: &'a Inputs,
+        request: &'a Request,
+        mode: Mode,
+        progress: &'a dyn Progress,
+    ) -> Result<Self, Error> {
+        let (started, mut own) =
+            (Instant::now(), Inputs { may_be_empty: mode != Mode::DryRun, ..watching(inputs) });
+        for cluster in &mut own.clusters {
+            // A reply that lacks a series may lack the one that shows work.
+            cluster.prometheus.allow_partial &= mode == Mode::DryRun;
+            cluster.prometheus.kube_state_metrics &= !cluster.kubernetes.enabled;
+        }
+        // A dry run reads no secret, so that anyone can make one.
+        let notifiers = (mode != Mode::DryRun)
+            .then(|| Notifiers::new(&request.settings))
+            .transpose()
+            .map_err(Error::BadInput)?;
+        let schedulers = Schedulers::new(&inputs.clusters);
+        Ok(Self {
+            inputs: own,
+            request,
+            mode,
+            progress,
+            started,
+            notifiers,
+            schedulers,
+            turn: None,
+            warnings: Vec::new(),
+        })
+    }
+
+    /// Otherwise "now" is the end of the data, or of the window.
+    pub fn is_of_the_present(&self) -> bool {
+        let has_an_end = matches!(self.request.period, Period::Between { to: Some(_), .. });
+        self.mode != Mode::DryRun || self.inputs.is_live() && !has_an_end
+    }
+
+    pub fn take_turn(&mut self, location: &Location, patience: Duration) -> Result<State, Error> {
+        let mut turn = Store::open_or_create(location)?.take_turn(patience)?;
+        let state: State = turn.store.reclaim_state()?.into_iter().collect();
+        self.turn = Some((turn, state.clone()));
+        Ok(state)
+    }
+
+    /// That of the server whose clock is furthest off.
+    fn clock_lead(&self) -> Result<Millis, Error> {
+        let servers = self
+            .inputs
+            .clusters
+            .iter()
+            .filter_map(|cluster| Some((cluster.prometheus.url.as_ref()?, &cluster.prometheus)));
+        let leads = servers.map(|(url, settings)| {
+            prometheus::clock_lead(url, settings, &self.inputs.secrets, &|| self.now())
+        });
+        Ok(leads
+            .collect::<Result<Vec<_>, _>>()?
+            .into_iter()
+            .flatten()
+            .max_by_key(|lead| lead.abs())
+            .unwrap_or(0))
+    }
+}
+
+impl World for Site<'_> {
+    type Error = Error;
+
+    fn now(&self) -> Millis {
+        self.request.now + self.started.elapsed().as_millis() as Millis
+    }
+
+    fn look(&mut self, since: Option<Millis>) -> Result<Sight, Error> {
+        let clock_lead = if self.is_of_the_present() { self.clock_lead()? } else { 0 };
+        let (now, length) = (self.now(), lookback(&self.request.settings));
+        let until = |end: Millis| Period::Between {
+            from: Some(since.unwrap_or(end).min(end - length)),
+            to: Some(end),
+        };
+        let period = match self.request.period {
+            Period::Between { to: Some(end), .. } => until(end.min(now)),
+            _ if self.is_of_the_present() => until(now),
+            _ => Period::Last(length),
+        };
+        let request = Request { period, now, ..self.request.clone() };
+        let options = gputhrift_sources::ReadOptions { wants_kv_cache: false, ..request.read_options() };
+        let audit = Audit::run_with(&self.inputs, options, request, self.progress)?;
+        let (view, now) = (audit.view(), audit.ledger.window.map_or(now, |window| window.end));
+        let mut subjects = audit.subjects(&view, Some(now));
+        for member in
+            subjects.iter_mut().flat_map(|subject| &mut subject.members).filter(|_| self.is_of_the_present())
+        {
+            member.can_be_stopped &= self.schedulers.has(&member.who);
+        }
+        // A file has no clock to ask, but its samples can be ahead of this one.
+        let ahead = Some(audit.origin.last_sample - self.now())
+            .filter(|&ahead| self.is_of_the_present() && ahead > clock_lead.abs());
+        let clock_lead = ahead.unwrap_or(clock_lead);
+        self.warnings = audit.caveats_for_reclaim(&view, &[]);
+        Ok(Sight {
+            now,
+            subjects,
+            measured_until: audit.ledger.measured.hull().map(|time| time.end),
+            clock_lead,
+        })
+    }
+
+    fn save(&mut self, state: &State, entries: &[Entry]) -> Result<(), Error> {
+        let (turn, saved) = self.turn.as_mut().expect("only a dry run has no turn, and it saves nothing");
+        let changes = state.changes_since(saved);
+        if !changes.is_empty() || !entries.is_empty() {
+            turn.save(&changes, &entries.iter().map(|entry| (entry.at, entry)).collect::<Vec<_>>())?;
+            saved.clone_from(state);
+        }
+        Ok(())
+    }
+
+    fn channels(&self, notice: &Notice) -> Vec<Channel> {
+        self.notifiers.iter().flat_map(|notifiers| notifiers.channels(notice, &self.schedulers)).collect()
+    }
+
+    fn send(&mut self, channel: &str, notice: &Notice) -> Result<(), Undelivered> {
+        let notifiers = self.notifiers.as_ref().expect("without notifiers there is no channel");
+        notifiers.send(channel, notice, &self.schedulers, self.now())
+    }
+
+    fn prepare(&mut self, who: &Who, action: Action) -> Result<Step, Hindrance> {
+        self.schedulers.prepare(who, action, self.now())
+    }
+
+    fn signal(&mut self, who: &Who, signal: &str) -> Result<(), Hindrance> {
+        self.schedulers.signal(who, signal)
+    }
+
+    fn take(&mut self, step: &Step) -> Result<(), Hindrance> {
+        self.schedulers.take(step)
+    }
+
+    fn is_done(&mut self, step: &Step) -> Result<bool, Hindrance> {
+        self.schedulers.is_done(step)
+    }
+}

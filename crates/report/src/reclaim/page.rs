@@ -1,0 +1,166 @@
+//! One run of reclaim, for people.
+
+use gputhrift_model::settings::Action;
+use gputhrift_model::time::{MINUTE, Millis};
+use gputhrift_model::words::{count, duration, grouped, printable, quantity};
+use gputhrift_reclaim::{Event, Mode};
+
+use super::{Candidate, ReclaimReport, name_of};
+use crate::figures::{Figures, STAR_NOTE, UNKNOWN, minute, starred};
+use crate::page::{Block, Page, Table};
+
+const LISTED: usize = 40;
+const LISTED_OF_A_REASON: usize = 8;
+
+pub(super) fn gpus(number: f64) -> String {
+    if (number - number.round()).abs() < 1e-6 { grouped(number, 0) } else { quantity(number) }
+}
+
+impl ReclaimReport {
+    /// For a log: a line for each step, and one for the run.
+    pub fn lines(&self) -> String {
+        let halted = self.halted.as_ref().map(|reason| format!(" Halted: {reason}."));
+        let summary = format!("{} {}{}", minute(&self.now), self.summary(), halted.unwrap_or_default());
+        self.steps
+            .iter()
+            .map(|step| step.line())
+            .chain([summary])
+            .map(|line| printable(&line) + "\n")
+            .collect()
+    }
+
+    fn summary(&self) -> String {
+        let all = &self.candidates;
+        let hourly: Option<f64> = all.iter().map(|one| one.cost_per_hour).sum();
+        let cost = hourly.map(|rate| {
+            starred(Figures::whole(&self.currency).rate(rate), all.iter().any(|one| one.indicative_price))
+        });
+        let found = match all.iter().map(|one| one.gpus).sum::<f64>() {
+            _ if all.is_empty() => format!("No candidate among {}.", count(self.workloads, "workload")),
+            held => format!(
+                "{} on {} GPU{}{}.",
+                count(all.len(), "candidate"),
+                gpus(held),
+                if gpus(held) == "1" { "" } else { "s" },
+                cost.map(|cost| format!(", at {cost} an hour")).unwrap_or_default()
+            ),
+        };
+        let steps = |event: Event| self.steps.iter().filter(|step| step.event == event).count();
+        match self.mode {
+            Mode::DryRun => found,
+            Mode::Notify => format!("{found} This run warned {}.", steps(Event::Warning)),
+            Mode::Enforce => format!(
+                "{found} This run warned {} and stopped {}.",
+                steps(Event::Warning),
+                steps(Event::Cancelled)
+            ),
+        }
+    }
+
+    fn next_for(&self, one: &Candidate) -> String {
+        let act = name_of(one.action);
+        match (&one.deadline, &one.warned) {
+            (Some(deadline), _) if self.mode != Mode::Notify => format!("{act} from {}", minute(deadline)),
+            (_, Some(warned)) if one.action == Action::Notify || self.mode == Mode::Notify => {
+                format!("told at {}", minute(warned))
+            }
+            _ if one.action == Action::Notify || self.mode == Mode::Notify => "warn only".to_owned(),
+            _ => format!("warn, then {act}"),
+        }
+    }
+
+    pub(super) fn page(&self) -> Page {
+        let mut page = Page::default();
+        let (title, next) = match self.mode {
+            Mode::DryRun => (
+                "Reclaim (dry run)",
+                "Nothing was sent or cancelled. --backtest shows what a policy would have done, --notify warns, and --enforce cancels.",
+            ),
+            Mode::Notify => ("Reclaim (warnings only)", "`gputhrift reclaim --log` shows every step so far."),
+            Mode::Enforce => {
+                ("Reclaim", "`gputhrift reclaim --log` shows every step so far, and how to undo each cancel.")
+            }
+        };
+        page.add(Block::Title(title.to_owned()));
+        page.aside(format!("As of {}", minute(&self.now)));
+        page.add(Block::Lead(self.summary()));
+        let halted = if self.mode == Mode::DryRun {
+            "The breaker would halt a real run"
+        } else {
+            "The breaker has halted reclaim"
+        };
+        self.halted.iter().for_each(|reason| {
+            page.add(Block::Lead(format!("{halted}, so that nothing is warned or cancelled: {reason}.")))
+        });
+        if self.over_the_cap > 0 {
+            page.paragraph(format!(
+                "{} more were due, and wait for the next run: see reclaim.safety.max_cancels.",
+                self.over_the_cap
+            ));
+        }
+        self.lay_out_candidates(&mut page);
+        if !self.spared.is_empty() {
+            page.heading("Spared");
+            let mut table = Table::new(&["Subject", "Reason", "Why"], 0..0);
+            for alike in self.spared.chunk_by(|a, b| a.reason == b.reason) {
+                let listed = alike.iter().take(LISTED_OF_A_REASON);
+                table.rows.extend(
+                    listed.map(|one| {
+                        vec![one.workload.subject.clone(), name_of(one.reason), one.detail.clone()]
+                    }),
+                );
+                let more = alike.len().saturating_sub(LISTED_OF_A_REASON);
+                table.rows.extend((more > 0).then(|| {
+                    vec![
+                        format!("and {more} more"),
+                        name_of(alike[0].reason),
+                        "--format csv lists all".to_owned(),
+                    ]
+                }));
+            }
+            page.add(Block::Table(table));
+        }
+        if !self.steps.is_empty() {
+            page.heading("This run");
+            page.add(Block::Bullets(self.steps.iter().map(|step| step.sentence()).collect()));
+        }
+        page.aside(next);
+        if self.candidates.iter().any(|one| one.indicative_price) {
+            page.aside(STAR_NOTE);
+        }
+        page
+    }
+
+    fn lay_out_candidates(&self, page: &mut Page) {
+        if self.candidates.is_empty() {
+            return;
+        }
+        let (figures, mut notes) = (Figures::whole(&self.currency), Vec::new());
+        let mut table = Table::new(&["Subject", "Owner", "GPUs", "Idle for", "An hour", "Next"], 2..5);
+        for one in self.candidates.iter().take(LISTED) {
+            let note = one.held_back.as_ref().map(|note| {
+                notes.extend((!notes.contains(&note)).then_some(note));
+                format!(" ({})", notes.iter().position(|&known| known == note).unwrap_or(0) + 1)
+            });
+            let who = &one.workload;
+            table.rows.push(vec![
+                who.subject.clone(),
+                who.user.as_ref().map_or(who.tenant.clone(), |user| format!("{user} ({})", who.tenant)),
+                gpus(one.gpus),
+                duration((one.idle_minutes * MINUTE as f64) as Millis)
+                    + if one.stuck { ", stuck" } else { "" },
+                starred(
+                    one.cost_per_hour.map_or(UNKNOWN.to_owned(), |rate| figures.rate(rate)),
+                    one.indicative_price,
+                ),
+                self.next_for(one) + &note.unwrap_or_default(),
+            ]);
+        }
+        page.heading("Candidates");
+        page.add(Block::Table(table));
+        if self.candidates.len() > LISTED {
+            page.aside(format!("And {} more: --format csv lists all.", self.candidates.len() - LISTED));
+        }
+        (1..).zip(notes).for_each(|(number, note)| page.aside(format!("({number}) Because {note}.")));
+    }
+}
