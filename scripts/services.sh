@@ -39,7 +39,7 @@ install() {
     has "${pair%:*}" || unpack+=("${pair#*:}")
   done
   for pair in curl:curl openssl:openssl slurmctld:slurm-wlm slurmdbd:slurmdbd slurmrestd:slurmrestd munged:munge \
-    mariadbd:mariadb-server; do
+    mariadbd:mariadb-server chromium:chromium chromedriver:chromium-driver; do
     has "${pair%:*}" || proper+=("${pair#*:}")
   done
   dpkg -s slurm-wlm-jwt-plugin >/dev/null 2>&1 || proper+=(slurm-wlm-jwt-plugin)
@@ -54,9 +54,11 @@ install() {
   # Debian's Alertmanager looks for its templates in one place only.
   [[ -d /usr/share/prometheus/alertmanager ]] || as_root cp -r "$unpacked/usr/share/prometheus" /usr/share/
   ((${#proper[@]} == 0)) || as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${proper[@]}"
-  if ! has kube-apiserver; then
-    has micromamba || fail "Kubernetes comes from conda-forge; install micromamba first"
-    micromamba create -q -y -p "$unpacked/conda" -c conda-forge kubernetes-server kubernetes-client etcd
+  if ! has kube-apiserver || ! has helm; then
+    has micromamba || fail "Kubernetes and Helm come from conda-forge; install micromamba first"
+    local verb=create
+    [[ ! -d $unpacked/conda/conda-meta ]] || verb=install
+    micromamba "$verb" -q -y -p "$unpacked/conda" -c conda-forge kubernetes-server kubernetes-client kubernetes-helm etcd
   fi
   if [[ ! -x $unpacked/focus/bin/focus-validator ]]; then
     python3 -m venv "$unpacked/focus"
