@@ -5,6 +5,7 @@
 #   services.sh start prometheus DIR PORT FILE [FLAG]...   serve an OpenMetrics file
 #   services.sh start scraper DIR PORT TARGET              a Prometheus that scrapes HOST:PORT every second
 #   services.sh start alertmanager DIR PORT
+#   services.sh start browser DIR PORT                     Chromium's WebDriver
 #   services.sh start victoria-metrics DIR PORT FILE [FLAG]...
 #   services.sh start slurm DIR PORT×6                     with accounting; needs root. Clients use DIR/slurm.conf
 #   services.sh start kubernetes DIR PORT×3                a control plane, without kubelets. Clients use DIR/kubeconfig
@@ -112,6 +113,12 @@ start_scraper() {
   start_prometheus "$1" "$2" ''
 }
 
+start_browser() {
+  local dir=$1 port=$2
+  spawn chromedriver --port="$port"
+  wait_until curl --silent --fail --noproxy '*' "http://127.0.0.1:$port/status"
+}
+
 start_alertmanager() {
   local dir=$1 port=$2
   echo '{route: {receiver: none}, receivers: [{name: none}]}' >"$dir/alertmanager.yml"
@@ -165,6 +172,7 @@ case "${1:-} ${2:-}" in
   'install ') install ;;
   'start prometheus') start_prometheus "${@:3}" ;;
   'start scraper') start_scraper "${@:3}" ;;
+  'start browser') start_browser "${@:3}" ;;
   'start alertmanager') start_alertmanager "${@:3}" ;;
   'start victoria-metrics') start_victoria_metrics "${@:3}" ;;
   'start slurm') start_slurm "${@:3}" ;;

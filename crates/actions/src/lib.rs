@@ -8,6 +8,6 @@ mod schedulers;
 mod slurm;
 mod wording;
 
-pub use notifiers::Notifiers;
+pub use notifiers::{Digest, Notifiers, Reader};
 pub use schedulers::Schedulers;
 pub use wording::{TEMPLATES, Wording};

@@ -41,10 +41,11 @@ impl<'a> Schedulers<'a> {
         !who.id.is_empty() && self.of(who).is_ok()
     }
 
-    pub fn prepare(&self, who: &Who, action: Action, now: Millis) -> Result<Step, Hindrance> {
-        match self.of(who)? {
-            Scheduler::Slurm(slurm) => slurm.prepare(who, action),
-            Scheduler::Kubernetes(api) => api.prepare(who, now),
+    /// The members are those of one subject.
+    pub fn prepare(&self, members: &[&Who], action: Action, now: Millis) -> Result<Vec<Step>, Hindrance> {
+        match self.of(members[0])? {
+            Scheduler::Slurm(slurm) => members.iter().map(|who| slurm.prepare(who, action)).collect(),
+            Scheduler::Kubernetes(api) => api.prepare(members, now),
         }
     }
 
@@ -75,6 +76,9 @@ impl<'a> Schedulers<'a> {
     /// Writes the owner's answer, or with `None` takes it back.
     pub fn keep(&self, who: &Who, keep: Option<&Keep>) -> Result<(), Hindrance> {
         match self.of(who)? {
+            Scheduler::Slurm(slurm) if who.start.is_some() && slurm.has_ended(who)? => {
+                Err(Hindrance::Refused("this run of it is over".to_owned()))
+            }
             Scheduler::Slurm(slurm) => slurm.keep(&who.owner.workload, keep),
             Scheduler::Kubernetes(api) => api.keep(who, keep),
         }

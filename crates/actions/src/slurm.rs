@@ -36,6 +36,10 @@ impl Slurm<'_> {
             .filter(|job| job.id == who.owner.workload && job.start == who.start && !job.condition.is_ending))
     }
 
+    pub fn has_ended(&self, who: &Who) -> Result<bool, Hindrance> {
+        Ok(self.same_run(who)?.is_none())
+    }
+
     pub fn prepare(&self, who: &Who, action: Action) -> Result<Step, Hindrance> {
         let refuse = |cause: &str| Err(Hindrance::Refused(cause.to_owned()));
         let Some(job) = self.same_run(who)? else { return refuse("this run of it is over") };
@@ -56,9 +60,9 @@ impl Slurm<'_> {
         {
             return refuse("its owner, partition, QOS or GPUs are not those that it was judged by");
         }
-        if action != Action::Cancel && !job.is_batch {
+        if action != Action::Cancel && !job.can_be_requeued {
             return refuse(
-                "only a batch job can be requeued; a policy with `action = \"cancel\"` would end it",
+                "only a batch job without --no-requeue can be requeued; a policy with `action = \"cancel\"` would end it",
             );
         }
         let id = &job.id;
@@ -84,7 +88,7 @@ impl Slurm<'_> {
 
     pub fn stop(&self, who: &Who, action: Action) -> Result<(), Hindrance> {
         // One part of a heterogeneous job may have taken the others with it.
-        if self.same_run(who)?.is_none() {
+        if self.has_ended(who)? {
             return Ok(());
         }
         let id = checked(&who.owner.workload)?;
@@ -99,7 +103,7 @@ impl Slurm<'_> {
     /// `scancel` also succeeds when it has done nothing.
     pub fn has_stopped(&self, who: &Who) -> Result<bool, Hindrance> {
         let asked = Instant::now();
-        while self.same_run(who)?.is_some() {
+        while !self.has_ended(who)? {
             if asked.elapsed() > READ_BACK_FOR {
                 return Ok(false);
             }
@@ -109,7 +113,7 @@ impl Slurm<'_> {
     }
 
     pub fn tell(&self, who: &Who, message: &Message) -> Result<(), Hindrance> {
-        if self.same_run(who)?.is_none() {
+        if self.has_ended(who)? {
             return Err(Hindrance::Refused("the job no longer runs".to_owned()));
         }
         let text = format!("gputhrift: {}\n{}", message.title, message.body);

@@ -24,7 +24,10 @@ const LONGEST_NAME: usize = 200;
 const DEVICES_LISTED: usize = 8;
 const USUAL_KEEP: Millis = 4 * HOUR;
 
+pub type Link = Box<dyn Fn(&Notice, Millis) -> String>;
+
 pub struct Wording<'a> {
+    pub(crate) link: Option<Link>,
     templates: Environment<'static>,
     settings: &'a Settings,
 }
@@ -38,14 +41,16 @@ pub struct Message {
 impl<'a> Wording<'a> {
     /// Every template is checked here, so that a slip shows before any notice depends on it.
     pub fn new(settings: &'a Settings) -> Result<Self, String> {
-        let mut wording = Self { templates: Environment::new(), settings };
+        let mut wording = Self { link: None, templates: Environment::new(), settings };
         wording.templates.set_undefined_behavior(UndefinedBehavior::Strict);
         let syntax = minijinja::syntax::SyntaxConfig::builder().trim_blocks(true).build();
         wording.templates.set_syntax(syntax.map_err(|error| error.to_string())?);
         let folder = settings.reclaim.templates.as_deref();
         folder.map(refuse_strangers).transpose()?;
-        let values = wording.values(&Notice::default(), 0);
+        let lines = vec![String::new()];
+        let values = wording.values(&Notice { evidence: lines.clone(), undo: lines, ..Notice::default() }, 0);
         let known: Vec<String> = values.try_iter().into_iter().flatten().map(|key| key.to_string()).collect();
+        let functions: Vec<String> = wording.templates.globals().map(|(name, _)| name.to_owned()).collect();
         for (name, built_in) in TEMPLATES {
             let own = folder.map(|folder| folder.join(name)).filter(|path| path.exists());
             let wrong =
@@ -60,7 +65,12 @@ impl<'a> Wording<'a> {
                 .map_err(|error| wrong(error.to_string()))?;
             let used =
                 wording.templates.get_template(name).map(|template| template.undeclared_variables(false));
-            if let Some(unknown) = used.into_iter().flatten().filter(|word| !known.contains(word)).min() {
+            if let Some(unknown) = used
+                .into_iter()
+                .flatten()
+                .filter(|word| !known.contains(word) && !functions.contains(word))
+                .min()
+            {
                 let hint = closest(&unknown, known.iter().map(String::as_str))
                     .map(|meant| format!("did you mean `{meant}`?"));
                 return Err(wrong(format!(
@@ -105,37 +115,41 @@ impl<'a> Wording<'a> {
             .map(|more| format!("and {more} more"));
         let evidence: Vec<String> =
             notice.evidence.iter().take(DEVICES_LISTED).map(|line| harmless(line)).chain(more).collect();
+        let is_named = !first.cluster.is_empty()
+            && self.settings.cluster.iter().any(|cluster| cluster.name == first.cluster);
         let [keep_command, scheduler_command] =
-            commands(&first, notice.keep.min(USUAL_KEEP), now).unwrap_or_default();
+            commands(&first, is_named, notice.keep.min(USUAL_KEEP), now).unwrap_or_default();
         let gpus = if notice.gpus.fract() == 0.0 { grouped(notice.gpus, 0) } else { quantity(notice.gpus) };
         context! {
-            what => what(&notice.members),
-            subject => harmless(&first.subject),
-            name => harmless(&first.name),
-            user => harmless(&first.owner.user),
-            tenant => harmless(&first.tenant),
-            cluster => harmless(&first.cluster),
-            gpus => format!("{gpus} GPU{}", if gpus == "1" { "" } else { "s" }),
-            state => if notice.is_stuck { "stuck" } else { "idle" },
-            since => moment(notice.since),
-            idle_for => duration((now - notice.since).max(0)),
-            evidence => evidence,
-            cost_per_hour => cost(1.0),
-            cost_per_day => cost(24.0),
-            deadline => notice.deadline.map(moment).unwrap_or_default(),
-            action => match notice.action {
-                Some(Action::Requeue) => "requeued",
-                Some(Action::Hold) => "requeued and held",
-                _ if first.is_slurm() => "cancelled",
-                _ => "stopped",
-            },
-            keep_for => duration(notice.keep),
-            keep_command => keep_command,
-            scheduler_command => scheduler_command,
-            reason => if notice.members.is_empty() { notice.reason.clone() } else { harmless(&notice.reason) },
-            undo => notice.undo.clone(),
-            contact => reclaim.contact.clone().unwrap_or_default(),
-        }
+                   what => what(&notice.members),
+                   subject => harmless(&first.subject),
+                   name => harmless(&first.name),
+                   user => harmless(&first.owner.user),
+                   tenant => harmless(&first.tenant),
+                   cluster => harmless(&first.cluster),
+        controller => if first.is_slurm() { String::new() } else { harmless(&first.controller) },
+                   gpus => format!("{gpus} GPU{}", if gpus == "1" { "" } else { "s" }),
+                   state => if notice.is_stuck { "stuck" } else { "idle" },
+                   since => moment(notice.since),
+                   idle_for => duration((now - notice.since).max(0)),
+                   evidence => evidence,
+                   cost_per_hour => cost(1.0),
+                   cost_per_day => cost(24.0),
+                   deadline => notice.deadline.map(moment).unwrap_or_default(),
+                   action => match notice.action {
+                       Some(Action::Requeue) => "requeued",
+                       Some(Action::Hold) => "requeued and held",
+                       _ if first.is_slurm() => "cancelled",
+                       _ => "stopped",
+                   },
+                   keep_for => duration(notice.keep),
+                   link => self.link.as_ref().filter(|_| !first.id.is_empty()).map(|link| link(notice, now)).unwrap_or_default(),
+                   keep_command => keep_command,
+                   scheduler_command => scheduler_command,
+                   reason => if notice.members.is_empty() { notice.reason.clone() } else { harmless(&notice.reason) },
+                   undo => notice.undo.clone(),
+                   contact => reclaim.contact.clone().unwrap_or_default(),
+               }
     }
 }
 
@@ -168,7 +182,7 @@ fn what(members: &[Who]) -> String {
 }
 
 /// For a name that a scheduler could have given. An answer on one member keeps all.
-fn commands(who: &Who, length: Millis, now: Millis) -> Option<[String; 2]> {
+fn commands(who: &Who, with_cluster: bool, length: Millis, now: Millis) -> Option<[String; 2]> {
     let subject =
         who.owner.subject().filter(|subject| subject.chars().all(is_plain) && !subject.starts_with('-'))?;
     let until = Keep { until: Some(time::floor(now + length, MINUTE)), reason: String::new() }.until_text();
@@ -187,17 +201,26 @@ fn commands(who: &Who, length: Millis, now: Millis) -> Option<[String; 2]> {
     } else {
         format!("{}m", (length / MINUTE).max(1))
     };
-    Some([format!("gputhrift ack {subject} --for {length} --reason 'why'"), own])
+    let cluster = if with_cluster && who.cluster.chars().all(is_plain) {
+        format!("{}:", who.cluster)
+    } else {
+        String::new()
+    };
+    Some([format!("gputhrift ack {cluster}{subject} --for {length} --reason 'why'"), own])
 }
 
 pub(crate) fn is_plain(character: char) -> bool {
     character.is_ascii_alphanumeric() || "-._/+".contains(character)
 }
 
+pub(crate) fn harmless(name: &str) -> String {
+    without_markup(&printable(&excerpt(name, LONGEST_NAME)))
+}
+
 /// The same text goes into mail, chat and whatever an alert is passed on to, and each has its own markup. So what
 /// could start a tag, a link, a mention or a style becomes its full-width form, which none of them reads.
-pub(crate) fn harmless(text: &str) -> String {
-    let characters: Vec<char> = printable(&excerpt(text, LONGEST_NAME)).chars().collect();
+pub(crate) fn without_markup(text: &str) -> String {
+    let characters: Vec<char> = text.chars().collect();
     let at = |position: Option<usize>| {
         position.and_then(|position| characters.get(position)).copied().unwrap_or(' ')
     };

@@ -8,6 +8,7 @@ mod progress;
 mod reclaiming;
 mod repeat;
 mod reporting;
+mod serving;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -95,6 +96,8 @@ fn run(cli: Cli) -> Result<(), Error> {
         Command::Reclaim(options) => reclaiming::reclaim(*options, settings()?, &output),
         Command::Ack(options) => reclaiming::ack(&options, &settings()?, &output),
         Command::Sync(options) => keeping::sync(options, settings()?, &output),
+        Command::Serve(options) => serving::serve(options, settings()?, &output),
+        Command::Token(options) => serving::token(&options, &output),
         Command::Store(options) => keeping::store(options, settings()?, &output),
         Command::Plan(options) => planning::plan(*options, &prepare, &output),
         Command::Check { plan, workloads, emit } => planning::check(
@@ -110,8 +113,11 @@ fn run(cli: Cli) -> Result<(), Error> {
             output.show_with_warnings(&answer.warnings, |format| answer.render(format))
         }
         Command::Lint { files } => lint(&files, &settings()?, &output),
-        Command::Demo { write, explain, scope, layout } => {
+        Command::Demo { write, explain, serve, listen, scope, layout } => {
             let settings = cli.config.as_ref().map(|_| settings()).transpose()?;
+            if serve {
+                return serving::demo(settings, listen, scope);
+            }
             reporting::demo(settings, write.as_deref(), explain.as_deref(), scope, &layout, &output)
         }
         Command::Schema { document } => output.write(&match document {

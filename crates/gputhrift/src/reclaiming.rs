@@ -71,7 +71,7 @@ pub fn reclaim(options: ReclaimOptions, mut settings: Settings, output: &Output)
     };
     repeat(every, &request.settings.timezone, || {
         let request = Request { now: now(), ..request.clone() };
-        let Reclaimed { report, has_failures } =
+        let Reclaimed { report, has_failures, .. } =
             reclaim::run(&inputs, &request, mode, location.as_ref(), &Bar::default())?;
         output.show_with_warnings(&report.warnings, |format| match format {
             Format::Text { .. } if every.is_some() => report.lines(),

@@ -18,7 +18,7 @@ pub use calendar::Calendar;
 pub use excerpt::{CardIndex, Excerpt, Pieces, Standing, Trim};
 pub use join::{CardPlan, Joined, LABEL_LAG, join};
 pub use judge::{Judge, Watch, cadence};
-pub use read::{Amount, Charge, Dimension, Filter, Item, Line, LineKey, Tally, UNALLOCATED, View};
+pub use read::{Amount, Charge, Confines, Dimension, Filter, Item, Line, LineKey, Tally, UNALLOCATED, View};
 pub use rows::{
     Allocation, Attribution, CardHour, CardRecord, FiveMinutes, Holding, HoldingId, HourRow, Ledger, Listing,
     Means, Span, State, Summary,

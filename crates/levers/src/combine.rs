@@ -70,7 +70,11 @@ pub fn in_order(mut claims: Vec<Claim>, scene: &Scene) -> Vec<Finding> {
         };
         *high = *expected + draw(*high - *expected, works, &mut left);
     }
-    claims.into_iter().map(|claim| claim.finding).collect()
+    let finish = |Claim { finding, works, source }: Claim| {
+        let own = works.iter().filter(|_| source != Source::Elsewhere).map(|&work| &scene.works[work]);
+        Finding { covers: own.map(|work| crate::lineage(work.allocation, &work.traits)).collect(), ..finding }
+    };
+    claims.into_iter().map(finish).collect()
 }
 
 /// Returns as much of it as the works have left.

@@ -28,7 +28,7 @@ use gputhrift_model::words::duration;
 use rayon::prelude::*;
 
 pub use monthly::Monthly;
-pub use work::{strangers, traits};
+pub use work::{lineage, strangers, traits};
 
 use self::proposal::Outcome;
 use self::scene::Scene;

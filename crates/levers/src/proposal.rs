@@ -157,6 +157,7 @@ impl Proposal {
             fix: self.fix,
             command: self.command,
             remedy: self.remedy,
+            covers: Vec::new(),
         };
         Claim { finding, works: self.works, source: self.source }
     }

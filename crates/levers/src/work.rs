@@ -88,6 +88,17 @@ pub fn name(allocation: &Allocation, traits: &WorkloadRule) -> String {
     service.unwrap_or_else(|| controller(allocation).unwrap_or(&allocation.subject).to_owned())
 }
 
+/// What a workload's runs in other months are known by. A Slurm job's id never returns, but its user and name do.
+pub fn lineage(allocation: &Allocation, traits: &WorkloadRule) -> String {
+    let job = allocation
+        .scheduler
+        .as_ref()
+        .map(|record| &record.name)
+        .filter(|name| !name.is_empty() && traits.service.is_none());
+    let name = job.map_or_else(|| name(allocation, traits), |job| format!("{} {job}", allocation.owner.user));
+    format!("{} {name}", allocation.tenant)
+}
+
 /// A table may give a workload's whole name, or only the last part.
 pub fn answers_to(name: &str, allocation: &Allocation, pattern: &str) -> bool {
     let job = allocation.scheduler.as_ref().map_or("", |record| &record.name);

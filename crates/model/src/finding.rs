@@ -132,6 +132,9 @@ pub struct Finding {
     pub command: Option<String>,
     #[serde(skip)]
     pub remedy: Remedy,
+    /// The lineages of the workloads whose cost it would lower.
+    #[serde(skip)]
+    pub covers: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]

@@ -14,7 +14,7 @@ use gputhrift_model::time::{HOUR, Millis};
 use gputhrift_model::units::Rate;
 use gputhrift_model::warning::{Code, Warning};
 use gputhrift_model::words;
-use gputhrift_report::history::{Before, History};
+use gputhrift_report::history::{Before, History, Previous};
 use gputhrift_report::statement::Statement;
 use gputhrift_report::{Context, Explanation, Report, Source};
 use gputhrift_sources::{Progress, ReadOptions};
@@ -25,7 +25,7 @@ use crate::inputs::Inputs;
 use crate::judging::Frame;
 use crate::period::Period;
 use crate::stored::{self, Found};
-use crate::{caveats, site};
+use crate::{caveats, confine, site};
 
 #[derive(Clone)]
 pub struct Request {
@@ -113,7 +113,7 @@ impl Audit {
             (!strangers.is_empty() && request.filter.conditions().is_empty())
                 .then(|| Warning::new(Code::Unmatched, message)),
         );
-        Ok(Self { site, ..audit })
+        Ok(Self { site, simulated: inputs.simulated, ..audit })
     }
 
     pub fn run_with(
@@ -233,23 +233,43 @@ impl Audit {
     }
 
     pub fn view(&self) -> View<'_> {
-        View::new(&self.ledger, &self.prices, &self.request.filter, &self.request.settings.timezone)
+        self.view_through(&self.request.filter)
+    }
+
+    /// One ledger serves any number of filters, if it was read without one.
+    pub fn view_through<'a>(&'a self, filter: &'a Filter) -> View<'a> {
+        View::new(&self.ledger, &self.prices, filter, &self.request.settings.timezone)
     }
 
     pub fn report(&self, by: &[Dimension]) -> Report {
-        let view = self.view();
+        self.report_of(&self.view(), by)
+    }
+
+    /// The period before was summed through the request's filter, so no other gets a history.
+    pub fn report_of(&self, view: &View, by: &[Dimension]) -> Report {
+        let before = self.before.as_ref().filter(|_| *view.filter == self.request.filter);
         let (mut report, history) = rayon::join(
-            || Report::new(&view, by, &self.request.settings, || self.context(&view)),
-            || self.before.as_ref().map(|before| History::new(&view, before.as_ref())),
+            || Report::new(view, by, &self.request.settings, || self.context(view)),
+            || before.map(|before| History::new(view, before.as_ref())),
         );
         report.history = history;
-        self.closed.iter().for_each(|month| stored::keep_statement(&mut report, month, &view));
+        self.closed.iter().for_each(|month| stored::keep_statement(&mut report, month, view));
+        if view.filter.confines.is_some() {
+            (report.unplaced, report.unavailable) = Default::default();
+        }
         report
+    }
+
+    pub fn previous(&self) -> Option<&Previous> {
+        Some(&self.before.as_ref()?.as_ref()?.previous)
     }
 
     /// `name` is a subject, or a workload's name where only one subject has it.
     pub fn explain(&self, name: &str) -> Result<Explanation, Error> {
-        let whole = self.view();
+        self.explain_in(&self.view(), name)
+    }
+
+    pub fn explain_in(&self, whole: &View, name: &str) -> Result<Explanation, Error> {
         let allocations =
             || whole.holdings().map(|(_, holding)| &self.ledger.allocations[holding.allocation]);
         let subjects: BTreeSet<&str> = allocations().map(|allocation| allocation.subject.as_str()).collect();
@@ -268,7 +288,7 @@ impl Audit {
             }
             None => name,
         };
-        let filter = Filter { subject: Some(subject.to_owned()), ..self.request.filter.clone() };
+        let filter = Filter { subject: Some(subject.to_owned()), ..whole.filter.clone() };
         let view = View::new(&self.ledger, &self.prices, &filter, whole.zone);
         Explanation::new(&view, &self.request.settings.thresholds, self.context(&view)).ok_or_else(|| {
             let hint = match words::closest(name, subjects.iter().copied()) {
@@ -282,6 +302,9 @@ impl Audit {
     pub(crate) fn caveats(&self, view: &View) -> Vec<Warning> {
         let mut warnings = self.warnings.clone();
         warnings.extend(caveats::of(view, &self.request.settings, &self.catalog, &self.warnings));
+        if view.filter.confines.is_some() {
+            confine::warnings(&mut warnings);
+        }
         warnings.sort();
         warnings.dedup();
         warnings
@@ -298,6 +321,9 @@ impl Audit {
             )
         };
         let (assessment, warnings) = rayon::join(assess, || self.caveats(view));
-        Context { assessment, sources: self.sources.clone(), warnings, simulated: self.simulated }
+        let mut context =
+            Context { assessment, sources: self.sources.clone(), warnings, simulated: self.simulated };
+        view.filter.confines.iter().for_each(|confines| confine::context(&mut context, confines));
+        context
     }
 }

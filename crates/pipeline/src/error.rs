@@ -1,6 +1,6 @@
 use gputhrift_sources::{Fault, SourceError};
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     /// The user can mend it: the options, the settings or the input are wrong.
     #[error("{0}")]

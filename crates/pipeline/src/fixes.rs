@@ -18,6 +18,12 @@ pub const FIXES: Folder = Folder { index: INDEX, title: FIXES_TITLE, all_files: 
 
 /// Returns how many files it wrote.
 pub fn emit(folder: &Path, audit: &Audit, report: &Report) -> Result<usize, Error> {
+    FIXES.write(folder, files(audit, report))
+}
+
+pub use fixes::{of_findings, purpose};
+
+pub fn files(audit: &Audit, report: &Report) -> gputhrift_emit::Files {
     let cards = audit.ledger.cards.iter();
     let limits: BTreeMap<&str, f64> = cards
         .filter_map(|record| Some((record.card.model.as_str(), record.model.as_deref()?.power_limit_w?)))
@@ -26,7 +32,7 @@ pub fn emit(folder: &Path, audit: &Audit, report: &Report) -> Result<usize, Erro
     let index =
         report.fixes(&files.iter().map(|&(name, _)| (name, fixes::purpose(name))).collect::<Vec<_>>());
     files.push((INDEX, index));
-    FIXES.write(folder, files)
+    files
 }
 
 /// Sharing's fix is a plan, in a folder of its own. Returns how many files that has.

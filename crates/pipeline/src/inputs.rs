@@ -43,17 +43,21 @@ impl Inputs {
         Self { clusters: vec![ClusterSettings { files, ..ClusterSettings::default() }], ..Self::default() }
     }
 
-    pub(crate) fn has_server(&self) -> bool {
+    pub fn has_server(&self) -> bool {
         self.clusters.iter().any(|cluster| cluster.prometheus.url.is_some())
     }
 
-    pub(crate) fn is_live(&self) -> bool {
+    pub fn is_live(&self) -> bool {
         self.has_server()
             || self.clusters.iter().any(|cluster| cluster.slurm.enabled || cluster.kubernetes.enabled)
     }
 
+    pub fn has_a_source(&self) -> bool {
+        !self.clusters.is_empty() || !self.streams.is_empty()
+    }
+
     pub(crate) fn refuse_nothing(&self) -> Result<(), Error> {
-        if self.clusters.is_empty() && self.streams.is_empty() {
+        if !self.has_a_source() {
             let cause = "there is nothing to read; name files or folders, or give --prometheus URL, --slurm or \
                  --kubernetes. `gputhrift init` looks for them, and `gputhrift demo` needs none";
             return Err(Error::BadInput(cause.to_owned()));

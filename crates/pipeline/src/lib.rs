@@ -3,7 +3,9 @@
 mod audit;
 mod caveats;
 pub mod collect;
+mod confine;
 pub mod demo;
+pub mod digests;
 pub mod doctor;
 mod error;
 pub mod files;
@@ -15,9 +17,11 @@ pub mod lint;
 pub mod period;
 pub mod plan;
 pub mod reclaim;
+pub mod signing;
 pub mod site;
 pub mod stored;
 pub mod sync;
+pub mod tracking;
 
 pub use audit::{Audit, Request};
 pub use error::Error;

@@ -108,7 +108,9 @@ impl Breaker {
                     .filter(|(_, subject)| subject.members.iter().any(|member| member.held.start <= from))
                     .count()
             };
-            if together.len() >= safety.breaker_workloads.get()
+            // An array's tasks do the same at the same time.
+            let apart: BTreeSet<_> = together.iter().map(|(_, subject)| subject.family()).collect();
+            if apart.len() >= safety.breaker_workloads.get()
                 && together.len() as f64 >= safety.breaker_share * at_work() as f64
             {
                 (self.fallen, self.fell_at) =

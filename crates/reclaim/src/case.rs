@@ -169,7 +169,14 @@ impl Case {
             _ => (event, NoticeKind::Closed, reason),
         };
         effects.entries.extend(Entry::each(&letter.notice.members, now, event, reason));
-        effects.letters.push(letter.follow_up(kind, reason, now));
+        let mut news = letter.follow_up(kind, reason, now);
+        // Nothing requeued it, whatever the warning announced.
+        if kind == NoticeKind::Cancelled {
+            news.notice.action = Some(Action::Cancel);
+            news.notice.undo =
+                vec!["It ended on its signal. Unless it has requeued itself, submit it again.".to_owned()];
+        }
+        effects.letters.push(news);
     }
 
     /// Raises a warning where the verdict calls for one. A notice without a deadline never grows into a cancel.
@@ -182,10 +189,13 @@ impl Case {
     ) {
         let (Terms { policy, mode, now, repeat }, Some(idle)) = (terms, verdict.idle()) else { return };
         let is_candidate = matches!(verdict, Verdict::Candidate(_));
-        let cancels = is_candidate && mode != Mode::Notify && idle.held_back.is_none();
+        let could_cancel = is_candidate && idle.held_back.is_none();
+        let cancels = could_cancel && mode != Mode::Notify;
         let action = cancels.then(|| if members[0].who.is_slurm() { policy.action } else { Action::Cancel });
         match self.warning.as_ref().map(|warning| warning.letter.notice.action) {
             Some(announced) if announced == action => return,
+            // Another copy enforces for this tenant.
+            Some(Some(_)) if could_cancel && !cancels => return,
             Some(None) => self.close(Event::Withdrawn, "a warning with a deadline follows", now, effects),
             Some(Some(_)) => self.close(Event::Withdrawn, "the deadline no longer holds", now, effects),
             None => {}

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::breaker::Breaker;
 use crate::case::Case;
-use crate::notice::Letter;
+use crate::notice::{Letter, Notice};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct State {
@@ -45,6 +45,14 @@ impl FromIterator<Record> for State {
 impl State {
     pub(crate) fn post(&mut self, source: &str, letter: Letter) {
         self.outbox.insert(letter.notice.id(), (source.to_owned(), letter));
+    }
+
+    /// The warning or notice that stands in this matter.
+    pub fn notice_in(&self, matter: &str) -> Option<&Notice> {
+        self.cases
+            .values()
+            .filter_map(|case| Some(&case.warning.as_ref()?.letter.notice))
+            .find(|notice| notice.matter() == matter)
     }
 
     /// The rows that differ from those of `saved`, each with its name. `None` is one that has gone.

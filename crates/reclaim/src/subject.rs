@@ -6,7 +6,7 @@ use std::sync::Arc;
 use gputhrift_ledger::{Allocation, Attribution, CardRecord, Holding, HoldingId, LABEL_LAG, View, Watch};
 use gputhrift_model::catalog::mig_share;
 use gputhrift_model::prices::Basis;
-use gputhrift_model::roster::{Condition, DeviceHint, Run};
+use gputhrift_model::roster::{Condition, DeviceHint, Part, Run};
 use gputhrift_model::telemetry::{LabelKey, Labels, Owner, WorkloadKind};
 use gputhrift_model::time::{END_OF_TIME, Interval, IntervalSet, Millis, SECOND};
 use serde::{Deserialize, Serialize};
@@ -101,6 +101,12 @@ impl Who {
 impl Subject {
     pub fn key(&self) -> String {
         self.members.iter().map(|member| member.who.key()).collect::<Vec<_>>().join(", ")
+    }
+
+    /// The same for the tasks of one array.
+    pub(crate) fn family(&self) -> [&str; 2] {
+        let who = &self.members[0].who;
+        [&who.cluster, if who.controller.is_empty() { &who.subject } else { &who.controller }]
     }
 
     pub fn is_in_scope(&self) -> bool {
@@ -274,7 +280,9 @@ impl Finder<'_> {
         let (ledger, watch) = (self.view.ledger, self.watch(id).cloned().unwrap_or_default());
         let (record, holding) = (&ledger.cards[id.card], ledger.holding(id));
         let node = &self.nodes[&(record.card.cluster.as_str(), record.card.node.as_str())];
-        let is_shared = is_shared(record, holding);
+        let mut claims =
+            holding.run.and_then(|run| self.runs.get(run)).into_iter().flat_map(|run| &run.claims);
+        let is_shared = is_shared(record, holding) || claims.any(|claim| claim.part != Part::All);
         let tie = match holding.attribution {
             Attribution::Unplaced | Attribution::Unattributed => Tie::Unknown,
             Attribution::Labels if is_shared => Tie::SharedByLabel,

@@ -78,8 +78,8 @@ pub trait World {
     fn channels(&self, notice: &Notice) -> Vec<Channel>;
     fn send(&mut self, channel: &str, notice: &Notice) -> Result<(), Undelivered>;
 
-    /// Checks that this very run still is as it was seen, and finds how to stop it. It changes nothing.
-    fn prepare(&mut self, who: &Who, action: Action) -> Result<Step, Hindrance>;
+    /// Checks that these very runs still are as they were seen, and finds how to stop each and nothing else. It changes nothing.
+    fn prepare(&mut self, members: &[&Who], action: Action) -> Result<Vec<Step>, Hindrance>;
     fn signal(&mut self, who: &Who, signal: &str) -> Result<(), Hindrance>;
     fn take(&mut self, step: &Step) -> Result<(), Hindrance>;
     /// Reads the state back.

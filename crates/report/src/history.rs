@@ -57,7 +57,7 @@ pub struct Point {
 
 /// All that is kept of the ledger of the period before.
 pub struct Before {
-    previous: Previous,
+    pub previous: Previous,
     days: BTreeMap<Vec<String>, Tally>,
 }
 
@@ -160,7 +160,7 @@ impl History {
     }
 }
 
-fn useful_share(totals: &Totals) -> Option<f64> {
+pub fn useful_share(totals: &Totals) -> Option<f64> {
     let hours = &totals.gpu_hours;
     Some(hours.useful? / (hours.capacity - hours.unmeasured)).filter(|share| share.is_finite())
 }

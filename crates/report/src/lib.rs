@@ -5,12 +5,12 @@
 pub mod actions;
 mod build;
 pub mod chargeback;
-mod csv_tables;
+pub mod csv_tables;
 mod diagnosis;
 pub mod document;
 mod explanation;
 mod explanation_page;
-mod figures;
+pub mod figures;
 mod focus;
 pub mod history;
 mod lever_sections;
@@ -19,7 +19,7 @@ mod page;
 pub mod plan;
 pub mod reclaim;
 mod report_page;
-mod rounding;
+pub mod rounding;
 mod scheduler_sections;
 pub mod statement;
 pub mod store;
@@ -28,10 +28,12 @@ pub mod whatif;
 
 use serde::Serialize;
 
-pub use build::{Context, rfc3339};
+pub use build::{Context, rfc3339, totals};
 pub use diagnosis::{Check, Diagnosis, Health};
 pub use document::{Report, Source};
 pub use explanation::Explanation;
+pub use page::{Table, capitalised, html::body_of};
+pub use report_page::{period, states};
 pub use views::{Audience, FIXES_TITLE};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -113,7 +115,7 @@ fn schema<T: schemars::JsonSchema>() -> String {
 }
 
 /// Nine decimals keep every sum true, and drop the noise of binary fractions.
-fn json(document: &impl Serialize) -> String {
+pub fn json(document: &impl Serialize) -> String {
     use serde_json::Value;
     fn tidy(value: &mut Value) {
         match value {

@@ -7,6 +7,7 @@ mod codec;
 mod copy;
 mod database;
 mod days;
+mod desk;
 mod error;
 mod migrations;
 mod months;

@@ -18,24 +18,26 @@ const STEPS: [&str; 2] = ["
         PRIMARY KEY (closed, month)
     );", "
     CREATE TABLE gputhrift_reclaim (name TEXT PRIMARY KEY, state TEXT NOT NULL);
+    CREATE TABLE gputhrift_desk (name TEXT PRIMARY KEY, state TEXT NOT NULL);
     CREATE TABLE gputhrift_log (
         day BIGINT NOT NULL, number BIGINT PRIMARY KEY, entry TEXT NOT NULL
     );
     CREATE INDEX gputhrift_log_by_day ON gputhrift_log (day);"];
 
-/// The format that added reclaim's tables.
+/// The format that added reclaim's tables, and the server's.
 pub const WITH_RECLAIM: usize = 2;
 /// A reader takes a store from this format on as it is, so that it needs no right to write.
 const READ_AS_IT_IS: usize = 1;
 
 /// All but the format's own. Each has few rows for one value of its first column, and the format that added it.
-pub const TABLES: [(&str, &str, usize); 6] = [
+pub const TABLES: [(&str, &str, usize); 7] = [
     ("gputhrift_days", "day", 1),
     ("gputhrift_cursors", "source", 1),
     ("gputhrift_notes", "day", 1),
     ("gputhrift_months", "closed", 1),
     ("gputhrift_reclaim", "name", WITH_RECLAIM),
     ("gputhrift_log", "day", WITH_RECLAIM),
+    ("gputhrift_desk", "name", WITH_RECLAIM),
 ];
 
 pub const FORMAT: usize = STEPS.len();

@@ -1,6 +1,7 @@
 //! Stopping a pod through its owner or by eviction, and writing to it.
 
 mod api;
+mod bystanders;
 mod owners;
 
 use gputhrift_model::keep::{Keep, REASON_ANNOTATION, UNTIL_ANNOTATION};
@@ -24,6 +25,11 @@ fn path_of(who: &Who) -> Result<String, Hindrance> {
     ))
 }
 
+fn is_alive(pod: &Value) -> bool {
+    pod["metadata"]["deletionTimestamp"].is_null()
+        && ["Succeeded", "Failed"].iter().all(|phase| pod["status"]["phase"] != *phase)
+}
+
 fn refuse<T>(cause: impl Into<String>) -> Result<T, Hindrance> {
     Err(Hindrance::Refused(cause.into()))
 }
@@ -35,15 +41,19 @@ impl<'a> Kubernetes<'a> {
 
     /// `None` once this pod is over or on its way out, even if another has its name.
     fn same_pod(&self, who: &Who) -> Result<Option<Value>, Hindrance> {
-        Ok(self.0.get(&path_of(who)?)?.filter(|pod| {
-            let has_ended = ["Succeeded", "Failed"].iter().any(|phase| pod["status"]["phase"] == *phase);
-            pod["metadata"]["uid"] == who.id.as_str()
-                && pod["metadata"]["deletionTimestamp"].is_null()
-                && !has_ended
-        }))
+        Ok(self
+            .0
+            .get(&path_of(who)?)?
+            .filter(|pod| pod["metadata"]["uid"] == who.id.as_str() && is_alive(pod)))
     }
 
-    pub fn prepare(&self, who: &Who, now: Millis) -> Result<Step, Hindrance> {
+    pub fn prepare(&self, members: &[&Who], now: Millis) -> Result<Vec<Step>, Hindrance> {
+        let steps = members.iter().map(|who| self.step_for(who, now)).collect::<Result<Vec<_>, _>>()?;
+        bystanders::check(&steps, &self.0)?;
+        Ok(steps)
+    }
+
+    fn step_for(&self, who: &Who, now: Millis) -> Result<Step, Hindrance> {
         let Some(pod) = self.same_pod(who)? else { return refuse("this pod is gone") };
         let annotation = |key: &str| pod["metadata"]["annotations"][key].as_str().unwrap_or_default();
         let keep = Some(annotation(UNTIL_ANNOTATION)).filter(|until| !until.is_empty());
@@ -174,7 +184,11 @@ impl<'a> Kubernetes<'a> {
     pub fn keep(&self, who: &Who, keep: Option<&Keep>) -> Result<(), Hindrance> {
         let reason = keep.map(|keep| &keep.reason).filter(|reason| !reason.is_empty());
         let annotations = json!({ UNTIL_ANNOTATION: keep.map(Keep::until_text), REASON_ANNOTATION: reason });
-        match self.0.patch(&path_of(who)?, &json!({ "metadata": { "annotations": annotations } })) {
+        let mut patch = json!({ "metadata": { "annotations": annotations } });
+        if !who.id.is_empty() {
+            patch["metadata"]["uid"] = who.id.as_str().into();
+        }
+        match self.0.patch(&path_of(who)?, &patch) {
             Err(Failure { status: 404, .. }) => {
                 refuse(format!("there is no pod {}/{}", who.owner.namespace, who.owner.workload))
             }

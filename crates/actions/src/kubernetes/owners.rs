@@ -55,8 +55,11 @@ pub fn above(pod: &Value, api: &Api) -> Result<Vec<Owner>, Hindrance> {
             break;
         };
         let path = format!("{root}/namespaces/{namespace}/{plural}/{}", segment(name)?);
-        let Some(object) = api.get(&path)?.filter(|object| object["metadata"]["uid"] == reference["uid"])
-        else {
+        let found = api.get(&path).map_err(|failure| match failure.status {
+            403 => Hindrance::Refused(failure.cause),
+            _ => failure.into(),
+        })?;
+        let Some(object) = found.filter(|object| object["metadata"]["uid"] == reference["uid"]) else {
             break;
         };
         chain.push(Owner { path, group: group.to_owned(), kind: kind.to_owned(), object });

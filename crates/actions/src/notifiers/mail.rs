@@ -1,17 +1,17 @@
-//! Notices by SMTP, as plain text.
+//! Notices and digests by SMTP.
 
 use std::time::Duration;
 
 use gputhrift_model::settings::{MailSecurity, NotifierSettings};
 use gputhrift_reclaim::{Notice, NoticeKind, Undelivered, Who};
 use gputhrift_sources::http::install_tls;
-use lettre::message::Mailbox;
 use lettre::message::header::{ContentType, HeaderName, HeaderValue};
+use lettre::message::{Mailbox, MessageBuilder, MultiPart};
 use lettre::transport::smtp::client::{Certificate, CertificateStore, Tls, TlsParameters};
 use lettre::{Address, SmtpTransport, Transport};
 
-use super::{rejected, secret};
-use crate::wording::Message;
+use super::{Digest, Reader, rejected, secret};
+use crate::wording::{Message, harmless};
 
 pub struct Mail<'a> {
     settings: &'a NotifierSettings,
@@ -49,42 +49,81 @@ impl<'a> Mail<'a> {
         })
     }
 
-    /// The user's own address, then the one at the site's domain, then the tenant's.
-    pub fn recipient(&self, who: Option<&Who>) -> Option<Mailbox> {
+    pub fn address_of(&self, reader: &Reader) -> Option<Mailbox> {
         let NotifierSettings { addresses, domain, operator, .. } = self.settings;
-        let Some(who) = who else { return operator.as_ref()?.parse().ok() };
-        let (listed, user) = (|name: &String| addresses.get(name)?.parse().ok(), &who.owner.user);
-        // Any other sign could route the mail elsewhere.
-        let is_a_login =
-            user.chars().all(|character| character.is_ascii_alphanumeric() || "-._".contains(character));
-        let at_the_domain =
-            || Address::new(user, domain.as_ref().filter(|_| is_a_login)?).ok().map(Mailbox::from);
-        listed(user).or_else(at_the_domain).or_else(|| listed(&who.tenant))
+        match reader {
+            Reader::User(user) if !addresses.contains_key(user) => {
+                // Any other sign could route the mail elsewhere.
+                let is_a_login = user
+                    .chars()
+                    .all(|character| character.is_ascii_alphanumeric() || "-._".contains(character));
+                Address::new(user, domain.as_ref().filter(|_| is_a_login)?).ok().map(Mailbox::from)
+            }
+            Reader::User(name) | Reader::Tenant(name) => addresses.get(name)?.parse().ok(),
+            Reader::Head(Some(address)) => address.parse().ok(),
+            Reader::Operator | Reader::Head(None) => operator.as_ref()?.parse().ok(),
+        }
+    }
+
+    /// The user's address, or else the tenant's.
+    pub fn recipient(&self, who: Option<&Who>) -> Option<Mailbox> {
+        let Some(who) = who else { return self.address_of(&Reader::Operator) };
+        [Reader::User(who.owner.user.clone()), Reader::Tenant(who.tenant.clone())]
+            .iter()
+            .find_map(|reader| self.address_of(reader))
     }
 
     pub fn send(&self, notice: &Notice, message: &Message) -> Result<(), Undelivered> {
-        let to =
-            self.recipient(notice.members.first()).ok_or_else(|| rejected("it has no address".to_owned()))?;
-        let id = |notice: &Notice| format!("<{}@{}>", notice.id(), self.from.email.domain());
-        let mut mail = lettre::Message::builder()
-            .from(self.from.clone())
-            .to(to)
-            .subject(&message.title)
-            .message_id(Some(id(notice)))
-            .header(ContentType::TEXT_PLAIN)
-            .raw_header(HeaderValue::new(
-                HeaderName::new_from_ascii_str("Auto-Submitted"),
-                "auto-generated".to_owned(),
-            ));
+        let mut mail = self.head(self.recipient(notice.members.first()), &message.title, &notice.id())?;
         if matches!(notice.kind, NoticeKind::Withdrawn | NoticeKind::Cancelled) {
-            mail = mail.in_reply_to(id(&Notice { kind: NoticeKind::Warning, ..notice.clone() }));
+            mail = mail
+                .in_reply_to(self.message_id(&Notice { kind: NoticeKind::Warning, ..notice.clone() }.id()));
         }
-        let mail = mail.body(format!("{}\n", message.body)).map_err(|error| rejected(error.to_string()))?;
+        self.post(mail.header(ContentType::TEXT_PLAIN).body(format!("{}\n", message.body)))
+    }
+
+    pub fn send_digest(&self, digest: &Digest) -> Result<(), Undelivered> {
+        let (mail, link) = (
+            self.head(self.address_of(&digest.reader), &harmless(&digest.title), &digest.id)?,
+            digest.link.as_deref(),
+        );
+        let html = link.map_or(digest.html.clone(), |link| {
+            digest.html.replacen(
+                "</body>",
+                &format!("<p><a href=\"{}\">Open the dashboard</a></p></body>", link.replace('&', "&amp;")),
+                1,
+            )
+        });
+        self.post(mail.multipart(MultiPart::alternative_plain_html(
+            format!("{}\n{}\n", digest.text, link.unwrap_or_default()),
+            html,
+        )))
+    }
+
+    fn message_id(&self, id: &str) -> String {
+        format!("<{id}@{}>", self.from.email.domain())
+    }
+
+    fn head(&self, to: Option<Mailbox>, title: &str, id: &str) -> Result<MessageBuilder, Undelivered> {
+        let automatic =
+            HeaderValue::new(HeaderName::new_from_ascii_str("Auto-Submitted"), "auto-generated".to_owned());
+        let mail = lettre::Message::builder()
+            .from(self.from.clone())
+            .to(to.ok_or_else(|| rejected("it has no address".to_owned()))?);
+        Ok(mail.subject(title).message_id(Some(self.message_id(id))).raw_header(automatic))
+    }
+
+    fn post(&self, mail: Result<lettre::Message, lettre::error::Error>) -> Result<(), Undelivered> {
+        let sent = self.transport.send(&mail.map_err(|error| rejected(error.to_string()))?);
         // A server that answers may refuse only this recipient.
-        self.transport
-            .send(&mail)
-            .map(drop)
-            .map_err(|error| Undelivered { is_down: error.status().is_none(), cause: error.to_string() })
+        sent.map(drop).map_err(|error| Undelivered {
+            is_down: error.status().is_none(),
+            cause: if error.is_timeout() {
+                "the mail server did not answer in time".to_owned()
+            } else {
+                error.to_string()
+            },
+        })
     }
 }
 

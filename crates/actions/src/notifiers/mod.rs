@@ -1,5 +1,6 @@
 //! The site's notifiers, and which of them a notice goes to.
 
+mod digest;
 mod mail;
 mod web;
 
@@ -9,10 +10,11 @@ use gputhrift_model::time::Millis;
 use gputhrift_reclaim::{Channel, Notice, NoticeKind, Undelivered};
 use gputhrift_sources::read_text;
 
+pub use self::digest::{Digest, Reader};
 use self::mail::Mail;
 use self::web::Web;
 use crate::schedulers::Schedulers;
-use crate::wording::Wording;
+use crate::wording::{Link, Wording};
 
 pub struct Notifiers<'a> {
     all: Vec<(&'a NotifierSettings, Transport<'a>)>,
@@ -75,6 +77,39 @@ impl<'a> Notifiers<'a> {
             .collect()
     }
 
+    /// Gives each notice that can be answered its link.
+    pub fn link_with(&mut self, link: Link) {
+        self.wording.link = Some(link);
+    }
+
+    /// A chat is shared, so it gets only what all who read it may see.
+    pub fn channels_to(&self, reader: &Reader) -> Vec<&str> {
+        let takes_it = |(own, transport): &&(&NotifierSettings, Transport)| {
+            let is_its_tenant = matches!((&own.tenant, reader), (Some(pattern), Reader::Tenant(name)) if glob_matches(pattern, name));
+            match transport {
+                _ if own.tenant.is_some() && !is_its_tenant => false,
+                Transport::Mail(mail) => mail.address_of(reader).is_some(),
+                _ if own.kind == NotifierKind::Slack => {
+                    is_its_tenant || own.digests && matches!(reader, Reader::Operator | Reader::Head(_))
+                }
+                _ => own.kind == NotifierKind::Webhook && own.digests,
+            }
+        };
+        self.all.iter().filter(takes_it).map(|(own, _)| own.name()).collect()
+    }
+
+    pub fn send_digest(&self, channel: &str, digest: &Digest) -> Result<(), Undelivered> {
+        match self.transport(channel) {
+            Some(Transport::Web(web)) => web.send_digest(digest),
+            Some(Transport::Mail(mail)) => mail.send_digest(digest),
+            _ => Err(rejected("it takes no digests".to_owned())),
+        }
+    }
+
+    fn transport(&self, channel: &str) -> Option<&Transport<'a>> {
+        self.all.iter().find(|(own, _)| own.name() == channel).map(|(_, transport)| transport)
+    }
+
     pub fn send(
         &self,
         channel: &str,
@@ -83,7 +118,7 @@ impl<'a> Notifiers<'a> {
         now: Millis,
     ) -> Result<(), Undelivered> {
         let message = self.wording.message(notice, now).map_err(rejected)?;
-        match self.all.iter().find(|(own, _)| own.name() == channel).map(|(_, transport)| transport) {
+        match self.transport(channel) {
             Some(Transport::Web(web)) => web.send(notice, &message, now),
             Some(Transport::Mail(mail)) => mail.send(notice, &message),
             Some(Transport::Scheduler) => notice

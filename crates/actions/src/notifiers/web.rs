@@ -6,13 +6,17 @@ use gputhrift_model::settings::{NotifierKind, NotifierSettings, PrometheusSettin
 use gputhrift_model::time::{self, DAY, HOUR, Millis, SECOND};
 use gputhrift_model::words::printable;
 use gputhrift_reclaim::{Notice, NoticeKind, Undelivered};
+use gputhrift_sources::excerpt;
 use gputhrift_sources::http::{root_cause, transport};
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Url, blocking};
 use serde_json::{Value, json};
 
-use super::secret;
-use crate::wording::Message;
+use super::{Digest, Reader, secret};
+use crate::wording::{Message, harmless, without_markup};
+
+/// Slack splits a longer message.
+const LONGEST_CHAT_TEXT: usize = 3_500;
 
 pub struct Web<'a> {
     settings: &'a NotifierSettings,
@@ -57,11 +61,33 @@ impl<'a> Web<'a> {
             NotifierKind::Alertmanager => alerts(notice, message, now),
             _ => self.document(notice, message),
         };
+        self.post(&body, &notice.id())
+    }
+
+    pub fn send_digest(&self, digest: &Digest) -> Result<(), Undelivered> {
+        let (reader, name) = match &digest.reader {
+            Reader::User(name) => ("user", Some(name)),
+            Reader::Tenant(name) => ("tenant", Some(name)),
+            Reader::Operator => ("operator", None),
+            Reader::Head(_) => ("head", None),
+        };
+        let Digest { id, title, text, html, link, .. } = digest;
+        let body = if self.settings.kind == NotifierKind::Slack {
+            // Nothing in the text can close the fence, which keeps its columns in line.
+            let (title, text) = (harmless(title), without_markup(&excerpt(text, LONGEST_CHAT_TEXT)));
+            json!({ "text": format!("{title}\n```\n{text}\n```\n{}", link.as_deref().unwrap_or_default()), "unfurl_links": false })
+        } else {
+            json!({ "schema_version": 1, "id": id, "kind": "digest", "reader": reader, "name": name, "title": title, "text": text, "html": html, "link": link })
+        };
+        self.post(&body, id)
+    }
+
+    fn post(&self, body: &Value, id: &str) -> Result<(), Undelivered> {
         let mut request = self
             .client
             .post(self.url.clone())
             .header(CONTENT_TYPE, "application/json")
-            .header("Idempotency-Key", notice.id());
+            .header("Idempotency-Key", id);
         if let Some(token) = &self.token {
             request = request.bearer_auth(token.trim());
         } else if let Some(user) = &self.settings.username {
@@ -134,7 +160,7 @@ fn alerts(notice: &Notice, message: &Message, now: Millis) -> Value {
             names
                 .into_iter()
                 .filter(|(_, value)| !value.is_empty())
-                .for_each(|(key, value)| labels[key] = crate::wording::harmless(value).into());
+                .for_each(|(key, value)| labels[key] = harmless(value).into());
         }
         let annotations = json!({ "summary": message.title, "description": message.body });
         json!({ "labels": labels, "annotations": annotations, "startsAt": stamp(from.min(until)), "endsAt": stamp(until) })

@@ -83,8 +83,14 @@ pub fn purpose(file: &str) -> &'static str {
 
 /// `power_limits` are in watts, by the model's name in telemetry.
 pub fn files(findings: &[Finding], settings: &Settings, power_limits: &BTreeMap<&str, f64>) -> Files {
-    let own = WRITERS.into_iter().filter_map(|(name, _, write)| Some((name, write(findings, settings)?)));
-    [(ALERTS.0, alerts::rules(&settings.thresholds, power_limits))].into_iter().chain(own).collect()
+    [(ALERTS.0, alerts::rules(&settings.thresholds, power_limits))]
+        .into_iter()
+        .chain(of_findings(findings, settings))
+        .collect()
+}
+
+pub fn of_findings(findings: &[Finding], settings: &Settings) -> Files {
+    WRITERS.into_iter().filter_map(|(name, _, write)| Some((name, write(findings, settings)?))).collect()
 }
 
 fn yaml(note: &str, documents: impl Iterator<Item = serde_json::Value>) -> Option<String> {

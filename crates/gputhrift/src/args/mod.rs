@@ -3,6 +3,7 @@
 mod plan;
 mod reclaim;
 mod scope;
+mod serve;
 mod sources;
 mod store;
 
@@ -19,6 +20,7 @@ use gputhrift_pipeline::period;
 pub use plan::{PlanOptions, SharingOptions, WhatIf};
 pub use reclaim::{AckOptions, ReclaimOptions};
 pub use scope::Scope;
+pub use serve::{ServeOptions, TokenOptions};
 pub use sources::Sources;
 pub use store::{StoreOptions, SyncOptions, Task};
 
@@ -113,6 +115,14 @@ pub enum Command {
   gputhrift sync exports/ --store postgresql://gputhrift@db/gputhrift
   gputhrift report --store gputhrift.db --month 2026-04")]
     Sync(SyncOptions),
+    /// Keep the ledger, run reclaim, send digests, and serve a dashboard and an API
+    #[command(after_help = "Examples:
+  gputhrift demo --serve
+  gputhrift serve --prometheus http://prometheus:9090 --kubernetes
+  gputhrift serve --store gputhrift.db")]
+    Serve(ServeOptions),
+    /// Make a token for the server, and print the settings that accept it
+    Token(TokenOptions),
     /// Look after the store: its status, closed months, backups, old days and export
     Store(StoreOptions),
     /// Test each source, and say what is missing and how to mend it
@@ -156,6 +166,12 @@ pub enum Command {
         /// Explain one of its workloads instead
         #[arg(long, value_name = "SUBJECT")]
         explain: Option<String>,
+        /// Open it in the dashboard instead
+        #[arg(long, conflicts_with_all = ["explain", "write"])]
+        serve: bool,
+        /// Where to serve it [default: 127.0.0.1:8420]
+        #[arg(long, value_name = "ADDRESS", requires = "serve")]
+        listen: Option<SocketAddr>,
         #[command(flatten)]
         layout: Layout,
         #[command(flatten)]

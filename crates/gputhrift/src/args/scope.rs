@@ -100,7 +100,7 @@ impl Scope {
             models: self.model,
             clusters: self.cluster,
             labels: self.label,
-            subject: None,
+            ..Filter::default()
         };
         Ok(Request {
             settings,

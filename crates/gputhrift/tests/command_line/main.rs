@@ -1,7 +1,9 @@
 //! The program as a user runs it: exit codes, streams, files, and docs that match it.
 
+mod chart;
 mod collect;
 mod reclaim;
+mod serve;
 mod store;
 mod whatif;
 
@@ -124,6 +126,8 @@ fn every_settings_example_in_the_docs_is_valid() {
         "docs/store.md",
         "docs/reclaim.md",
         "docs/notices.md",
+        "docs/server.md",
+        "docs/deploy.md",
         "docs/levers.md",
     ]
     .map(project_file);

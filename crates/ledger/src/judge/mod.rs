@@ -133,11 +133,9 @@ impl Judge<'_> {
         let mut instances: Vec<MigInstance> =
             series.iter().filter_map(|series| series.instance.clone()).collect();
         instances.dedup();
-        let devices = series.chunk_by(|a, b| a.instance == b.instance).filter(|_| self.watches);
-        let watches =
-            devices.map(|device| Watch::of(device, rule, &gauge(device[0].instance.as_ref()), model).into());
+        let watches = if self.watches { Watch::of_card(series, rule, &gauge, model) } else { Vec::new() };
         CardRecord {
-            watches: watches.collect(),
+            watches: watches.into_iter().map(Into::into).collect(),
             card: card.clone(),
             model: model.cloned().map(Into::into),
             listing: plan.listing,

@@ -12,6 +12,8 @@ use crate::rows::{CardRecord, State};
 
 /// dcgm-exporter reads the cards this often, and serves the same values in between.
 const COLLECTED_EVERY: Millis = 30 * SECOND;
+/// Where only the free memory is reported, use is counted from this; only its growth matters.
+const LARGEST_MEMORY_MIB: i32 = 1 << 20;
 const FROZEN_AFTER: Millis = 10 * MINUTE;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -40,8 +42,33 @@ pub struct Watch {
 }
 
 impl Watch {
+    /// One for the card, or one for each of its instances.
+    pub(super) fn of_card<'a>(
+        series: &[Series],
+        rule: StandingRule,
+        gauge: &dyn Fn(Option<&MigInstance>) -> Gauge<'a>,
+        model: Option<&GpuModel>,
+    ) -> Vec<Self> {
+        let devices = || series.chunk_by(|a, b| a.instance == b.instance);
+        let mut watches: Vec<Self> = devices()
+            .map(|device| Self::of(device, rule, &gauge(device[0].instance.as_ref()), model))
+            .collect();
+        // Power is the card's. Where no instance's work explains it, it could be any of theirs.
+        let explained: IntervalSet =
+            watches.iter().flat_map(|watch| watch.active.iter().chain(watch.spinning.iter())).collect();
+        for (watch, device) in watches.iter_mut().zip(devices()).filter(|(watch, _)| watch.instance.is_some())
+        {
+            let powered = Self::of(device, rule, &gauge(None), model).powered;
+            let unexplained =
+                powered.iter().flat_map(|time| explained.gaps_in(time).iter().collect::<Vec<_>>());
+            // Counters and gauges are not read at the same instant.
+            watch.powered = unexplained.filter(|time| time.length() > 2 * COLLECTED_EVERY).collect();
+        }
+        watches
+    }
+
     /// `series` are all of one device.
-    pub(super) fn of(series: &[Series], rule: StandingRule, gauge: &Gauge, model: Option<&GpuModel>) -> Self {
+    fn of(series: &[Series], rule: StandingRule, gauge: &Gauge, model: Option<&GpuModel>) -> Self {
         let samples = merged(series);
         let labels = series.iter().filter_map(|series| {
             Some((series.owner?, Interval::new(series.samples.first()?.at, series.samples.last()?.at + 1)))
@@ -54,6 +81,12 @@ impl Watch {
             .iter()
             .for_each(|segment| watch.add(segment.time, &segment.readings, gauge));
         watch.size_memory(model);
+        if watch.memory.is_empty() {
+            let free = samples
+                .iter()
+                .filter_map(|sample| Some((sample.at, sample.readings.get(Signal::MemoryFree)?)));
+            free.for_each(|(at, free)| watch.note_memory(at, (LARGEST_MEMORY_MIB - free).max(0)));
+        }
         let seen: Vec<Millis> = samples
             .iter()
             .filter(|sample| gauge.activity(&sample.readings) >= 0)

@@ -4,7 +4,7 @@ use gputhrift_model::prices::{glob_matches, model_matches};
 
 use crate::rows::{Allocation, CardRecord};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Filter {
     pub tenants: Vec<String>,
     pub users: Vec<String>,
@@ -15,9 +15,26 @@ pub struct Filter {
     pub labels: Vec<(String, String)>,
     /// One subject, spelled exactly.
     pub subject: Option<String>,
+    /// All that its reader may see.
+    pub confines: Option<Confines>,
+}
+
+/// Names spelled exactly, since a tenant may be called `*`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Confines {
+    pub tenants: Vec<String>,
+    pub user: Option<String>,
 }
 
 impl Filter {
+    pub fn confined(mut self, confines: Confines) -> Self {
+        if self.tenants.is_empty() {
+            self.tenants.clone_from(&confines.tenants);
+        }
+        self.users.extend(confines.user.clone());
+        Self { confines: Some(confines), ..self }
+    }
+
     /// Each condition as `kind=value`.
     pub fn conditions(&self) -> Vec<String> {
         let kinds = [
@@ -45,6 +62,7 @@ impl Filter {
         };
         [&self.tenants, &self.users, &self.workloads].iter().all(|values| values.is_empty())
             && self.subject.is_none()
+            && self.confines.is_none()
             && self.keeps_hardware(record)
             && self.labels.iter().all(|(key, _)| always_labelled(key))
     }
@@ -58,6 +76,7 @@ impl Filter {
         };
         self.subject.as_ref().is_none_or(|subject| *subject == allocation.subject)
             && self.keeps_tenant(&allocation.tenant)
+            && self.confines.iter().flat_map(|confines| &confines.user).all(|user| *user == owner.user)
             && any_or_none(&self.users, |pattern| glob_matches(pattern, &owner.user))
             && any_or_none(&self.workloads, |pattern| {
                 glob_matches(pattern, &owner.workload) || glob_matches(pattern, &allocation.subject)
@@ -68,6 +87,7 @@ impl Filter {
 
     pub fn keeps_tenant(&self, tenant: &str) -> bool {
         any_or_none(&self.tenants, |pattern| glob_matches(pattern, tenant))
+            && self.confines.as_ref().is_none_or(|confines| confines.tenants.iter().any(|own| own == tenant))
     }
 
     fn keeps_hardware(&self, record: &CardRecord) -> bool {

@@ -15,7 +15,7 @@ use jiff::tz::TimeZone;
 use rayon::prelude::*;
 
 pub use billing::{Item, Line, LineKey};
-pub use filter::Filter;
+pub use filter::{Confines, Filter};
 pub use groups::{Dimension, UNALLOCATED};
 pub use tally::{Amount, Tally};
 

@@ -63,6 +63,7 @@ fn finding(waste: &Waste, view: &View, settings: &Settings, monthly: Monthly) ->
         monthly_saving: estimate(&|amount| amount.cost().filter(|_| is_priced)),
         monthly_saving_alone: Estimate::default(),
         remedy: Remedy::Advice,
+        covers: vec![crate::lineage(waste.latest, &crate::traits(settings, waste.latest))],
         monthly_gpu_hours: estimate(&|amount| Some(amount.hours())),
         observed_gpu_hours: waste.seen.hours(),
         observed_cost: waste.seen.cost(),

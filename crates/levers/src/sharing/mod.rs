@@ -183,7 +183,7 @@ impl Pool<'_> {
                 .to_owned(),
             command: None,
             monthly_saving_alone: Estimate::default(),
-            remedy: Remedy::Advice,
+            remedy: Remedy::Advice, covers: Vec::new(),
         })
     }
 

@@ -5,6 +5,7 @@ mod levers;
 mod notifiers;
 mod reclaim;
 mod schedulers;
+mod server;
 mod sharing;
 mod sources;
 mod store;
@@ -26,6 +27,7 @@ pub use levers::{
 pub use notifiers::{MailSecurity, NotifierKind, NotifierSettings};
 pub use reclaim::{Action, Policy, PolicyRule, ReclaimSettings, Safety};
 pub use schedulers::{ClusterSettings, KubernetesSettings, SlurmSettings};
+pub use server::{DigestSettings, Proxy, Reclaiming, ServerSettings, Token};
 pub use sharing::SharingSettings;
 pub use sources::{DateOrder, DecimalMark, LabelSettings, PrometheusSettings, Scale, TableSettings};
 pub use store::StoreSettings;
@@ -61,6 +63,8 @@ pub struct Settings {
     pub idle: IdleSettings,
     pub reclaim: ReclaimSettings,
     pub notifier: Vec<NotifierSettings>,
+    pub server: ServerSettings,
+    pub digests: DigestSettings,
     pub sharing: SharingSettings,
     pub workload: Vec<WorkloadRule>,
     pub site: SiteSettings,
@@ -98,6 +102,8 @@ impl Default for Settings {
             idle: IdleSettings::default(),
             reclaim: ReclaimSettings::default(),
             notifier: Vec::new(),
+            server: ServerSettings::default(),
+            digests: DigestSettings::default(),
             sharing: SharingSettings::default(),
             workload: Vec::new(),
             site: SiteSettings::default(),
@@ -223,6 +229,10 @@ impl Settings {
         billing::check(&self.tenant, &self.reservation)?;
         notifiers::check(&self.notifier)?;
         self.reclaim.check()?;
+        self.server.check()?;
+        if self.digests.hour > 23 {
+            return Err("digests.hour must be from 0 to 23".to_owned());
+        }
         self.thresholds.check()
     }
 }

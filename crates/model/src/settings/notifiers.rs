@@ -37,6 +37,9 @@ pub struct NotifierSettings {
     /// It takes only these tenants' notices, and none about the fleet.
     pub tenant: Option<String>,
     counts: Option<bool>,
+    /// A webhook gets every digest, and a chat those about the whole fleet.
+    #[serde(default)]
+    pub digests: bool,
     #[serde(default = "usual_timeout", deserialize_with = "values::timeout_seconds")]
     pub timeout_seconds: f64,
     pub ca_file: Option<PathBuf>,

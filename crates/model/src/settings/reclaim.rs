@@ -213,12 +213,17 @@ fn hours<'de, D: Deserializer<'de>>(input: D) -> Result<Option<(Time, Time)>, D:
     })
 }
 
-fn days<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<Weekday>>, D::Error> {
+fn weekday<E: Error>(text: &str) -> Result<Weekday, E> {
     const DAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
-    let day = |text: String| {
-        let is_it = |name: &&str| text.len() >= 3 && name.starts_with(&text.to_lowercase());
-        let known = DAYS.into_iter().zip(Weekday::Monday.cycle_forward()).find(|(name, _)| is_it(name));
-        known.map(|(_, day)| day).ok_or_else(|| D::Error::unknown_variant(&text, &DAYS))
-    };
-    Vec::<String>::deserialize(input)?.into_iter().map(day).collect::<Result<_, _>>().map(Some)
+    let is_it = |name: &&str| text.len() >= 3 && name.starts_with(&text.to_lowercase());
+    let known = DAYS.into_iter().zip(Weekday::Monday.cycle_forward()).find(|(name, _)| is_it(name));
+    known.map(|(_, day)| day).ok_or_else(|| E::unknown_variant(text, &DAYS))
+}
+
+pub(super) fn day<'de, D: Deserializer<'de>>(input: D) -> Result<Weekday, D::Error> {
+    weekday(&String::deserialize(input)?)
+}
+
+fn days<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<Weekday>>, D::Error> {
+    Vec::<String>::deserialize(input)?.iter().map(|text| weekday(text)).collect::<Result<_, _>>().map(Some)
 }

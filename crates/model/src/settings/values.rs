@@ -98,10 +98,13 @@ pub(crate) fn optional_minutes<'de, D: Deserializer<'de>>(input: D) -> Result<Op
     minutes(input).map(Some)
 }
 
-/// More than none.
-pub(crate) fn some_minutes<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Millis>, D::Error> {
+pub(crate) fn positive_minutes<'de, D: Deserializer<'de>>(input: D) -> Result<Millis, D::Error> {
     between(input, "a number of minutes", 0.05, 10_080.0)
-        .map(|minutes| Some((minutes * MINUTE as f64).round() as Millis))
+        .map(|minutes| (minutes * MINUTE as f64).round() as Millis)
+}
+
+pub(crate) fn some_minutes<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Millis>, D::Error> {
+    positive_minutes(input).map(Some)
 }
 
 pub(crate) fn hours<'de, D: Deserializer<'de>>(input: D) -> Result<Millis, D::Error> {

@@ -101,8 +101,12 @@ pub const PLAN: Folder = Folder {
 
 /// Replaces an earlier plan's files, and returns how many it wrote. The plan must have passed the checker.
 pub fn emit(folder: &Path, saved: SavedPlan) -> Result<usize, Error> {
+    PLAN.write(folder, configuration(saved)?)
+}
+
+pub fn configuration(saved: SavedPlan) -> Result<gputhrift_emit::Files, Error> {
     let mut files =
         gputhrift_emit::emit(&saved.brief, &saved.plan, &saved.off_peak).map_err(Error::BadInput)?;
     files.push((PLAN_FILE, saved.text));
-    PLAN.write(folder, files)
+    Ok(files)
 }

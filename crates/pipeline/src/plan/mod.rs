@@ -44,6 +44,8 @@ pub struct PlanRequest {
     pub time_limit: Option<Duration>,
     /// The cards that these workloads have today.
     pub today: Option<usize>,
+    /// A server takes no more than this, since the time limit bounds only the search.
+    pub most_replicas: Option<usize>,
 }
 
 #[derive(Clone)]
@@ -71,6 +73,12 @@ pub fn plan(
     let (mut empty, speeds) = fleet::read(inputs, request, asked, &subjects, &mut shop, progress)?;
     shop.set_speeds(&mut empty, &speeds, &subjects)?;
     let history = subjects.history(&mut shop, &empty, false)?;
+    let replicas: usize = history.workloads.iter().map(|one| one.replicas as usize * one.gpus as usize).sum();
+    if let Some(most) = asked.most_replicas.filter(|&most| replicas > most) {
+        return Err(Error::BadInput(format!(
+            "at most {most} replicas are planned here, and these are {replicas}; `gputhrift plan` takes more"
+        )));
+    }
     let defaults = Options::default();
     let options = Options { time_limit: asked.time_limit.unwrap_or(defaults.time_limit), ..defaults };
     let settle = |history: &History, options: Options| {

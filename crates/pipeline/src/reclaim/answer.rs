@@ -1,14 +1,16 @@
-//! The owner's answer, written with the caller's own credentials.
+//! The owner's answer, written with the caller's own credentials, or through a signed link.
 
 use gputhrift_actions::Schedulers;
 use gputhrift_model::keep::Keep;
 use gputhrift_model::settings::{ClusterSettings, Settings};
 use gputhrift_model::telemetry::{Owner, WorkloadKind};
-use gputhrift_model::time::{self, Millis, SECOND};
+use gputhrift_model::time::{self, DAY, Millis, SECOND};
 use gputhrift_model::words::{duration, moment};
-use gputhrift_reclaim::{Hindrance, Who};
+use gputhrift_reclaim::{Hindrance, Notice, State, Who};
+use gputhrift_store::Store;
 
-use crate::Error;
+use crate::signing::Signer;
+use crate::{Error, Inputs};
 
 /// `answer` is for how long and why, or `None` to take one back. Returns what to tell the owner.
 pub fn acknowledge(
@@ -36,16 +38,8 @@ pub fn acknowledge(
     };
     let clusters = [scheduler(cluster, owner.kind, settings)?];
     let caps: Vec<Millis> = settings.reclaim.all_policies().map(|policy| policy.keep).collect();
-    let keep = answer.map(|(length, reason)| Keep {
-        until: Some(time::floor(now + length, SECOND)),
-        ..Keep::new("", reason)
-    });
-    Schedulers::new(&clusters).keep(&Who { owner, ..Who::default() }, keep.as_ref()).map_err(
-        |hindrance| match hindrance {
-            Hindrance::Refused(cause) => Error::BadInput(cause),
-            Hindrance::Failed(cause) => Error::Failure(cause),
-        },
-    )?;
+    let keep = answer.map(|(length, reason)| request(length, reason, now));
+    Schedulers::new(&clusters).keep(&Who { owner, ..Who::default() }, keep.as_ref()).map_err(as_error)?;
     let Some((length, _)) = answer else { return Ok(format!("{subject} is no longer kept.")) };
     // The caller may not have the site's settings, so reclaim applies the cap, and this only tells of it.
     let cap = caps.into_iter().min().filter(|&cap| cap < length).map(|cap| {
@@ -60,6 +54,32 @@ pub fn acknowledge(
         moment(now + length, &settings.timezone),
         cap.unwrap_or_default()
     ))
+}
+
+fn request(length: Millis, reason: &str, now: Millis) -> Keep {
+    Keep { until: Some(time::floor(now + length, SECOND)), ..Keep::new("", reason) }
+}
+
+fn as_error(hindrance: Hindrance) -> Error {
+    match hindrance {
+        Hindrance::Refused(cause) => Error::BadInput(cause),
+        Hindrance::Failed(cause) => Error::Failure(cause),
+    }
+}
+
+/// For the server, which has checked who asks, and writes with its own credentials to this very run.
+pub fn keep_for(who: &Who, length: Millis, reason: &str, inputs: &Inputs, now: Millis) -> Result<(), Error> {
+    Schedulers::new(&inputs.clusters).keep(who, Some(&request(length, reason, now))).map_err(as_error)
+}
+
+pub(super) fn link(url: &str, signer: &Signer, notice: &Notice, now: Millis) -> String {
+    format!("{url}/keep?link={}", signer.sign("keep", &notice.matter(), notice.deadline.unwrap_or(now) + DAY))
+}
+
+/// `None` if the link is forged or has expired, or its warning no longer stands.
+pub fn linked_notice(link: &str, store: &mut Store, now: Millis) -> Result<Option<Notice>, Error> {
+    let Some(matter) = Signer::of(store)?.open("keep", link, now) else { return Ok(None) };
+    Ok(store.reclaim_state()?.into_iter().collect::<State>().notice_in(matter).cloned())
 }
 
 /// Without any in the settings, it is the one that the caller's own commands reach.

@@ -12,12 +12,12 @@ use gputhrift_actions::{Notifiers, Schedulers, TEMPLATES};
 use gputhrift_model::prices::glob_matches;
 use gputhrift_model::settings::{NotifierSettings, Settings};
 use gputhrift_model::time::{END_OF_TIME, Interval, Millis};
-use gputhrift_reclaim::{Entry, Mode, Notice, Round, State};
+use gputhrift_reclaim::{Entry, Mode, Notice, Round, State, Who};
 use gputhrift_report::reclaim::{ReclaimLog, ReclaimReport};
 use gputhrift_sources::Progress;
 use gputhrift_store::{Location, Store};
 
-pub use self::answer::acknowledge;
+pub use self::answer::{acknowledge, keep_for, linked_notice};
 pub use self::backtest::{backtest, timing};
 use self::world::Site;
 use crate::files::write_whole;
@@ -32,6 +32,8 @@ pub struct Reclaimed {
     pub report: ReclaimReport,
     /// A notifier or a scheduler failed.
     pub has_failures: bool,
+    /// Those that an answer could keep.
+    pub idle: Vec<Who>,
 }
 
 /// A dry run only reads the store, and needs none.
@@ -58,13 +60,19 @@ pub fn run(
     let mut outcome =
         Round::new(&mut site, &request.settings, mode, &source_name(&inputs.clusters), state).run()?;
     outcome.warnings.append(&mut site.warnings);
+    let idle = outcome
+        .assessed
+        .iter()
+        .filter(|one| one.verdict.idle().is_some())
+        .flat_map(|one| &one.subject.members);
     Ok(Reclaimed {
+        idle: idle.map(|member| member.who.clone()).collect(),
         has_failures: outcome.has_failures,
         report: ReclaimReport::new(outcome, mode, &request.settings),
     })
 }
 
-fn refuse_the_incomplete(inputs: &Inputs, request: &Request, mode: Mode) -> Result<(), Error> {
+pub fn refuse_the_incomplete(inputs: &Inputs, request: &Request, mode: Mode) -> Result<(), Error> {
     let notifiers = &request.settings.notifier;
     let has_scheduler =
         inputs.clusters.iter().any(|cluster| cluster.slurm.enabled || cluster.kubernetes.enabled);
@@ -115,6 +123,7 @@ pub fn log(request: &Request, location: &Location) -> Result<ReclaimLog, Error> 
             (&filter.clusters, [&who.cluster; 2]),
         ];
         time.contains(entry.at)
+            && (filter.confines.is_none() || entry.who.is_some() && filter.keeps_tenant(&who.tenant))
             && conditions.iter().all(|(patterns, names)| {
                 patterns.is_empty()
                     || patterns.iter().any(|pattern| names.iter().any(|name| glob_matches(pattern, name)))
@@ -123,13 +132,18 @@ pub fn log(request: &Request, location: &Location) -> Result<ReclaimLog, Error> 
     Ok(ReclaimLog::new(&entries, &request.settings.timezone))
 }
 
+pub fn check_notifiers(settings: &Settings) -> Result<(), Error> {
+    if settings.notifier.is_empty() {
+        return Err(Error::BadInput("the settings have no [[notifier]]".to_owned()));
+    }
+    Notifiers::new(settings).map(drop).map_err(Error::BadInput)
+}
+
 /// Whether a notifier took a test, or `None` if it needs a workload to write to.
 pub type Trial = Option<Result<(), String>>;
 
 pub fn test_notifiers(settings: &Settings, now: Millis) -> Result<Vec<(&str, Trial)>, Error> {
-    if settings.notifier.is_empty() {
-        return Err(Error::BadInput("the settings have no [[notifier]]".to_owned()));
-    }
+    check_notifiers(settings)?;
     let (notifiers, none) = (Notifiers::new(settings).map_err(Error::BadInput)?, Schedulers::new(&[]));
     let test = Notice { raised: now, ..Notice::default() };
     let channels = notifiers.channels(&test, &none);

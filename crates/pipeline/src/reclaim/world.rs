@@ -12,8 +12,10 @@ use gputhrift_reclaim::{
 use gputhrift_sources::{Progress, prometheus};
 use gputhrift_store::{Location, Store, Turn};
 
+use super::answer::link;
 use super::sight::{lookback, watching};
 use crate::period::Period;
+use crate::signing::Signer;
 use crate::{Audit, Error, Inputs, Request};
 
 pub struct Site<'a> {
@@ -73,6 +75,11 @@ impl<'a> Site<'a> {
     pub fn take_turn(&mut self, location: &Location, patience: Duration) -> Result<State, Error> {
         let mut turn = Store::open_or_create(location)?.take_turn(patience)?;
         let state: State = turn.store.reclaim_state()?.into_iter().collect();
+        if let Some((notifiers, url)) = self.notifiers.as_mut().zip(self.request.settings.server.url.clone())
+        {
+            let signer = Signer::of(&mut turn.store)?;
+            notifiers.link_with(Box::new(move |notice, now| link(&url, &signer, notice, now)));
+        }
         self.turn = Some((turn, state.clone()));
         Ok(state)
     }
@@ -157,8 +164,8 @@ impl World for Site<'_> {
         notifiers.send(channel, notice, &self.schedulers, self.now())
     }
 
-    fn prepare(&mut self, who: &Who, action: Action) -> Result<Step, Hindrance> {
-        self.schedulers.prepare(who, action, self.now())
+    fn prepare(&mut self, members: &[&Who], action: Action) -> Result<Vec<Step>, Hindrance> {
+        self.schedulers.prepare(members, action, self.now())
     }
 
     fn signal(&mut self, who: &Who, signal: &str) -> Result<(), Hindrance> {

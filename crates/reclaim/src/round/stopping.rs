@@ -80,10 +80,9 @@ impl<E> Round<'_, E> {
 
     /// A step for every member, or none.
     fn prepare(&mut self, key: &str, one: &Assessed) -> Result<Option<Vec<Step>>, E> {
-        let steps =
-            one.subject.members.iter().map(|member| self.world.prepare(&member.who, one.policy.action));
-        steps
-            .collect::<Result<_, _>>()
+        let members: Vec<_> = one.subject.members.iter().map(|member| &member.who).collect();
+        self.world
+            .prepare(&members, one.policy.action)
             .map(Some)
             .or_else(|hindrance| self.hinder(key, hindrance, 0).map(|()| None))
     }

@@ -201,16 +201,19 @@ impl World for Cluster<'_> {
         Ok(())
     }
 
-    fn prepare(&mut self, who: &Who, action: Action) -> Result<Step, Hindrance> {
-        if !self.lives() || self.condition(number(who)).as_ref() != Some(&who.condition) {
+    fn prepare(&mut self, members: &[&Who], action: Action) -> Result<Vec<Step>, Hindrance> {
+        if !self.lives()
+            || members.iter().any(|who| self.condition(number(who)).as_ref() != Some(&who.condition))
+        {
             return Err(Hindrance::Refused("it has changed".to_owned()));
         }
-        Ok(Step {
+        let step = |&who: &&Who| Step {
             who: who.clone(),
             means: Means::Slurm(action),
             description: String::new(),
             undo: String::new(),
-        })
+        };
+        Ok(members.iter().map(step).collect())
     }
 
     fn signal(&mut self, _: &Who, _: &str) -> Result<(), Hindrance> {

@@ -28,6 +28,11 @@ impl Page {
     }
 }
 
+/// What a rendered file shows, for a page that has its own head and styles.
+pub fn body_of(file: &str) -> &str {
+    file.split_once("<body>").and_then(|(_, rest)| rest.rsplit_once("</body>")).map_or("", |(body, _)| body)
+}
+
 fn block(block: &Block) -> String {
     match block {
         Block::Title(text) => element("h1", "", text),
@@ -51,7 +56,7 @@ fn block(block: &Block) -> String {
             };
             format!("<div class=\"tiles\">{}</div>", tiles.iter().map(tile).collect::<String>())
         }
-        Block::Picture { title, picture } => element("p", "", title) + &element("pre", "", picture),
+        Block::Picture { title, picture } => element("p", "", title) + &element("pre", "picture", picture),
         Block::Entry { title, lines, command } => {
             let lines: String = lines
                 .iter()

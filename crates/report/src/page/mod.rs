@@ -1,6 +1,6 @@
 //! A page for people, apart from how it is drawn. All of its text is plain; each rendering escapes it.
 
-mod html;
+pub mod html;
 mod markdown;
 mod text;
 

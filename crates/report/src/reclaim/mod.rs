@@ -14,6 +14,7 @@ use serde::Serialize;
 
 pub use self::backtest::BacktestReport;
 pub use self::log::{LogEntry, ReclaimLog};
+pub use self::page::gpus;
 use crate::csv_tables::{number, table, text};
 use crate::document::SCHEMA_VERSION;
 use crate::{Format, json, rfc3339, schema};
@@ -235,6 +236,6 @@ impl ReclaimReport {
 }
 
 /// As JSON spells it.
-fn name_of(variant: impl Serialize) -> String {
+pub fn name_of(variant: impl Serialize) -> String {
     serde_json::to_value(variant).ok().and_then(|name| name.as_str().map(str::to_owned)).unwrap_or_default()
 }

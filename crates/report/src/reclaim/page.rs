@@ -12,7 +12,7 @@ use crate::page::{Block, Page, Table};
 const LISTED: usize = 40;
 const LISTED_OF_A_REASON: usize = 8;
 
-pub(super) fn gpus(number: f64) -> String {
+pub fn gpus(number: f64) -> String {
     if (number - number.round()).abs() < 1e-6 { grouped(number, 0) } else { quantity(number) }
 }
 
@@ -57,7 +57,7 @@ impl ReclaimReport {
         }
     }
 
-    fn next_for(&self, one: &Candidate) -> String {
+    pub fn next_for(&self, one: &Candidate) -> String {
         let act = name_of(one.action);
         match (&one.deadline, &one.warned) {
             (Some(deadline), _) if self.mode != Mode::Notify => format!("{act} from {}", minute(deadline)),

@@ -22,7 +22,7 @@ pub struct Running {
     pub account: String,
     pub partition: String,
     pub qos: String,
-    pub is_batch: bool,
+    pub can_be_requeued: bool,
     /// Each node's, where Slurm gives them.
     pub gpu_numbers: Vec<(String, u32)>,
     pub condition: Condition,
@@ -50,7 +50,9 @@ pub fn running_job(settings: &SlurmSettings, id: &str) -> Result<Option<Running>
             account: job.account,
             partition: job.partition,
             qos: job.qos,
-            is_batch: listing.split(" BatchFlag=").nth(1).is_some_and(|rest| !rest.starts_with('0')),
+            can_be_requeued: [" BatchFlag=", " Requeue="]
+                .iter()
+                .all(|flag| listing.split(flag).nth(1).is_some_and(|rest| !rest.starts_with('0'))),
         }
     }))
 }

@@ -67,6 +67,8 @@ fn every_sign_of_life_spares() {
         (&[(UTIL, "0*120"), (MEMORY, "9000*110 9800*10")], "candidate"),
         (&[(UTIL, "0*120"), (MEMORY, "9000*108 9400 9900 9000*10")], "loading"),
         (&[(UTIL, "0*120"), (MEMORY, "9000*110 100*10")], "candidate"),
+        (&[(UTIL, "0*120"), ("DEV_FB_FREE", "9000*110 7000*10")], "loading"),
+        (&[(UTIL, "0*120"), ("DEV_FB_FREE", "9000*110 8900*10")], "candidate"),
         (&[(UTIL, "0*108 -*6 0*6")], "unmeasured"),
         (&[(UTIL, "0*105 2147483634*15")], "unmeasured"),
         (&[(UTIL, "0*120"), (POWER, "71.234*120")], "frozen"),
@@ -126,10 +128,14 @@ fn a_label_on_a_shared_card_is_not_enough() {
 fn a_mig_instance_is_judged_by_itself() {
     let instance =
         |id: u32, tenant: &str| format!("GPU_I_ID={id} GPU_I_PROFILE=3g.40gb namespace={tenant} pod=job");
-    let scenario = Scenario::default()
-        .gpu(0, &instance(1, "a"), &[(ENGINE, "0*120"), (POWER, "500*120")])
-        .gpu(0, &instance(2, "b"), &[(ENGINE, "0.9*120"), (POWER, "500*120")]);
-    assert_eq!(verdicts(&dry_run(&scenario, "", "")), "a/job candidate");
+    let beside = |neighbour| {
+        let scenario = Scenario::default()
+            .gpu(0, &instance(1, "a"), &[(ENGINE, "0*120"), (POWER, "500*120")])
+            .gpu(0, &instance(2, "b"), &[(ENGINE, neighbour), (POWER, "500*120")]);
+        verdicts(&dry_run(&scenario, "", ""))
+    };
+    assert_eq!(beside("0.9*120"), "a/job candidate");
+    assert_eq!(beside("0*120"), "a/job power, b/job power");
 }
 
 #[test]
@@ -236,4 +242,30 @@ fn the_first_rule_to_give_a_value_decides_it() {
         with("{ qos = 'high', action = 'cancel' }, { action = 'ignore', grace_minutes = 180 }"),
         "7 start-up"
     );
+}
+
+#[test]
+fn a_claim_of_a_replica_is_shared_though_no_sharer_shows() {
+    let scenario = Scenario::default().gpu(0, "hpc_job=7", STILL).gpu(1, "", BUSY);
+    let listing = running(&["7|7|u|RUNNING|a"]);
+    assert_eq!(verdicts(&dry_run(&scenario, &listing, "")), "7 candidate");
+    assert_eq!(
+        verdicts(&dry_run(&scenario, &listing.replace("gres/gpu=", "gres/shard="), "")),
+        "7 time-sliced"
+    );
+}
+
+#[test]
+fn one_array_that_falls_still_is_no_outage() {
+    let halts = |jobs: [&str; 4]| {
+        let scenario = (0..4).fold(Scenario::default(), |scenario, gpu| {
+            scenario.gpu(gpu, &format!("hpc_job=1{gpu}"), &[(UTIL, "90*100 0*20")])
+        });
+        let jobs: Vec<String> =
+            (0..).zip(jobs).map(|(gpu, job)| format!("{job}|1{gpu}|u|RUNNING|a")).collect();
+        dry_run(&scenario, &running(&jobs.iter().map(String::as_str).collect::<Vec<_>>()), "")
+            .halted
+            .is_some()
+    };
+    assert!(halts(["10", "11", "12", "13"]) && !halts(["13_0", "13_1", "13_2", "13_3"]));
 }

@@ -36,7 +36,7 @@ fn objects() -> Vec<Value> {
             "apps/v1",
             "Deployment",
             "guarded",
-            json!({ "selector": { "matchLabels": { "app": "guarded" } } }),
+            json!({ "replicas": 2, "selector": { "matchLabels": { "app": "guarded" } } }),
             "Always",
         ),
         owner("batch/v1", "Job", "done", json!({}), "Never"),
@@ -77,16 +77,24 @@ fn mark_running(server: &Server, pod: &str) {
     );
 }
 
-fn add_a_notebook(server: &Server) {
+fn add_notebooks(server: &Server) {
     kubectl(server, &["wait", "--for=condition=Established", "crd/notebooks.kubeflow.org"]);
-    create(
-        server,
-        &[json!({ "apiVersion": "kubeflow.org/v1", "kind": "Notebook", "metadata": { "name": "lab" } })],
-    );
-    let (uid, mut pod) =
-        (kubectl(server, &["get", "notebook", "lab", "-o", "jsonpath={.metadata.uid}"]), pod("lab"));
-    pod["metadata"]["ownerReferences"] = json!([{ "apiVersion": "kubeflow.org/v1", "kind": "Notebook", "name": "lab", "uid": uid, "controller": true }]);
-    create(server, &[pod]);
+    let child = |version: &str, kind: &str, owner: &str, name: &str| {
+        let (uid, mut pod) =
+            (kubectl(server, &["get", kind, owner, "-o", "jsonpath={.metadata.uid}"]), pod(name));
+        pod["metadata"]["ownerReferences"] =
+            json!([{ "apiVersion": version, "kind": kind, "name": owner, "uid": uid, "controller": true }]);
+        pod
+    };
+    for name in ["lab", "lead"] {
+        create(
+            server,
+            &[json!({ "apiVersion": "kubeflow.org/v1", "kind": "Notebook", "metadata": { "name": name } })],
+        );
+        create(server, &[child("kubeflow.org/v1", "Notebook", name, name)]);
+    }
+    // As a LeaderWorkerSet's workers are, it is owned by its leader, and would stop with it.
+    create(server, &[child("v1", "Pod", "lead", "worker")]);
 }
 
 #[test]
@@ -99,8 +107,8 @@ fn only_idle_pods_are_stopped_and_through_their_owners() {
         kubeconfig.display()
     ));
     create(&server, &objects());
-    add_a_notebook(&server);
-    wait_until("all pods exist", || living(&server).len() == 11);
+    add_notebooks(&server);
+    wait_until("all pods exist", || living(&server).len() == 14);
     let pods = living(&server);
     pods.iter().for_each(|(_, name)| mark_running(&server, name));
     let export = |busy: &[&str]| {
@@ -114,9 +122,9 @@ fn only_idle_pods_are_stopped_and_through_their_owners() {
         };
         site.export(pods.iter().enumerate().map(card));
     };
-    export(&["pair-0"]);
-    site.run_until(Mode::Enforce, "all are warned", all_are_warned(9));
-    assert_eq!((Site::hooked(&site.hook.take(), "warning").len(), site.mailed_warnings()), (8, 8));
+    export(&["pair-0", "worker"]);
+    site.run_until(Mode::Enforce, "all are warned", all_are_warned(11));
+    assert_eq!((Site::hooked(&site.hook.take(), "warning").len(), site.mailed_warnings()), (9, 9));
     assert_says(
         &kubectl(&server, &["events", "--for=pod/idle"]),
         &["GpuIdle", "Pod default/idle is idle, and will be stopped"],
@@ -128,7 +136,7 @@ fn only_idle_pods_are_stopped_and_through_their_owners() {
     assert_says(&as_a_stranger.unwrap_err().to_string(), &["forbidden"]);
     assert_says(&refusal(site.ack("default/../x", |_| {})), &["not a name"]);
     site.ack("default/kept", |_| {}).unwrap();
-    export(&["pair-0", "wakes"]);
+    export(&["pair-0", "worker", "wakes"]);
     kubectl(&server, &["delete", "pod", "reused", "--force", "--grace-period=0"]);
     create(&server, &[pod("reused")]);
     mark_running(&server, "reused");
@@ -137,7 +145,9 @@ fn only_idle_pods_are_stopped_and_through_their_owners() {
     });
 
     // No controller runs for the notebook, so its pod stays.
-    wait_until("the controllers have acted", || apps(&server) == "guarded kept lab pair pair reused wakes");
+    wait_until("the controllers have acted", || {
+        apps(&server) == "guarded guarded kept lab lead pair pair reused wakes worker"
+    });
     let cancelled = site.log(Event::Cancelled);
     let mut acts: Vec<&str> = cancelled.iter().map(|entry| entry.detail.as_str()).collect();
     acts.sort_unstable();
@@ -146,7 +156,8 @@ fn only_idle_pods_are_stopped_and_through_their_owners() {
         acts,
         ["evict pod default/idle", scaled, scaled, "stop Notebook default/lab", "suspend Job default/done"]
     );
-    assert!(matches!(&site.log(Event::NotStopped)[..], [only] if only.detail.contains("disruption budget")));
+    let refusals: Vec<String> = site.log(Event::NotStopped).into_iter().map(|entry| entry.detail).collect();
+    assert_says(&refusals.join("\n"), &["the disruption budget guard", "would also stop the pod worker"]);
     let is_stopped =
         || kubectl(&server, &["get", "notebook", "lab", "-o", "json"]).contains("kubeflow-resource-stopped");
     assert!(is_stopped());
@@ -156,6 +167,8 @@ fn only_idle_pods_are_stopped_and_through_their_owners() {
     {
         kubectl(&server, &undo.split(' ').skip(1).map(|word| word.trim_matches('\'')).collect::<Vec<_>>());
     }
-    wait_until("they are back", || apps(&server) == "done guarded kept lab pair pair reused wakes web web");
+    wait_until("they are back", || {
+        apps(&server) == "done guarded guarded kept lab lead pair pair reused wakes web web worker"
+    });
     assert!(!is_stopped());
 }

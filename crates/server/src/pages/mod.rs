@@ -1,0 +1,30 @@
+//! The dashboard. It is rendered here and runs no script: filters, sorting and export are all in the URL.
+
+mod charts;
+pub mod findings;
+pub mod fleet;
+mod grid;
+pub mod health;
+pub mod keep;
+pub mod layout;
+pub mod monthly;
+pub mod overview;
+mod parts;
+pub mod planner;
+pub mod reclaim;
+pub mod savings;
+pub mod session;
+pub mod usage;
+pub mod whatif;
+pub mod workload;
+
+use crate::call::Call;
+use crate::reply::{Answer, Reply};
+
+pub fn style(_: &Call) -> Answer {
+    Ok(Reply::new("text/css; charset=utf-8", include_str!("style.css")))
+}
+
+pub fn icon(_: &Call) -> Answer {
+    Ok(Reply::new("image/svg+xml", include_str!("icon.svg")))
+}

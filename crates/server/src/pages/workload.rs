@@ -1,0 +1,123 @@
+//! One workload's timeline, and the reason for its verdict.
+
+use gputhrift_model::time::{HOUR, Millis};
+use gputhrift_model::words::{count, duration, percent, printable};
+use gputhrift_pipeline::tracking::id_of;
+use gputhrift_report::figures::{Figures, UNKNOWN, minute, starred};
+use gputhrift_report::{Explanation, period};
+use maud::{Markup, html};
+
+use super::charts::{self, STATES};
+use super::grid::{Cell, Grid};
+use super::{layout, parts};
+use crate::api::explanation;
+use crate::call::Call;
+use crate::reply::Answer;
+
+const STRIPS: usize = 32;
+
+fn instant(text: &str) -> f64 {
+    text.parse::<jiff::Timestamp>().map_or(0.0, |at| at.as_millisecond() as f64)
+}
+
+fn length(hours: f64) -> String {
+    duration((hours * HOUR as f64) as Millis)
+}
+
+pub fn page(call: &Call) -> Answer {
+    let found = explanation(call)?;
+    let (totals, figures) = (&found.totals, Figures::new(&found.currency, &found.totals));
+    let star = |text| starred(text, totals.indicative_gpu_hours > 0.0);
+    let body = html! {
+        nav.trail aria-label="Levels" {
+            a href=(call.link_to("/usage", &[("tenant", ""), ("user", "")])) { "Usage" }
+            @for tenant in found.tenants.iter().take(1) {
+                " › " a href=(call.link_to("/usage", &[("tenant", tenant), ("user", "")])) { (printable(tenant)) }
+                @for user in found.users.iter().take(1) { " › " a href=(call.link_to("/usage", &[("tenant", tenant), ("user", user)])) { (printable(user)) } }
+            }
+        }
+        (layout::scoped(call, &found.subject))
+        p.faint { (period(&found.window)) " · " (count(found.runs, "run")) " on " (count(found.devices.len(), "device")) }
+        div.tiles {
+            (parts::tile("Cost", &star(figures.cost(totals.cost)), &format!("{} GPU-hours", figures.hours(totals.gpu_hours.allocated))))
+            (parts::tile("Useful GPU-hours", &totals.gpu_hours.useful.map_or(UNKNOWN.to_owned(), |hours| figures.hours(hours)), "activity × time"))
+            (parts::tile("Cost per useful GPU-hour", &star(figures.per_useful_hour(totals)), "without unmeasured hours"))
+        }
+        (timeline(&found))
+        div.pair {
+            section {
+                h2 { "Why" }
+                dl { @for (class, name) in STATES { @if let Some(rule) = found.rules.get(class) { dt { (name) } dd { (rule) } } } }
+            }
+            (parts::hours(totals, &found.currency))
+        }
+        @if !found.findings.is_empty() {
+            section {
+                h2 { "Findings" }
+                ul { @for finding in &found.findings { li {
+                    a href=(call.link_to("/finding", &[("id", &id_of(finding)), ("workload", &found.subject)])) { (finding.lever.name()) ": " (finding.pattern.replace('-', " ")) }
+                    ". " (parts::prose(&finding.fix))
+                } } }
+            }
+        }
+        section { h2 { "Stretches" } (stretches(call, &found)) }
+        (parts::caveats(&found.warnings, totals))
+    };
+    layout::page(call, &found.subject, body)
+}
+
+fn timeline(found: &Explanation) -> Markup {
+    let (start, end) = (instant(&found.window.from), instant(&found.window.to));
+    let place = |from: &str, to: &str| {
+        format!(
+            "left:{:.3}%;{}",
+            (instant(from) - start) / (end - start) * 100.0,
+            charts::width((instant(to) - instant(from)) / (end - start))
+        )
+    };
+    html! {
+        section {
+            h2 { "Timeline" }
+            div.timeline {
+                @for device in found.devices.iter().take(STRIPS) {
+                    span { (printable(&device.name)) }
+                    div.stack role="img" aria-label="Its stretches are in the table below" {
+                        @for one in &device.timeline {
+                            i class=(one.state) style=(place(&one.from, &one.to)) title={ (one.state) " for " (length(one.hours)) " from " (minute(&one.from)) } {}
+                        }
+                    }
+                }
+                span {}
+                div.days { span { (minute(&found.window.from)) } span { (minute(&found.window.to)) } }
+            }
+            (charts::legend(&STATES[..5]))
+            @if found.devices.len() > STRIPS { p.faint { "These are the first " (STRIPS) " devices. The table has all." } }
+        }
+    }
+}
+
+fn stretches(call: &Call, found: &Explanation) -> Markup {
+    let figure = |value: Option<f64>, show: fn(f64) -> String| {
+        Cell::figure(value.map(show).unwrap_or_default(), value)
+    };
+    let rows = found.devices.iter().flat_map(|device| {
+        device.timeline.iter().map(move |one| {
+            vec![
+                Cell::text(&device.name),
+                Cell::text(minute(&one.from)),
+                Cell::text(one.state),
+                figure(Some(one.hours), |hours| format!("{hours:.2}")),
+                figure(one.activity, percent),
+                figure(one.tensor, percent),
+                figure(one.power_w, |watts| format!("{watts:.0}")),
+                figure(one.memory_used_mib.map(|mib| mib / 1024.0), |gib| format!("{gib:.1}")),
+            ]
+        })
+    });
+    Grid::new(
+        "stretches",
+        &["Device", "From", "State", "Hours", "Activity", "Tensor", "Watts", "GiB in use"],
+        rows,
+    )
+    .show(call)
+}
