@@ -53,6 +53,8 @@ pub enum Code {
     Stored,
     /// A month is closed, so its charges are those of its statement.
     Closed,
+    /// A tenant's own report lacks its share of the unallocated cost, which its bill will have.
+    Unspread,
     /// A notice did not arrive, and will be tried again.
     Undelivered,
     /// A workload that was due could not be stopped.

@@ -40,7 +40,7 @@ pub fn percent(ratio: f64) -> String {
 
 pub fn duration(length: Millis) -> String {
     let pair = |large: Millis, large_unit: &str, small: Millis, small_unit: &str| {
-        let rounded = (length + small / 2) / small * small;
+        let rounded = length.saturating_add(small / 2) / small * small;
         match rounded % large / small {
             0 => format!("{} {large_unit}", rounded / large),
             rest => format!("{} {large_unit} {rest} {small_unit}", rounded / large),

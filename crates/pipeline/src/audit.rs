@@ -255,7 +255,7 @@ impl Audit {
         report.history = history;
         self.closed.iter().for_each(|month| stored::keep_statement(&mut report, month, view));
         if view.filter.confines.is_some() {
-            (report.unplaced, report.unavailable) = Default::default();
+            confine::report(&mut report, self.settings());
         }
         report
     }

@@ -1,8 +1,9 @@
 //! A filter narrows the hours. For a tenant's eyes, this also takes out the words that may name what is not theirs.
 
 use gputhrift_ledger::Confines;
+use gputhrift_model::settings::{Settings, Spread};
 use gputhrift_model::warning::{Code, Warning};
-use gputhrift_report::Context;
+use gputhrift_report::{Context, Report};
 
 /// A message may name any workload, node or file, so each becomes one that names none.
 pub fn warnings(all: &mut Vec<Warning>) {
@@ -26,8 +27,20 @@ pub fn context(context: &mut Context, confines: &Confines) {
         confines.tenants.contains(&finding.tenant)
             && (confines.user.is_none() || finding.user == confines.user)
     });
-    assessment.levers.iter_mut().for_each(|lever| (lever.needs, lever.figures) = Default::default());
+    for lever in &mut assessment.levers {
+        lever.figures.clear();
+        lever.needs.truncate(1);
+        lever.needs.fill("more data, which the operators can add".to_owned());
+    }
     // It includes the site's storage.
     assessment.monthly_bill = None;
     context.sources.clear();
+}
+
+pub fn report(report: &mut Report, settings: &Settings) {
+    (report.unplaced, report.unavailable) = Default::default();
+    if settings.billing.unallocated != Spread::OwnLine {
+        let message = "The bill also has a share of the cost of unallocated GPUs. It shows here only for a whole month that is closed.";
+        report.warnings.push(Warning::new(Code::Unspread, message));
+    }
 }

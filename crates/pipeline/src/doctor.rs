@@ -173,7 +173,7 @@ fn topic(code: Code) -> &'static str {
         Code::NoInventory | Code::UnknownModel => "Inventory",
         Code::Ambiguous | Code::Contradiction | Code::Assumed | Code::TimeLimit => "Certainty",
         Code::Unmeasured | Code::NoOwners | Code::MissingSignal => "Signals",
-        Code::Gap | Code::Stored | Code::Closed => "Store",
+        Code::Gap | Code::Stored | Code::Closed | Code::Unspread => "Store",
         Code::Undelivered | Code::NotStopped => "Reclaim",
     }
 }

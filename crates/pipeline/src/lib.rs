@@ -14,6 +14,7 @@ pub mod init;
 mod inputs;
 mod judging;
 pub mod lint;
+pub mod measuring;
 pub mod period;
 pub mod plan;
 pub mod reclaim;

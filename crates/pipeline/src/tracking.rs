@@ -1,21 +1,15 @@
-//! What became of a finding, and what it was measured to save once it was done.
+//! What people have decided about a finding.
 
-use std::collections::BTreeSet;
-
-use gputhrift_ledger::{State, View};
-use gputhrift_levers::{lineage, traits};
-use gputhrift_model::finding::{Finding, HOURS_PER_MONTH, Lever, SavingKind};
-use gputhrift_model::settings::Settings;
-use gputhrift_model::time::{self, DAY, Interval, Millis};
+use gputhrift_model::finding::Finding;
+use gputhrift_model::time::Millis;
 use gputhrift_store::Store;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
+use crate::measuring::Done;
 use crate::signing::sha256;
 
-/// Less says nothing of a month.
-pub const SHORTEST: Millis = DAY;
 const LONGEST_TEXT: usize = 500;
 const CHANGES_KEPT: usize = 100;
 
@@ -53,27 +47,6 @@ pub struct Change {
     pub what: String,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Done {
-    pub at: Millis,
-    /// Low, expected and high, for this fix alone, from the time before it.
-    pub predicted: [Option<f64>; 3],
-    pub indicative: bool,
-    covers: BTreeSet<String>,
-    /// `None` where the saving is not in the GPUs' cost, as for storage.
-    pub before: Option<Spending>,
-}
-
-/// For a month of 730 hours.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Spending {
-    /// Of the workloads concerned; for the idle lever, of their dormant and stuck hours. Null if some had no price.
-    pub cost: Option<f64>,
-    pub useful_gpu_hours: f64,
-    /// How much time it is scaled from.
-    pub hours: f64,
-}
-
 /// A field that is `None` stays as it is.
 #[derive(Default)]
 pub struct Decision {
@@ -85,9 +58,19 @@ pub struct Decision {
 
 /// The same in every month in which the same thing is found.
 pub fn id_of(finding: &Finding) -> String {
-    let parts =
-        [finding.lever.name(), finding.pattern, &finding.tenant, &finding.subject, finding.kind.name()];
-    sha256(&parts.join("\0"))[..16].to_owned()
+    let [tenant, subject] = [&finding.tenant, &finding.subject].map(|name| without_count(name));
+    sha256(&[finding.lever.name(), finding.pattern, &tenant, &subject, finding.kind.name()].join("\0"))[..16]
+        .to_owned()
+}
+
+/// `84 workloads on H100` are `44 workloads on H100` a month later.
+fn without_count(name: &str) -> String {
+    match name.splitn(3, ' ').collect::<Vec<_>>()[..] {
+        [count, noun, ref rest @ ..] if count.bytes().all(|byte| byte.is_ascii_digit() || byte == b',') => {
+            format!("some {} {}", noun.trim_end_matches('s'), rest.concat())
+        }
+        _ => name.to_owned(),
+    }
 }
 
 pub fn all(store: &mut Store) -> Result<Vec<Tracked>, Error> {
@@ -117,6 +100,7 @@ impl Tracked {
         store.change_record(&format!("finding {}", self.id), |stored: &mut Option<Self>| {
             let before = stored.clone().unwrap_or(self);
             let stage = decision.stage.unwrap_or(before.stage);
+            let is_redated = stage == Stage::Done && before.done.is_some() && decision.done.is_some();
             let mut after = Self {
                 stage,
                 assignee: assignee.unwrap_or(before.assignee.clone()),
@@ -130,6 +114,7 @@ impl Tracked {
             let changes = [
                 (stage != before.stage)
                     .then(|| format!("marked it {}", gputhrift_report::reclaim::name_of(stage))),
+                is_redated.then(|| "changed the day on which it was done".to_owned()),
                 (after.assignee != before.assignee).then(|| {
                     format!(
                         "assigned it to {}",
@@ -148,72 +133,16 @@ impl Tracked {
             Ok(stored.insert(after).clone())
         })?
     }
-
-    /// In the part of the view's window that follows the fix, once that is long enough.
-    pub fn spending_since(&self, view: &View, settings: &Settings) -> Option<Spending> {
-        let (done, window) = (self.done.as_ref().filter(|done| done.before.is_some())?, view.ledger.window?);
-        let time =
-            Interval::new(time::floor(done.at + time::HOUR - 1, time::HOUR).max(window.start), window.end);
-        spending(view, settings, &done.covers, self.lever == Lever::Idle.name(), time)
-    }
 }
 
-impl Done {
-    /// The view is of the time before the fix, and the finding is one of its own.
-    pub fn new(finding: &Finding, view: &View, settings: &Settings, at: Millis) -> Self {
-        let (covers, alone): (BTreeSet<String>, _) =
-            (finding.covers.iter().cloned().collect(), finding.monthly_saving_alone);
-        let window = view.ledger.window.filter(|_| !covers.is_empty());
-        Self {
-            at,
-            predicted: [alone.low, alone.expected, alone.high],
-            indicative: finding.indicative,
-            before: window
-                .and_then(|window| spending(view, settings, &covers, finding.lever == Lever::Idle, window)),
-            covers,
-        }
-    }
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-/// Missing telemetry must not pass for a saving, so this is scaled by the time that was measured.
-fn spending(
-    view: &View,
-    settings: &Settings,
-    covers: &BTreeSet<String>,
-    only_waste: bool,
-    time: Interval,
-) -> Option<Spending> {
-    let (ledger, measured) = (view.ledger, || view.ledger.measured.within(time));
-    let length =
-        Some(measured().map(Interval::length).sum::<Millis>()).filter(|&length| length >= SHORTEST)?;
-    let (mut amount, mut useful) = (gputhrift_ledger::Amount::default(), 0.0);
-    let own = ledger.allocations.iter().filter(|one| {
-        covers.iter().any(|name| name.starts_with(&one.tenant))
-            && covers.contains(&lineage(one, &traits(settings, one)))
-    });
-    for &id in own.flat_map(|allocation| &allocation.holdings) {
-        let holding = ledger.holding(id);
-        let counted = holding
-            .spans
-            .iter()
-            .filter(|span| !only_waste || matches!(span.state, State::Dormant | State::Stuck));
-        for part in counted
-            .filter_map(|span| span.interval.intersect(time))
-            .flat_map(|part| ledger.measured.within(part))
-        {
-            amount += [SavingKind::Cash, SavingKind::Capacity]
-                .map(|kind| view.worth(id, part, kind))
-                .into_iter()
-                .sum();
-        }
-        let rows = holding.hours.iter().filter(|row| time.contains(row.slot));
-        useful += rows.map(|row| row.share.over(row.useful as i64).per_million().hours()).sum::<f64>();
+    #[test]
+    fn only_a_count_is_left_out_of_an_identity() {
+        let same = |a, b| without_count(a) == without_count(b);
+        assert!(same("1,084 workloads on H100", "44 workloads on H100") && same("1 node", "6 nodes"));
+        assert!(!same("4 workloads on H100", "4 workloads on L4") && !same("4711", "4712"));
     }
-    let (hours, is_priced) = (time::hours(length), amount.unpriced.hours() == 0.0);
-    let monthly = |seen: f64| seen * HOURS_PER_MONTH / hours;
-    Some(Spending {
-        cost: is_priced.then(|| monthly(amount.money.amount())),
-        useful_gpu_hours: monthly(useful),
-        hours,
-    })
 }

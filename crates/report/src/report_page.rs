@@ -404,6 +404,9 @@ pub fn basis(page: &mut Page, report: &Report, figures: &Figures) {
             page.aside(STAR_NOTE);
         }
     }
+    if report.sources.is_empty() {
+        return;
+    }
     let samples: u64 = report.sources.iter().map(|source| source.samples).sum();
     let mut notes: Vec<&str> =
         report.sources.iter().flat_map(|source| &source.notes).map(String::as_str).collect();

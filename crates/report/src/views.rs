@@ -56,6 +56,7 @@ fn change(report: &Report, figures: &Figures) -> String {
         (Some(Some(before)), Some(now)) if before > 0.0 => {
             format!("{:+.1}% from {}", (now / before - 1.0) * 100.0, figures.rate(before))
         }
+        (None, _) if report.sources.is_empty() => String::new(),
         (None, _) => "its change needs a store".to_owned(),
         _ => "no period before".to_owned(),
     }

@@ -82,7 +82,7 @@ impl Call<'_> {
         time::zoned(at, &self.site.settings().timezone).strftime("%Y-%m-%d %H:%M %Z").to_string()
     }
 
-    fn kept<'s>(&'s self, keeps: impl Fn(&str) -> bool) -> impl Iterator<Item = (&'s str, &'s str)> {
+    fn kept(&self, keeps: impl Fn(&str) -> bool) -> impl Iterator<Item = (&str, &str)> {
         self.parameters
             .iter()
             .filter(move |(key, value)| keeps(key) && !value.is_empty())
@@ -108,6 +108,12 @@ impl Call<'_> {
         let (zone, chosen) = (&self.site.settings().timezone, self.get("period"));
         let (month, last) =
             (self.get("month").or(chosen.filter(|text| text.contains('-'))), self.get("last").or(chosen));
+        let forms = [self.get("month"), self.get("last"), self.get("from").or(self.get("to"))];
+        if self.path.starts_with("/api/") && forms.iter().flatten().count() > 1 {
+            return Err(Failure::bad(
+                "a period is `last`, `month`, or `from` and `to`, and only one of these",
+            ));
+        }
         let period = match (month, last, self.get("from"), self.get("to")) {
             (Some(month), ..) => Period::month(month, zone),
             (_, Some(last), ..) => Period::last(last),

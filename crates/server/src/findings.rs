@@ -5,14 +5,15 @@ use std::collections::BTreeMap;
 use gputhrift_ledger::{Filter, View};
 use gputhrift_model::finding::{Estimate, Finding};
 use gputhrift_model::time::{DAY, Millis};
+use gputhrift_pipeline::measuring::{Comparison, Done};
 use gputhrift_pipeline::period::{Period, instant};
-use gputhrift_pipeline::tracking::{self, Decision, Done, Spending, Stage, Tracked, id_of};
+use gputhrift_pipeline::tracking::{self, Decision, Stage, Tracked, id_of};
 use gputhrift_report::document::SCHEMA_VERSION;
 use gputhrift_report::rfc3339;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::call::Call;
+use crate::call::{Call, FILTERS};
 use crate::reply::Failure;
 use crate::snapshot::{Question, USUAL_PERIOD};
 
@@ -58,28 +59,21 @@ pub struct Verification {
     /// From the 30 days before, for this fix alone.
     pub predicted: Estimate,
     pub indicative: bool,
-    /// Null where the saving is not in the GPUs' cost.
-    pub before: Option<Spending>,
-    /// Since the fix, within the last 30 days; null for its first day.
-    pub after: Option<Spending>,
-    /// The cost before, less that after. Any other change of these workloads is in it too.
-    pub measured: Option<f64>,
+    #[serde(flatten)]
+    pub comparison: Comparison,
 }
 
 fn standing(call: &Call, tracked: Tracked, finding: Option<&Finding>, recent: Option<&View>) -> Standing {
     let (settings, known) = (call.site.settings(), |text: String| Some(text).filter(|text| !text.is_empty()));
-    let after = recent.and_then(|view| tracked.spending_since(view, settings));
-    let result =
-        tracked.done.map(|Done { at, predicted: [low, expected, high], indicative, before, .. }| {
-            Verification {
-                done: rfc3339(at, &settings.timezone),
-                predicted: Estimate { low, expected, high },
-                indicative,
-                measured: before.and_then(|before| Some(before.cost? - after?.cost?)),
-                before,
-                after,
-            }
-        });
+    let result = tracked.done.zip(recent).map(|(done, view)| {
+        let [low, expected, high] = done.predicted;
+        Verification {
+            done: rfc3339(done.at, &settings.timezone),
+            predicted: Estimate { low, expected, high },
+            indicative: done.indicative,
+            comparison: done.compare(view, settings),
+        }
+    });
     let history = tracked.changes.into_iter().map(|change| HistoryLine {
         at: rfc3339(change.at, &settings.timezone),
         by: change.by,
@@ -89,8 +83,8 @@ fn standing(call: &Call, tracked: Tracked, finding: Option<&Finding>, recent: Op
         id: tracked.id,
         lever: tracked.lever,
         pattern: tracked.pattern,
-        subject: tracked.subject,
-        tenant: tracked.tenant,
+        subject: finding.map_or(tracked.subject, |finding| finding.subject.clone()),
+        tenant: finding.map_or(tracked.tenant, |finding| finding.tenant.clone()),
         kind: tracked.kind,
         stage: tracked.stage,
         assignee: known(tracked.assignee),
@@ -125,7 +119,11 @@ pub fn list(call: &Call) -> Result<Findings, Failure> {
             recent.as_ref(),
         ));
     }
-    findings.extend(tracked.into_values().map(|one| standing(call, one, None, recent.as_ref())));
+    // Of a finding that has gone, only the tenant is known.
+    let is_narrower = FILTERS.iter().any(|&name| name != "tenant" && call.get(name).is_some());
+    findings.extend(
+        tracked.into_values().filter(|_| !is_narrower).map(|one| standing(call, one, None, recent.as_ref())),
+    );
     Ok(Findings { schema_version: SCHEMA_VERSION, currency: reading.report.currency.clone(), findings })
 }
 

@@ -86,6 +86,7 @@ impl Server {
 
     /// Until SIGTERM or SIGINT.
     pub fn run(self) -> Result<(), Error> {
+        log::start();
         self.run_until(async {
             let terminated = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate());
             let mut terminated = terminated.expect("SIGTERM can be handled");

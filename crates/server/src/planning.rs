@@ -118,6 +118,11 @@ pub fn calculators() -> Vec<Command> {
 pub fn what_if(call: &Call, format: Format) -> Result<String, Failure> {
     let lever = call.required("lever")?;
     if lever == SHARING {
+        let known =
+            ["lever", "run", "gpu", "count", "memory", "compute", "duty", "class", "tenants", "cards"];
+        if let Some((name, _)) = call.parameters.iter().find(|(name, _)| !known.contains(&name.as_str())) {
+            return Err(Failure::bad(format!("`{lever}` has no flag `{name}`")));
+        }
         let own = sketch(call)?;
         let sketch =
             Sketch { tenants: own.tenants.or(Some(1)), class: own.class.or(Some(Class::Interactive)), ..own };

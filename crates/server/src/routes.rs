@@ -91,7 +91,7 @@ pub const ROUTES: &[Route] = &[
     get("/style.css", Anyone, pages::style),
     get("/icon.svg", Anyone, pages::icon),
     get("/api/v1/report", SignedIn, api::report).gives::<Report>(
-        "The report, as `gputhrift report` gives it",
+        "The report, as `gputhrift report` gives it, but without `history` under a filter",
         Some(&[&PERIOD, &FILTERS, &["by", "format", "table"]]),
     ),
     get("/api/v1/explain", SignedIn, api::explain)

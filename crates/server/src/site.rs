@@ -38,14 +38,16 @@ struct Schedule {
     is_reclaiming: bool,
 }
 
+/// By route and status: how many, and their seconds.
+type Requests = BTreeMap<(&'static str, u16), (u64, f64)>;
+
 pub struct Site {
     pub config: Config,
     /// `None` until the store has hours.
     pub snapshot: Mutex<Option<Arc<Snapshot>>>,
     pub reclaimed: Mutex<Option<Arc<Reclaimed>>>,
     pub tasks: Mutex<BTreeMap<Task, Health>>,
-    /// By route and status: how many, and their seconds.
-    pub requests: Mutex<BTreeMap<(&'static str, u16), (u64, f64)>>,
+    pub requests: Mutex<Requests>,
     /// Plans and simulations run one at a time, so that they leave a core for the pages.
     pub solver: tokio::sync::Semaphore,
     pub signer: OnceLock<Signer>,

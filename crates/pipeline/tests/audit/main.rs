@@ -9,6 +9,7 @@ mod kubernetes;
 mod levers;
 mod lint;
 mod machines;
+mod measuring;
 mod ownership;
 mod planning;
 mod prices;

@@ -26,7 +26,7 @@ pub fn page(call: &Call) -> Answer {
         vec![
             Cell::text(capitalised(task.name)),
             Cell::text(if task.is_failing { "✕ failing" } else { "✓ in order" }),
-            Cell::text(task.last_success.as_deref().map_or("never".to_owned(), minute)),
+            Cell::text(task.last_success.as_deref().map_or("not since the start".to_owned(), minute)),
             Cell::text(task.error.clone().unwrap_or_default()),
         ]
     };

@@ -1,6 +1,7 @@
 //! Each month's report, and for a tenant its statement.
 
 use gputhrift_ledger::Dimension;
+use gputhrift_model::warning::Code;
 use gputhrift_pipeline::period::Period;
 use gputhrift_pipeline::stored;
 use gputhrift_report::{Audience, Format, Report, body_of};
@@ -53,6 +54,7 @@ pub fn page(call: &Call) -> Answer {
             @for (format, table, name) in DOWNLOADS { a href=(download("/api/v1/report", format, table)) { (name) } }
             @if is_closed && call.is_operator() { a href=(download("/statement", "html", "")) { "As it was closed" } }
         }
+        @for warning in report.warnings.iter().filter(|warning| warning.code == Code::Unspread && !is_closed) { p.notice { (warning.message) } }
         section.document { (PreEscaped(body_of(&report.render(Format::Html, 10)))) }
     };
     layout::page(call, month, body)

@@ -32,7 +32,7 @@ pub fn page(call: &Call) -> Answer {
         @if call.get("kept").is_some() { p.notice role="status" { "It is kept. The queue shows that after reclaim's next run." } }
         @match &queue {
             Some(queue) => (lists(call, queue)),
-            None => (layout::empty("No queue", html! { "Reclaim has not run here. It needs a Prometheus among the sources, and " code { "reclaim" } " under " code { "[server]" } " says what it may do." })),
+            None => (layout::empty("No queue", html! { "No run of reclaim has ended here; " a href="/health" { "Health" } " tells if one failed. It needs a Prometheus that answers, and " code { "reclaim" } " under " code { "[server]" } " says what it may do." })),
         }
         section {
             h2 { "Audit log" }

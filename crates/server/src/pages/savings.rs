@@ -1,7 +1,7 @@
 //! What was predicted for each finished fix, beside what has been measured since.
 
-use gputhrift_model::time::{HOUR, Millis};
-use gputhrift_model::words::{duration, quantity};
+use gputhrift_model::words::quantity;
+use gputhrift_pipeline::measuring::Comparison;
 use gputhrift_report::figures::{Figures, minute, starred};
 use maud::{Markup, html};
 
@@ -12,28 +12,23 @@ use crate::call::Call;
 use crate::findings::{self, Standing, Verification};
 use crate::reply::Answer;
 
-const METHOD: &str = "Measured is what the workloads concerned cost in the 30 days before the fix, less what they have cost since, both \
-    for 730 hours. For idle GPUs it counts only dormant and stuck hours. Less work lowers the cost too, so compare the useful hours.";
+const METHOD: &str = "Measured compares the same workloads in the 30 days before the fix and since, both for 730 hours. For idle GPUs \
+    it counts only dormant and stuck hours. Less work lowers the cost too, so compare the useful hours.";
 
 fn measured(result: &Verification, figures: &Figures) -> String {
-    match (result.before, result.after) {
-        (None, _) => "not measurable".to_owned(),
-        (_, None) => "too early".to_owned(),
-        _ => starred(figures.saving(result.measured), result.indicative),
-    }
+    result
+        .comparison
+        .measured
+        .map_or("not measured".to_owned(), |money| starred(figures.saving(Some(money)), result.indicative))
 }
 
 pub fn verification(result: &Verification, lever: &str, figures: &Figures) -> Markup {
-    let note = match (result.before, result.after) {
-        (None, _) => "it is not in the GPUs' cost, or under a day came before it".to_owned(),
-        (_, None) => "it needs a day of data after the fix".to_owned(),
-        (_, Some(after)) => format!("from the {} since", duration((after.hours * HOUR as f64) as Millis)),
-    };
+    let Comparison { before, after, note, .. } = &result.comparison;
     html! {
         div.tiles {
             (parts::tile("Predicted a month", &starred(figures.saving(result.predicted.expected), result.indicative), &figures.saving_range(result.predicted)))
-            (parts::tile("Measured a month", &measured(result, figures), &note))
-            @if let Some((before, after)) = result.before.zip(result.after) {
+            (parts::tile("Measured a month", &measured(result, figures), note))
+            @if let Some((before, after)) = before.zip(*after) {
                 (parts::tile(if lever == "idle" { "Wasted a month" } else { "Cost a month" }, &figures.saving(after.cost), &format!("before: {}", figures.saving(before.cost))))
                 (parts::tile("Useful GPU-hours a month", &quantity(after.useful_gpu_hours), &format!("before: {}", quantity(before.useful_gpu_hours))))
             }
@@ -48,8 +43,9 @@ pub fn page(call: &Call) -> Answer {
     let row = |one: &Standing| {
         let result = one.result.as_ref()?;
         let useful = result
+            .comparison
             .before
-            .zip(result.after)
+            .zip(result.comparison.after)
             .map(|(before, after)| after.useful_gpu_hours / before.useful_gpu_hours - 1.0)
             .filter(|change| change.is_finite());
         Some(vec![
@@ -61,8 +57,12 @@ pub fn page(call: &Call) -> Answer {
                 starred(figures.saving(result.predicted.expected), result.indicative),
                 result.predicted.expected,
             ),
-            Cell::figure(measured(result, &figures), result.measured),
-            Cell::figure(useful.map(|change| format!("{:+.0}%", change * 100.0)).unwrap_or_default(), useful),
+            Cell::figure(measured(result, &figures), result.comparison.measured),
+            Cell::figure(
+                useful.map(|change| format!("{:+.0}%", (change * 100.0).round() + 0.0)).unwrap_or_default(),
+                useful,
+            ),
+            Cell::text(&result.comparison.note),
         ])
     };
     let rows: Vec<_> = all.findings.iter().filter_map(row).collect();
@@ -75,7 +75,7 @@ pub fn page(call: &Call) -> Answer {
             }))
         } @else {
             section {
-                (Grid::new("savings", &["Subject", "Finding", "Kind", "Done", "Predicted a month", "Measured a month", "Useful hours"], rows).show(call))
+                (Grid::new("savings", &["Subject", "Finding", "Kind", "Done", "Predicted", "Measured", "Useful", "Note"], rows).show(call))
                 p.faint { (METHOD) " Two fixes to one workload each show the whole change, so these rows do not add up. A star marks indicative list prices." }
             }
         }

@@ -45,5 +45,7 @@ fn a_fix_is_measured_and_so_is_one_that_did_nothing() {
     assert!((1_400.0..=1_460.0).contains(&fixed["predicted"]["expected"].as_f64().unwrap()));
     let today = result("alpha-shell", "");
     assert!(today["measured"].is_null() && today["predicted"]["expected"].is_f64());
-    assert!(served.get("", "/savings").text.contains("$1,460"));
+    let page = served.get("", "/savings").text;
+    assert!(page.contains("$1,460") && page.contains("It is no longer seen"));
+    assert_eq!(result("zebra-notebook", "2026-04-04")["note"], "It had ended before the day of the fix.");
 }

@@ -62,6 +62,8 @@ fn a_wrong_parameter_is_named() {
         ("/api/v1/report?from=2020-01-01", "93 days"),
         ("/api/v1/plan?count=99999999&memory=1", "from 1 to 10000"),
         ("/api/v1/whatif?lever=nothing", "no calculator"),
+        ("/api/v1/whatif?lever=sharing&count=2&dutty=1", "`dutty`"),
+        ("/api/v1/report?last=1d&from=2026-04-01", "only one"),
         ("/usage?by=colour", "colour"),
     ];
     for (path, words) in cases {
@@ -83,4 +85,15 @@ fn the_openapi_document_has_every_route_and_schema_of_the_api() {
     for reference in document.to_string().split("\"$ref\":\"#").skip(1) {
         assert!(document.pointer(reference.split('"').next().unwrap()).is_some(), "{reference:.60}");
     }
+}
+
+#[test]
+fn a_tenant_is_told_what_its_statement_lacks() {
+    let served = Served::fleet("alpha", &format!("billing.unallocated = 'by-cost'\n{}", tokens()));
+    let [own, whole] = ["alpha", "operator"].map(|token| served.get(token, "/monthly").text);
+    assert!(
+        own.contains("also has a share")
+            && !whole.contains("also has a share")
+            && !own.contains("Read 0 records")
+    );
 }

@@ -54,7 +54,7 @@ fn every_released_format_opens_whole(databases: &Databases) {
             assert_keeps(&serde_json::to_value(records).unwrap(), &rows.into(), "state");
             let tracked = gputhrift_pipeline::tracking::all(&mut store).unwrap();
             let rows: Vec<Value> = store.records("finding ").unwrap();
-            assert!(tracked[0].done.as_ref().is_some_and(|done| done.before.is_some()));
+            assert!(tracked[0].done.as_ref().is_some_and(|done| !done.before.is_empty()));
             assert_keeps(&serde_json::to_value(tracked).unwrap(), &rows.into(), "findings");
         }
     }
