@@ -38,7 +38,7 @@ rbac:
   extraOwners: {}
 
 resources:
-  requests: {cpu: 250m, memory: 1Gi}
+  requests: {cpu: 250m, memory: 2Gi}
 podSecurityContext:
   runAsNonRoot: true
   runAsUser: 65532

@@ -92,6 +92,11 @@ fn templates_can_be_edited_and_slips_are_told_at_once() {
     with("notice.txt", "\u{feff}{{ subject }} schläft\r\nSeit {{ idle_for }}.\r\n").unwrap();
     assert_says(&hook.take().concat(), &[r#""title":"7 schläft","text":"Seit 30 min.""#]);
     assert_eq!(reclaim::write_templates(folder.path()).unwrap(), 0);
+    with("test.txt", "a\n{% for turn in range(2) %}b{% endfor %}").unwrap();
+    assert_says(
+        &refusal(with("warning.txt", "a\nb{% for line in evidence %}{{ line|nothing }}{% endfor %}")),
+        &["warning.txt", "nothing"],
+    );
     assert_says(
         &refusal(with("warning.txt", "a\n{% if user %}{{ dedline }}{% endif %}")),
         &["warning.txt", "did you mean `deadline`?"],
@@ -124,4 +129,16 @@ fn a_run_that_could_not_finish_is_refused() {
     };
     assert_says(&enforce(&webhook(&hook), false), &["--slurm or --kubernetes"]);
     assert_says(&enforce("notifier = [{ kind = 'scontrol' }]", true), &["counts = true"]);
+}
+
+#[test]
+fn the_command_to_keep_a_job_names_its_cluster_where_the_settings_do() {
+    let (hook, databases) = (Receiver::http(), Databases::sqlite());
+    let scenario = Scenario::default().gpu(0, "cluster=east hpc_job=7", &[(UTIL, "90*60 0*30")]);
+    for (clusters, command) in
+        [("", "ack 7 "), ("[[cluster]]\nname = 'east'\nfiles = ['east.csv']", "ack east:7 ")]
+    {
+        notify(&scenario, "", 90, &(webhook(&hook) + clusters), &databases.fresh()).unwrap();
+        assert_says(&hook.take().concat(), &[command]);
+    }
 }

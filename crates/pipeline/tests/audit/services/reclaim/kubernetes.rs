@@ -130,6 +130,9 @@ fn only_idle_pods_are_stopped_and_through_their_owners() {
         &["GpuIdle", "Pod default/idle is idle, and will be stopped"],
     );
 
+    let beside = site.run_at(Mode::Notify, now());
+    assert!(beside.steps.is_empty(), "a copy that only notifies leaves the deadlines alone");
+
     site.refuse_notices(true);
     let as_a_stranger =
         site.ack("default/idle", |settings| settings.kubernetes.context = Some("viewer".to_owned()));

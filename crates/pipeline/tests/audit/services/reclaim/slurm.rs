@@ -142,3 +142,14 @@ fn a_job_is_signalled_and_held_and_a_notice_allows_nothing() {
     assert_says(&run(&slurm, "squeue -h -j 3 -o %r"), &["held"]);
     assert!(!run(&slurm, &format!("{undo}; squeue -h -j 3 -o %r")).contains("held"));
 }
+
+#[test]
+#[ignore = "needs real servers, and root"]
+fn no_job_is_said_to_be_requeued_that_is_not() {
+    let (slurm, site) = start("signal = 'USR2'\naction = 'requeue'", &["--no-requeue", "-J unhandled"], 2);
+    export(&site, &slurm, &[]);
+    site.run_until(Mode::Enforce, "one has died of its signal", |_| !site.log(Event::Cancelled).is_empty());
+    assert_eq!([Event::NotStopped, Event::Signalled].map(|event| site.subjects(event)), [["1"], ["2"]]);
+    assert_says(&site.hook.take().concat(), &["Job 2 was cancelled", "submit it again"]);
+    assert!(states(&slurm).starts_with("1 R"));
+}
