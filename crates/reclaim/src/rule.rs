@@ -13,6 +13,8 @@ use crate::verdict::{Idle, Reason, Verdict};
 const RECENT: Millis = 15 * MINUTE;
 /// A short burst could hide in a few missing samples, so this much before a cancel may have none missing.
 const UNBROKEN: Millis = 30 * MINUTE;
+/// In the time before a cancel. Work in bursts could hide between fewer.
+const FEWEST_SAMPLES: Millis = 5;
 
 type Sign = fn(&Watch) -> &IntervalSet;
 
@@ -271,6 +273,8 @@ impl Rule<'_> {
             Some("the site's policy only notifies")
         } else if members.iter().any(|member| !member.can_be_stopped) {
             Some("only labels name it; a cancel needs --slurm or --kubernetes")
+        } else if devices.iter().any(|device| device.cadence * FEWEST_SAMPLES > window.length()) {
+            Some("its samples are too far apart; scrape more often, or lengthen cancel_minutes")
         } else if !safety.trust_gpu_numbers && devices.iter().any(may_be_elsewhere) {
             Some(
                 "no label confirms Slurm's number for its GPU, and others on the node work; install the prolog of \

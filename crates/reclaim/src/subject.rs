@@ -63,6 +63,8 @@ pub(crate) struct Device {
     /// Empty if it is not known which device this is.
     pub watch: Arc<Watch>,
     pub tie: Tie,
+    /// The usual time between its samples.
+    pub cadence: Millis,
     /// When the holder's own series was still, if the device is shared.
     pub own_stills: IntervalSet,
     pub gpus: f64,
@@ -311,6 +313,7 @@ impl Finder<'_> {
             held: holding.held,
             watch,
             tie,
+            cadence: record.cadence.unwrap_or(0),
             own_stills: holding.stills.iter().filter(|_| is_shared).map(|span| span.interval).collect(),
             gpus,
             hourly: charge.map(|charge| charge.rate.amount() * gpus),

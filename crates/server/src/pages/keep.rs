@@ -29,7 +29,7 @@ pub fn ask(call: &Call) -> Answer {
         lengths.iter().map(|(value, name)| (value.as_str(), name.as_str())).collect();
     let body = html! {
         section.narrow {
-            h1 { "Keep " (printable(&notice.members[0].subject)) "?" }
+            h1 { "Keep " @if notice.members[0].is_slurm() { "job " } (printable(&notice.members[0].subject)) "?" }
             p {
                 "It has been " @if notice.is_stuck { "stuck" } @else { "idle" } " since " (call.moment(notice.since))
                 @if let Some(deadline) = notice.deadline { ", and will be stopped after " strong { (call.moment(deadline)) } } "."

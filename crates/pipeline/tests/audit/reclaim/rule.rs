@@ -269,3 +269,13 @@ fn one_array_that_falls_still_is_no_outage() {
     };
     assert!(halts(["10", "11", "12", "13"]) && !halts(["13_0", "13_1", "13_2", "13_3"]));
 }
+
+#[test]
+fn a_few_samples_justify_no_cancel() {
+    let action = |minutes: usize| {
+        let all = Scenario::default().gpu(0, "hpc_job=7", &[(UTIL, "0*121")]);
+        let sparse = Scenario(all.0.lines().step_by(minutes).flat_map(|line| [line, "\n"]).collect());
+        dry_run(&sparse, &scontrol(""), "").candidates[0].action
+    };
+    assert_eq!([action(5), action(10)], [Action::Cancel, Action::Notify]);
+}
