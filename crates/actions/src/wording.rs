@@ -6,7 +6,7 @@ use gputhrift_model::keep::{Keep, UNTIL_ANNOTATION};
 use gputhrift_model::settings::{Action, Settings};
 use gputhrift_model::telemetry::WorkloadKind;
 use gputhrift_model::time::{self, HOUR, MINUTE, Millis};
-use gputhrift_model::words::{closest, duration, grouped, printable, quantity};
+use gputhrift_model::words::{closest, duration, grouped, moment_with_zone, printable, quantity};
 use gputhrift_reclaim::{Notice, NoticeKind, Who};
 use gputhrift_sources::{excerpt, read_text};
 use minijinja::{Environment, UndefinedBehavior, Value, context};
@@ -99,7 +99,7 @@ impl<'a> Wording<'a> {
     fn values(&self, notice: &Notice, now: Millis) -> Value {
         let Settings { timezone, currency, reclaim, .. } = self.settings;
         let first = notice.members.first().cloned().unwrap_or_default();
-        let moment = |at: Millis| time::zoned(at, timezone).strftime("%Y-%m-%d %H:%M %Z").to_string();
+        let moment = |at: Millis| moment_with_zone(at, timezone);
         let about = if notice.has_indicative_price { "about " } else { "" };
         let cost = |hours: f64| {
             notice

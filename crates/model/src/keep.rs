@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::time::{self, Millis, SECOND};
+use crate::time::Millis;
+use crate::words::utc_second;
 
 pub const UNTIL_ANNOTATION: &str = "gputhrift/keep-until";
 pub const REASON_ANNOTATION: &str = "gputhrift/keep-reason";
@@ -35,7 +36,7 @@ impl Keep {
     }
 
     pub fn until_text(&self) -> String {
-        self.until.map(|at| time::timestamp(time::floor(at, SECOND)).to_string()).unwrap_or_default()
+        self.until.map(utc_second).unwrap_or_default()
     }
 
     /// The comment with `keep` in place of any earlier one. All else in it stays.

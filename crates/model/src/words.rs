@@ -58,6 +58,16 @@ pub fn moment(at: Millis, zone: &TimeZone) -> String {
     time::zoned(at, zone).strftime("%Y-%m-%d %H:%M").to_string()
 }
 
+/// For a reader who may be elsewhere.
+pub fn moment_with_zone(at: Millis, zone: &TimeZone) -> String {
+    time::zoned(at, zone).strftime("%Y-%m-%d %H:%M %Z").to_string()
+}
+
+/// RFC 3339 in UTC, without a fraction, as schedulers and webhooks take it.
+pub fn utc_second(at: Millis) -> String {
+    time::timestamp(time::floor(at, time::SECOND)).to_string()
+}
+
 /// `1 card`, `1,200 cards`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{} {noun}{}", grouped(number as f64, 0), if number == 1 { "" } else { "s" })

@@ -4,7 +4,8 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use gputhrift_ledger::{Confines, Dimension, Filter};
-use gputhrift_model::time::{self, Millis};
+use gputhrift_model::time::Millis;
+use gputhrift_model::words::moment_with_zone;
 use gputhrift_pipeline::period::Period;
 use gputhrift_pipeline::{Audit, Request};
 
@@ -79,7 +80,7 @@ impl Call<'_> {
     }
 
     pub fn moment(&self, at: Millis) -> String {
-        time::zoned(at, &self.site.settings().timezone).strftime("%Y-%m-%d %H:%M %Z").to_string()
+        moment_with_zone(at, &self.site.settings().timezone)
     }
 
     fn kept(&self, keeps: impl Fn(&str) -> bool) -> impl Iterator<Item = (&str, &str)> {
@@ -159,6 +160,11 @@ impl Call<'_> {
 
     pub fn audit(&self, period: Period) -> Result<Arc<Audit>, Failure> {
         self.snapshot()?.audit(self.site, period).map_err(Failure::of_reading)
+    }
+
+    /// Of the request's period and filters, whatever breakdown it asks for.
+    pub fn reading_in_scope(&self) -> Result<Arc<Reading>, Failure> {
+        self.reading(&Question::new(self.period()?, self.filter()))
     }
 
     pub fn reading(&self, question: &Question) -> Result<Arc<Reading>, Failure> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gputhrift_ledger::{Filter, View};
+use gputhrift_ledger::View;
 use gputhrift_model::finding::{Estimate, Finding};
 use gputhrift_model::time::{DAY, Millis};
 use gputhrift_pipeline::measuring::{Comparison, Done};
@@ -105,10 +105,9 @@ fn tracked(call: &Call) -> Result<BTreeMap<String, Tracked>, Failure> {
 }
 
 pub fn list(call: &Call) -> Result<Findings, Failure> {
-    let (reading, mut tracked) =
-        (call.reading(&Question::new(call.period()?, call.filter()))?, tracked(call)?);
-    let (snapshot, whole) = (call.snapshot()?, Filter::default());
-    let recent = tracked.values().any(|one| one.done.is_some()).then(|| snapshot.usual.view_through(&whole));
+    let (reading, mut tracked) = (call.reading_in_scope()?, tracked(call)?);
+    let snapshot = call.snapshot()?;
+    let recent = tracked.values().any(|one| one.done.is_some()).then(|| snapshot.usual.view());
     let mut findings = Vec::new();
     for finding in &reading.report.findings {
         let fresh = Tracked::new(finding);
@@ -133,7 +132,7 @@ pub fn missing() -> Failure {
 
 pub fn decide(call: &Call) -> Result<Standing, Failure> {
     let (id, now, zone) = (call.required("id")?, call.site.now(), &call.site.settings().timezone);
-    let reading = call.reading(&Question::new(call.period()?, call.filter()))?;
+    let reading = call.reading_in_scope()?;
     let finding = reading.report.findings.iter().find(|finding| id_of(finding) == id);
     let known = tracked(call)?.remove(id).or(finding.map(Tracked::new)).ok_or_else(missing)?;
     let stage = call.parsed("stage", |name| serde_json::from_value::<Stage>(name.into()))?;
@@ -150,8 +149,8 @@ pub fn decide(call: &Call) -> Result<Standing, Failure> {
         done: is_newly_done.then(|| baseline(call, id, day)).transpose()?,
     };
     let decided = known.decide(decision, call.viewer_name(), now, &mut call.site.store_to_write()?)?;
-    let (snapshot, whole) = (call.snapshot()?, Filter::default());
-    Ok(standing(call, decided, finding, Some(&snapshot.usual.view_through(&whole))))
+    let snapshot = call.snapshot()?;
+    Ok(standing(call, decided, finding, Some(&snapshot.usual.view())))
 }
 
 /// The prediction and the cost are those of the 30 days before the fix, whatever period is on show.

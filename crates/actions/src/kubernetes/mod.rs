@@ -6,7 +6,8 @@ mod owners;
 
 use gputhrift_model::keep::{Keep, REASON_ANNOTATION, UNTIL_ANNOTATION};
 use gputhrift_model::settings::KubernetesSettings;
-use gputhrift_model::time::{self, Millis, SECOND};
+use gputhrift_model::time::Millis;
+use gputhrift_model::words::utc_second;
 use gputhrift_reclaim::{Hindrance, Means, Notice, NoticeKind, Step, Who};
 use gputhrift_sources::excerpt;
 use serde_json::{Value, json};
@@ -153,11 +154,7 @@ impl<'a> Kubernetes<'a> {
     }
 
     pub fn tell(&self, who: &Who, notice: &Notice, message: &Message, now: Millis) -> Result<(), Hindrance> {
-        let (namespace, pod, at) = (
-            segment(&who.owner.namespace)?,
-            &who.owner.workload,
-            time::timestamp(time::floor(now, SECOND)).to_string(),
-        );
+        let (namespace, pod, at) = (segment(&who.owner.namespace)?, &who.owner.workload, utc_second(now));
         let (level, reason) = match notice.kind {
             NoticeKind::Cancelled => ("Warning", "GpuReclaimed"),
             NoticeKind::Withdrawn => ("Normal", "GpuWarningWithdrawn"),

@@ -1,6 +1,7 @@
 //! Which object to change so that a pod stops and does not return.
 
-use gputhrift_model::time::{self, Millis, SECOND};
+use gputhrift_model::time::Millis;
+use gputhrift_model::words::utc_second;
 use gputhrift_reclaim::Hindrance;
 use serde_json::{Value, json};
 
@@ -69,7 +70,7 @@ pub fn above(pod: &Value, api: &Api) -> Result<Vec<Owner>, Hindrance> {
 
 impl Owner {
     pub fn switch(&self, now: Millis) -> Option<Switch> {
-        let stamp = || json!(time::timestamp(time::floor(now, SECOND)).to_string());
+        let stamp = || json!(utc_second(now));
         let (field, off, verb): (&[&str], _, _) = match (self.group.as_str(), self.kind.as_str()) {
             ("apps", "Deployment" | "StatefulSet" | "ReplicaSet")
             | ("", "ReplicationController")

@@ -3,8 +3,9 @@
 use std::io::Read;
 
 use gputhrift_model::settings::{NotifierKind, NotifierSettings, PrometheusSettings};
-use gputhrift_model::time::{self, DAY, HOUR, Millis, SECOND};
+use gputhrift_model::time::{DAY, HOUR, Millis};
 use gputhrift_model::words::printable;
+use gputhrift_model::words::utc_second;
 use gputhrift_reclaim::{Notice, NoticeKind, Undelivered};
 use gputhrift_sources::excerpt;
 use gputhrift_sources::http::{root_cause, transport};
@@ -126,8 +127,8 @@ impl<'a> Web<'a> {
             "kind": notice.kind.name(),
             "workloads": workloads.collect::<Vec<_>>(),
             "state": is_about_one.then_some(if notice.is_stuck { "stuck" } else { "idle" }),
-            "since": is_about_one.then(|| stamp(notice.since)),
-            "deadline": notice.deadline.map(stamp),
+            "since": is_about_one.then(|| utc_second(notice.since)),
+            "deadline": notice.deadline.map(utc_second),
             "action": notice.action,
             "gpus": notice.gpus,
             "cost_per_hour": notice.hourly,
@@ -139,10 +140,6 @@ impl<'a> Web<'a> {
             "text": message.body,
         })
     }
-}
-
-fn stamp(at: Millis) -> String {
-    time::timestamp(time::floor(at, SECOND)).to_string()
 }
 
 /// An alert is posted once, with its end. What settles the matter posts it again, as ended.
@@ -163,7 +160,7 @@ fn alerts(notice: &Notice, message: &Message, now: Millis) -> Value {
                 .for_each(|(key, value)| labels[key] = harmless(value).into());
         }
         let annotations = json!({ "summary": message.title, "description": message.body });
-        json!({ "labels": labels, "annotations": annotations, "startsAt": stamp(from.min(until)), "endsAt": stamp(until) })
+        json!({ "labels": labels, "annotations": annotations, "startsAt": utc_second(from.min(until)), "endsAt": utc_second(until) })
     };
     let idle = |until| {
         alert(

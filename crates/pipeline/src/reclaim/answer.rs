@@ -5,7 +5,7 @@ use gputhrift_model::keep::Keep;
 use gputhrift_model::settings::{ClusterSettings, Settings};
 use gputhrift_model::telemetry::{Owner, WorkloadKind};
 use gputhrift_model::time::{self, DAY, Millis, SECOND};
-use gputhrift_model::words::{duration, moment};
+use gputhrift_model::words::{duration, moment_with_zone};
 use gputhrift_reclaim::{Hindrance, Notice, State, Who};
 use gputhrift_store::Store;
 
@@ -48,10 +48,9 @@ pub fn acknowledge(
             duration(cap)
         )
     });
-    let until = time::zoned(now + length, &settings.timezone).strftime("%Z").to_string();
     Ok(format!(
-        "{subject} is kept until {} {until}.{}",
-        moment(now + length, &settings.timezone),
+        "{subject} is kept until {}.{}",
+        moment_with_zone(now + length, &settings.timezone),
         cap.unwrap_or_default()
     ))
 }

@@ -133,18 +133,21 @@ pub fn log(request: &Request, location: &Location) -> Result<ReclaimLog, Error> 
 }
 
 pub fn check_notifiers(settings: &Settings) -> Result<(), Error> {
+    notifiers(settings).map(drop)
+}
+
+fn notifiers(settings: &Settings) -> Result<Notifiers<'_>, Error> {
     if settings.notifier.is_empty() {
         return Err(Error::BadInput("the settings have no [[notifier]]".to_owned()));
     }
-    Notifiers::new(settings).map(drop).map_err(Error::BadInput)
+    Notifiers::new(settings).map_err(Error::BadInput)
 }
 
 /// Whether a notifier took a test, or `None` if it needs a workload to write to.
 pub type Trial = Option<Result<(), String>>;
 
 pub fn test_notifiers(settings: &Settings, now: Millis) -> Result<Vec<(&str, Trial)>, Error> {
-    check_notifiers(settings)?;
-    let (notifiers, none) = (Notifiers::new(settings).map_err(Error::BadInput)?, Schedulers::new(&[]));
+    let (notifiers, none) = (notifiers(settings)?, Schedulers::new(&[]));
     let test = Notice { raised: now, ..Notice::default() };
     let channels = notifiers.channels(&test, &none);
     let sent = |name: &str| {

@@ -14,7 +14,6 @@ use super::{layout, parts, savings};
 use crate::call::Call;
 use crate::findings::{self, Standing};
 use crate::reply::{Answer, Reply};
-use crate::snapshot::Question;
 
 const STAGES: [(&str, &str); 4] =
     [("open", "Open"), ("accepted", "Accepted"), ("done", "Done"), ("dismissed", "Dismissed")];
@@ -24,8 +23,7 @@ pub fn title(one: &Standing) -> String {
 }
 
 pub fn list(call: &Call) -> Answer {
-    let (all, reading) =
-        (findings::list(call)?, call.reading(&Question::new(call.period()?, call.filter()))?);
+    let (all, reading) = (findings::list(call)?, call.reading_in_scope()?);
     let (figures, stage) = (Figures::whole(&all.currency), call.get("stage").unwrap_or("active"));
     let is_shown = |one: &&Standing| {
         let is_active = matches!(one.stage, Stage::Open | Stage::Accepted) && one.finding.is_some();
