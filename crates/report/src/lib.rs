@@ -13,6 +13,7 @@ mod explanation_page;
 pub mod figures;
 mod focus;
 pub mod history;
+mod json;
 mod lever_sections;
 pub mod lint;
 mod page;
@@ -26,12 +27,11 @@ pub mod store;
 mod views;
 pub mod whatif;
 
-use serde::Serialize;
-
 pub use build::{Context, rfc3339, totals};
 pub use diagnosis::{Check, Diagnosis, Health};
 pub use document::{Report, Source};
 pub use explanation::Explanation;
+pub use json::json;
 pub use page::{Table, capitalised, html::body_of};
 pub use report_page::{period, states};
 pub use views::{Audience, FIXES_TITLE};
@@ -112,22 +112,4 @@ impl Diagnosis {
 fn schema<T: schemars::JsonSchema>() -> String {
     let settings = schemars::generate::SchemaSettings::draft2020_12().for_serialize();
     json(&settings.into_generator().into_root_schema_for::<T>())
-}
-
-/// Nine decimals keep every sum true, and drop the noise of binary fractions.
-pub fn json(document: &impl Serialize) -> String {
-    use serde_json::Value;
-    fn tidy(value: &mut Value) {
-        match value {
-            Value::Number(number) if number.is_f64() => {
-                *value = number.as_f64().map(|exact| (exact * 1e9).round() / 1e9).into()
-            }
-            Value::Array(items) => items.iter_mut().for_each(tidy),
-            Value::Object(fields) => fields.values_mut().for_each(tidy),
-            _ => {}
-        }
-    }
-    let mut value = serde_json::to_value(document).expect("documents have only text for keys");
-    tidy(&mut value);
-    format!("{value:#}\n")
 }

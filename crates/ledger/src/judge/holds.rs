@@ -1,5 +1,7 @@
 //! Who held each device of a card, and when, by labels and by the scheduler's bookings.
 
+use std::borrow::Cow;
+
 use gputhrift_model::signal::Readings;
 use gputhrift_model::telemetry::{MigInstance, OwnerId, Sample, Series};
 use gputhrift_model::time::{Interval, IntervalSet, Millis, SECOND};
@@ -135,7 +137,7 @@ impl<'a> Hold<'a> {
     }
 
     /// The readings that this holder is judged by, covering `part` without gaps.
-    pub fn tiles(&self, part: Interval) -> Vec<Segment> {
+    pub fn tiles(&self, part: Interval) -> Cow<'a, [Segment]> {
         standing::tiles(self.own, self.total, part)
     }
 }
@@ -164,7 +166,9 @@ pub fn find<'a, 'g>(
     for (position, device) in devices.iter().enumerate() {
         let mut rivals = repartitions(&reporting, position);
         if device.len() > 1 {
-            rivals.extend(device.iter().flat_map(|track| &track.times));
+            let mut by_start: Vec<&Track> = device.iter().collect();
+            by_start.sort_by_key(|track| track.times.first());
+            by_start.iter().for_each(|track| rivals.extend(&track.times));
         }
         rivals.sort();
         let instance = device[0].series.instance.as_ref();
@@ -231,8 +235,15 @@ pub fn with_totals(series: &[Series]) -> Vec<Series> {
     series.chunk_by(|a, b| a.instance == b.instance).flat_map(device).collect()
 }
 
+/// Holders mostly follow each other, so in this order their samples leave a sort little to do.
+pub fn by_start(series: &[Series]) -> Vec<&[Sample]> {
+    let mut all: Vec<&[Sample]> = series.iter().map(|series| series.samples.as_slice()).collect();
+    all.sort_by_key(|samples| samples.first().map(|sample| sample.at));
+    all
+}
+
 pub fn merged(series: &[Series]) -> Vec<Sample> {
-    let mut samples: Vec<Sample> = series.iter().flat_map(|series| series.samples.iter().copied()).collect();
+    let mut samples: Vec<Sample> = by_start(series).concat();
     samples.sort_by_key(|sample| sample.at);
     samples.dedup_by(|later, kept| {
         (later.at == kept.at).then(|| kept.readings.merge(&later.readings)).is_some()

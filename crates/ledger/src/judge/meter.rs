@@ -5,6 +5,7 @@ use gputhrift_model::telemetry::Series;
 use gputhrift_model::time::{Interval, IntervalSet, Millis};
 use gputhrift_model::units::Share;
 
+use super::holds::by_start;
 use super::standing::StandingRule;
 use crate::calendar::Calendar;
 use crate::rows::{CardHour, Holding};
@@ -94,9 +95,10 @@ impl Meter {
 
 /// One signal across all of a card's series, with one value per instant.
 fn card_wide(series: &[Series], signal: Signal) -> (Vec<Millis>, Vec<i32>) {
-    let samples = series.iter().flat_map(|series| &series.samples);
-    let mut points: Vec<(Millis, i32)> =
-        samples.filter_map(|sample| Some((sample.at, sample.readings.get(signal)?))).collect();
+    let mut points: Vec<(Millis, i32)> = Vec::new();
+    for samples in by_start(series) {
+        points.extend(samples.iter().filter_map(|sample| Some((sample.at, sample.readings.get(signal)?))));
+    }
     points.sort_by_key(|&(at, _)| at);
     points.dedup_by(|later, kept| {
         let same = later.0 == kept.0;

@@ -72,6 +72,8 @@ impl<'a> Recorder<'a> {
     pub fn finish(mut self) -> Holding {
         self.holding.hours.shrink_to_fit();
         self.holding.spans.shrink_to_fit();
+        self.holding.stills.shrink_to_fit();
+        self.holding.shares.shrink_to_fit();
         self.holding
     }
 

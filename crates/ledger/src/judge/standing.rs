@@ -1,8 +1,12 @@
 //! How long each sample stands, and the piecewise-constant readings that follow from that.
 
+use std::borrow::Cow;
+
 use gputhrift_model::signal::{Readings, Signal};
 use gputhrift_model::telemetry::{Sample, Series};
 use gputhrift_model::time::{Interval, Millis, SECOND};
+
+use super::states::extent;
 
 /// The usual interval is the median of this many.
 const USUAL_OF: usize = 9;
@@ -145,8 +149,11 @@ fn lower_median(values: &mut [Millis]) -> Option<Millis> {
 }
 
 /// Covers `part` without gaps: with `own` where it stands, and `shared` for the signals that `own` lacks.
-pub fn tiles(own: &[Segment], shared: &[Segment], part: Interval) -> Vec<Segment> {
+pub fn tiles<'a>(own: &'a [Segment], shared: &[Segment], part: Interval) -> Cow<'a, [Segment]> {
     let (mut own, mut shared) = (overlapping(own, part), overlapping(shared, part));
+    if shared.is_empty() && extent(own) == part && own.is_sorted_by(|a, b| a.time.end == b.time.start) {
+        return own.into();
+    }
     let mut tiles = Vec::with_capacity(own.len() + 1);
     let mut from = part.start;
     while from < part.end {
@@ -157,7 +164,7 @@ pub fn tiles(own: &[Segment], shared: &[Segment], part: Interval) -> Vec<Segment
         tiles.push(Segment { time, readings });
         from = time.end;
     }
-    tiles
+    tiles.into()
 }
 
 fn overlapping(segments: &[Segment], part: Interval) -> &[Segment] {

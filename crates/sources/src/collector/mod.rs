@@ -4,6 +4,7 @@
 mod records;
 mod registry;
 mod sink;
+mod sorter;
 mod spill;
 mod telemetry;
 
@@ -41,7 +42,7 @@ pub struct ReadOptions {
 
     /// Whether a server is asked about vLLM's cache, which says nothing without a model's weights.
     pub wants_kv_cache: bool,
-    /// How much each reading thread holds before it spills to disk.
+    /// How much each reading thread holds of a small fleet before it spills to disk.
     pub buffer_bytes: usize,
     /// How much text a thread takes at a time.
     pub block_bytes: usize,
@@ -62,7 +63,7 @@ impl ReadOptions {
                 .chain(settings.store.labels.iter().cloned())
                 .collect(),
             wants_kv_cache: settings.workload.iter().any(|rule| rule.weights_gib.is_some()),
-            buffer_bytes: 24 << 20,
+            buffer_bytes: 8 << 20,
             block_bytes: 1 << 20,
         }
     }
@@ -168,7 +169,10 @@ impl Collector {
         let mut warnings = std::mem::take(&mut *locked(&self.warnings));
         warnings.extend(locked(&self.scales).check()?);
         let registry = std::mem::take(&mut *locked(&self.registry));
-        let buffers = std::mem::take(&mut *locked(&self.buffers));
+        let mut buffers = std::mem::take(&mut *locked(&self.buffers));
+        if self.spill.is_used() {
+            buffers.iter_mut().try_for_each(|buffers| buffers.spill(&self.spill, 0))?;
+        }
         let origins = std::mem::take(&mut *locked(&self.origins));
         let mut telemetry =
             Telemetry::new(registry.settle(), buffers, self.spill, &self.options, origins, warnings);

@@ -10,7 +10,9 @@ const NEW_SERIES: u8 = 1;
 const NEW_STEP: u8 = 2;
 const NEW_MASK: u8 = 4;
 const SCALE_UNSETTLED: u8 = 8;
+const LONGEST: usize = 1 + 4 + 8 + 2 + 4 * Signal::COUNT;
 
+#[derive(Clone, Copy)]
 pub struct Record {
     pub series: u32,
     pub at: Millis,
@@ -45,26 +47,36 @@ impl Writer {
             | flag(step != previous.step, NEW_STEP)
             | flag(mask != previous.mask, NEW_MASK)
             | flag(record.scale_unsettled, SCALE_UNSETTLED);
-        bytes.push(flags);
-        if flags & NEW_SERIES != 0 {
-            bytes.extend_from_slice(&record.series.to_ne_bytes());
-        }
-        if flags & NEW_STEP != 0 {
-            bytes.extend_from_slice(&step.to_ne_bytes());
-        }
-        if flags & NEW_MASK != 0 {
-            bytes.extend_from_slice(&mask.to_ne_bytes());
-        }
-        for signal in set_bits(mask) {
-            bytes.extend_from_slice(&record.readings.0[signal].to_ne_bytes());
-        }
+        // One resize and one truncation cost less than a check of the capacity for each part.
+        bytes.extend_from_slice(&[flags; LONGEST]);
+        let (room, mut length) = (&mut bytes[start..start + LONGEST], 1);
+        let mut put = |part: &[u8], is_wanted: bool| {
+            room[length..length + part.len()].copy_from_slice(part);
+            length += if is_wanted { part.len() } else { 0 };
+        };
+        put(&record.series.to_ne_bytes(), flags & NEW_SERIES != 0);
+        put(&step.to_ne_bytes(), flags & NEW_STEP != 0);
+        put(&mask.to_ne_bytes(), flags & NEW_MASK != 0);
+        set_bits(mask).for_each(|signal| put(&record.readings.0[signal].to_ne_bytes(), true));
+        bytes.truncate(start + length);
         *previous = Previous { series: record.series, at: record.at, step, mask };
-        bytes.len() - start
+        length
     }
 
     /// The records so far, which can be read without any before them.
-    pub fn take(&mut self) -> Vec<u8> {
-        std::mem::take(self).bytes
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.bytes
+    }
+
+    /// Keeps room for at most this many bytes.
+    pub fn clear(&mut self, room: usize) {
+        self.previous = Previous::default();
+        self.bytes.clear();
+        self.bytes.shrink_to(room);
     }
 }
 

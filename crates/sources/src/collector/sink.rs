@@ -5,9 +5,11 @@ use gputhrift_model::time::{Interval, Millis};
 
 use super::records::{Record, Writer};
 use super::registry::{Identity, SeriesRef};
-use super::spill::Chunk;
+use super::spill::{Chunk, Spill};
 use super::{Collector, locked};
 use crate::error::SourceError;
+
+const CARDS_PER_BUFFER: usize = 4_096;
 
 #[derive(Default)]
 pub struct Buffers {
@@ -122,7 +124,7 @@ impl<'a> Sink<'a> {
         &mut self.buffers.cards[card]
     }
 
-    #[inline]
+    #[inline(always)]
     fn write(&mut self, series: SeriesRef, record: &Record) -> Result<(), SourceError> {
         self.buffers.held_bytes += self.card(series).writer.push(record);
         let instant = Interval::new(record.at, record.at + 1);
@@ -131,14 +133,22 @@ impl<'a> Sink<'a> {
         }
         let sampled = &mut self.buffers.sampled[series.series as usize];
         *sampled = Some(sampled.map_or(instant, |sampled| sampled.hull(instant)));
-        if self.buffers.held_bytes > self.collector.options.buffer_bytes { self.spill() } else { Ok(()) }
+        // A large fleet gets more room, or its cards' chunks would be too small to be worth a read each.
+        let room = self.collector.options.buffer_bytes * (1 + self.buffers.cards.len() / CARDS_PER_BUFFER);
+        if self.buffers.held_bytes > room { self.buffers.spill(&self.collector.spill, room) } else { Ok(()) }
     }
+}
 
+impl Buffers {
+    /// Cards keep at most twice their part of `room`, so that in time order none has to grow again.
     #[cold]
-    fn spill(&mut self) -> Result<(), SourceError> {
-        self.buffers.held_bytes = 0;
-        let full = self.buffers.cards.iter_mut().map(|card| (card.writer.take(), &mut card.chunks));
-        self.collector.spill.write(full).map_err(SourceError::scratch)
+    pub fn spill(&mut self, spill: &Spill, room: usize) -> Result<(), SourceError> {
+        let full = self.cards.iter_mut().map(|card| (card.writer.bytes(), &mut card.chunks));
+        spill.write(full).map_err(SourceError::scratch)?;
+        let each = 2 * room / self.cards.len().max(1);
+        self.cards.iter_mut().for_each(|card| card.writer.clear(each));
+        self.held_bytes = 0;
+        Ok(())
     }
 }
 

@@ -1,8 +1,10 @@
 //! One unnamed temporary file, made when first needed and gone when the process ends.
 
+use std::borrow::Cow;
 use std::fs::File;
-use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
-use std::sync::Mutex;
+use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::FileExt;
+use std::sync::{Mutex, OnceLock};
 
 use super::locked;
 
@@ -13,36 +15,40 @@ pub enum Chunk {
 }
 
 #[derive(Default)]
-pub struct Spill(Mutex<Option<File>>);
+pub struct Spill {
+    file: OnceLock<File>,
+    length: Mutex<u64>,
+}
 
 impl Spill {
     /// Writes each buffer, and puts the chunk that finds it again in the list beside it.
-    pub fn write<'a>(&self, buffers: impl Iterator<Item = (Vec<u8>, &'a mut Vec<Chunk>)>) -> io::Result<()> {
-        let mut slot = locked(&self.0);
-        let file = match slot.take() {
-            Some(file) => slot.insert(file),
-            None => slot.insert(tempfile::tempfile()?),
+    pub fn write<'a>(&self, buffers: impl Iterator<Item = (&'a [u8], &'a mut Vec<Chunk>)>) -> io::Result<()> {
+        let mut offset = locked(&self.length);
+        let file = match self.file.get() {
+            Some(file) => file,
+            None => tempfile::tempfile().map(|file| self.file.get_or_init(|| file))?,
         };
-        let mut offset = file.seek(SeekFrom::End(0))?;
         let mut writer = BufWriter::with_capacity(256 << 10, file);
         for (bytes, chunks) in buffers.filter(|(bytes, _)| !bytes.is_empty()) {
-            writer.write_all(&bytes)?;
-            chunks.push(Chunk::Spilled { offset, length: bytes.len() });
-            offset += bytes.len() as u64;
+            writer.write_all(bytes)?;
+            chunks.push(Chunk::Spilled { offset: *offset, length: bytes.len() });
+            *offset += bytes.len() as u64;
         }
         writer.flush()
     }
 
-    pub fn read<'a>(&self, chunk: &'a Chunk, scratch: &'a mut Vec<u8>) -> io::Result<&'a [u8]> {
-        let (offset, length) = match chunk {
-            Chunk::InMemory(bytes) => return Ok(bytes),
-            Chunk::Spilled { offset, length } => (*offset, *length),
-        };
-        scratch.resize(length, 0);
-        let mut slot = locked(&self.0);
-        let file = slot.as_mut().ok_or(io::ErrorKind::NotFound)?;
-        file.seek(SeekFrom::Start(offset))?;
-        file.read_exact(scratch)?;
-        Ok(scratch)
+    pub fn is_used(&self) -> bool {
+        self.file.get().is_some()
+    }
+
+    pub fn read<'a>(&self, chunk: &'a Chunk) -> io::Result<Cow<'a, [u8]>> {
+        match *chunk {
+            Chunk::InMemory(ref bytes) => Ok(bytes.into()),
+            Chunk::Spilled { offset, length } => {
+                let mut bytes = vec![0; length];
+                self.file.get().ok_or(io::ErrorKind::NotFound)?.read_exact_at(&mut bytes, offset)?;
+                Ok(bytes.into())
+            }
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! All that was read, handed out one card at a time.
 
 use std::collections::BTreeSet;
+use std::io;
 use std::sync::Mutex;
 
 use gputhrift_model::roster::Roster;
@@ -13,6 +14,7 @@ use gputhrift_model::words;
 
 use super::registry::Settled;
 use super::sink::{Buffers, Dropped, ScaleEvidence};
+use super::sorter::{Sorter, interleave};
 use super::spill::{Chunk, Spill};
 use super::{Origin, ReadOptions, locked, records};
 use crate::error::SourceError;
@@ -22,8 +24,8 @@ pub struct Telemetry {
     pub origins: Vec<Origin>,
     pub warnings: Vec<Warning>,
     settled: Settled,
-    /// By card.
-    chunks: Vec<Vec<Chunk>>,
+    /// By card, and then by the thread that wrote them.
+    chunks: Vec<Vec<Vec<Chunk>>>,
     /// By card: the scale of its `DCGM_FI_DEV_GPU_UTIL_RATIO`.
     scales: Vec<Scale>,
     spill: Spill,
@@ -40,7 +42,7 @@ impl Telemetry {
         mut origins: Vec<Origin>,
         mut warnings: Vec<Warning>,
     ) -> Self {
-        let mut chunks: Vec<Vec<Chunk>> = settled.census.cards.iter().map(|_| Vec::new()).collect();
+        let mut chunks: Vec<Vec<Vec<Chunk>>> = settled.census.cards.iter().map(|_| Vec::new()).collect();
         let mut evidence = vec![ScaleEvidence::default(); chunks.len()];
         let mut dropped = [Dropped::default(); Signal::COUNT];
         for buffers in all_buffers {
@@ -52,8 +54,10 @@ impl Telemetry {
             }
             dropped.iter_mut().zip(buffers.dropped).for_each(|(total, part)| total.merge(part));
             for (mut buffer, &card) in buffers.cards.into_iter().zip(&settled.card_of) {
-                chunks[card].append(&mut buffer.chunks);
-                chunks[card].push(Chunk::InMemory(buffer.writer.take()));
+                if !buffer.writer.bytes().is_empty() {
+                    buffer.chunks.push(Chunk::InMemory(buffer.writer.into_bytes()));
+                }
+                chunks[card].extend((!buffer.chunks.is_empty()).then_some(buffer.chunks));
                 evidence[card].merge(buffer.unsettled);
             }
         }
@@ -106,21 +110,25 @@ impl Telemetry {
     pub fn series(&self, card: usize) -> Result<Vec<Series>, SourceError> {
         let Some(keys) = self.census().series.get(card) else { return Ok(Vec::new()) };
         let mut sorters: Vec<Sorter> = keys.iter().map(|_| Sorter::default()).collect();
-        let mut scratch = Vec::new();
-        for chunk in &self.chunks[card] {
-            for mut record in
-                records::read(self.spill.read(chunk, &mut scratch).map_err(SourceError::scratch)?)
-            {
+        let mut threads = Vec::new();
+        for chunks in &self.chunks[card] {
+            let loaded: io::Result<Vec<_>> = chunks.iter().map(|chunk| self.spill.read(chunk)).collect();
+            threads.push(loaded.map_err(SourceError::scratch)?);
+        }
+        let is_fraction = self.scales[card] == Scale::Fraction;
+        interleave(
+            threads.iter().map(|chunks| chunks.iter().flat_map(|bytes| records::read(bytes))),
+            |mut record| {
                 if record.scale_unsettled
-                    && self.scales[card] == Scale::Fraction
+                    && is_fraction
                     && let Some(hundredth) = record.readings.get(Signal::Utilisation)
                 {
                     record.readings.set(Signal::Utilisation, (hundredth * 100).min(FULL));
                 }
                 let sorter = &mut sorters[self.settled.position_of[record.series as usize].1];
                 sorter.add(Sample { at: record.at, readings: record.readings });
-            }
-        }
+            },
+        );
         sorters.iter_mut().for_each(Sorter::finish);
         if sorters.iter().any(|sorter| sorter.conflicts * 10 > sorter.ordered.len()) {
             locked(&self.colliding).insert(card);
@@ -160,58 +168,4 @@ fn settle_scales(cards: &[ScaleEvidence], warnings: &mut Vec<Warning>) -> Vec<Sc
         warn("Here it is never above 1, and 1 was read as 1%.");
     }
     cards.iter().map(|card| shown(card).unwrap_or(usual)).collect()
-}
-
-/// Puts one series in time order. It is quick for samples in order, and for one metric after another.
-#[derive(Default)]
-struct Sorter {
-    ordered: Vec<Sample>,
-    /// Where the next sample is likely to belong.
-    cursor: usize,
-    stragglers: Vec<Sample>,
-    conflicts: usize,
-}
-
-impl Sorter {
-    #[inline]
-    fn add(&mut self, sample: Sample) {
-        let Self { ordered, cursor, stragglers, conflicts } = self;
-        if ordered.last().is_none_or(|last| last.at < sample.at) {
-            return ordered.push(sample);
-        }
-        let fits = |position: usize| {
-            ordered.get(position).is_some_and(|here| sample.at <= here.at)
-                && (position == 0 || ordered[position - 1].at < sample.at)
-        };
-        *cursor = [*cursor, *cursor + 1]
-            .into_iter()
-            .find(|&position| fits(position))
-            .unwrap_or_else(|| ordered.partition_point(|known| known.at < sample.at));
-        if ordered[*cursor].at == sample.at {
-            merge(&mut ordered[*cursor], &sample, conflicts);
-        } else {
-            stragglers.push(sample);
-        }
-    }
-
-    fn finish(&mut self) {
-        if !self.stragglers.is_empty() {
-            self.ordered.append(&mut self.stragglers);
-            self.ordered.sort_by_key(|sample| sample.at);
-            self.ordered.dedup_by(|later, kept| {
-                let same = later.at == kept.at;
-                if same {
-                    merge(kept, later, &mut self.conflicts);
-                }
-                same
-            });
-        }
-    }
-}
-
-#[inline]
-fn merge(kept: &mut Sample, other: &Sample, conflicts: &mut usize) {
-    let both = kept.readings.get(Signal::Utilisation).zip(other.readings.get(Signal::Utilisation));
-    *conflicts += usize::from(both.is_some_and(|(a, b)| (a - b).abs() > FULL / 20));
-    kept.readings.merge(&other.readings);
 }

@@ -1,5 +1,7 @@
 //! One row's cells, read as text, numbers and times.
 
+use std::ops::Range;
+
 use gputhrift_model::settings::DecimalMark;
 
 use super::Table;
@@ -23,6 +25,18 @@ pub enum RowError {
 pub struct LastTime {
     cell: Vec<u8>,
     when: Option<When>,
+}
+
+/// The cells of some columns, with neighbours joined.
+pub struct Stretches(Vec<Range<usize>>);
+
+impl Table<'_> {
+    pub fn stretches(&self, columns: Range<usize>) -> Stretches {
+        let mut cells: Vec<usize> =
+            self.header.places[columns].iter().flatten().map(|place| place.cell).collect();
+        cells.sort_unstable();
+        Stretches(cells.chunk_by(|a, b| a + 1 == *b).map(|run| run[0]..run[0] + run.len()).collect())
+    }
 }
 
 pub struct Row<'a> {
@@ -71,7 +85,32 @@ impl<'a> Row<'a> {
         self.table.header.places[column].is_some_and(|place| place.cell < self.record.len())
     }
 
+    /// Bytes that are the same in two rows only if these cells are.
     #[inline]
+    pub fn key<'k>(&self, cells: &Stretches, scratch: &'k mut Vec<u8>) -> &'k [u8]
+    where
+        'a: 'k,
+    {
+        if let [only] = cells.0.as_slice() {
+            return self.record.stretch(only);
+        }
+        scratch.clear();
+        for stretch in &cells.0 {
+            scratch.extend_from_slice(self.record.stretch(stretch));
+            scratch.push(b'\n');
+        }
+        scratch
+    }
+
+    /// A number in the form that nearly all have. `None` leaves the cell to [`Self::number`].
+    #[inline(always)]
+    pub fn short_number(&self, column: usize) -> Option<Quantity> {
+        let place = self.table.header.places[column].as_ref()?;
+        let (word, length) = self.record.word(place.cell)?;
+        let (value, could_group) = numbers::plain_word(word, length)?;
+        (!could_group).then_some(Quantity { value, unit: place.unit })
+    }
+
     pub fn number(&self, column: usize) -> Result<Option<Quantity>, RowError> {
         let Some(place) = &self.table.header.places[column] else { return Ok(None) };
         let cell = self.record.cell(place.cell);
@@ -132,7 +171,7 @@ impl<'a> Row<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn time(&mut self, column: usize) -> Result<When, RowError> {
         let cell = self.raw(column);
         if let Some(when) = self.last_time.when.filter(|_| self.last_time.cell == cell) {

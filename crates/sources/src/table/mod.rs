@@ -17,7 +17,7 @@ use std::io::{self, Read};
 
 use gputhrift_model::settings::DecimalMark;
 
-pub(crate) use cells::{Row, RowError};
+pub(crate) use cells::{Row, RowError, Stretches};
 pub use converted::is_catching_panics;
 pub(crate) use header::{Column, Kind, Schema};
 pub(crate) use numbers::{Measure, Quantity};
@@ -163,6 +163,13 @@ impl<'a> Table<'a> {
     /// Spreadsheets leave out empty cells at a row's end, and pad rows with them, but add no filled ones.
     #[inline]
     fn check_shape(&self, record: &Record) -> Result<(), RowError> {
+        let is_usual = record.len() == self.header.width
+            && !record.spans_lines
+            && record.untrimmed(0).first().is_some_and(u8::is_ascii_alphanumeric);
+        if is_usual { Ok(()) } else { self.check_unusual_shape(record) }
+    }
+
+    fn check_unusual_shape(&self, record: &Record) -> Result<(), RowError> {
         let width = self.header.width;
         let is_cut_off = record.is_unfinished && record.len() < width;
         if is_cut_off || (width..record.len()).any(|cell| !record.cell(cell).is_empty()) {

@@ -72,11 +72,35 @@ pub enum Written {
     Either { mark: DecimalMark, as_decimal: f64, as_grouped: f64 },
 }
 
+const POWERS: [f64; 16] =
+    [1.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
+
+/// As [`plain`], for a cell in the low `length` bytes of a word. It has no loop, since cells of varying
+/// length make a processor guess wrongly where one ends.
+#[inline]
+pub fn plain_word(word: u64, length: usize) -> Option<(f64, bool)> {
+    const EACH: u64 = 0x0101_0101_0101_0101;
+    let digits = (word ^ (0x30 * EACH)) << (64 - 8 * length);
+    let others = (((digits & (0x7f * EACH)) + 0x76 * EACH) | digits) & (0x80 * EACH);
+    let (digits, decimals) = if others == 0 {
+        (digits, 0)
+    } else {
+        let point = others.trailing_zeros() as usize / 8;
+        if others & (others - 1) != 0 || (digits >> (8 * point)) as u8 != b'.' ^ 0x30 || point + length == 8 {
+            return None;
+        }
+        let before = (1 << (8 * point)) - 1;
+        ((digits & before) << 8 | digits & !before << 8, 7 - point)
+    };
+    let pairs = (digits.wrapping_mul(10) + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    let value = (fours & 0xffff) * 10_000 + (fours >> 32);
+    Some((value as i64 as f64 / POWERS[decimals], decimals == 3 && length <= 7 && word as u8 != b'0'))
+}
+
 /// Digits with at most one point, which is nearly every cell. The flag is set when the point could group thousands.
 #[inline]
 pub fn plain(cell: &[u8]) -> Option<(f64, bool)> {
-    const POWERS: [f64; 16] =
-        [1.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
     if cell.len() > 15 {
         // Floats printed in full have more digits than the exact sum below can hold.
         return cell[0]
@@ -206,6 +230,22 @@ mod tests {
             [&b"40.960"[..], b"0.960", b"40.96"].map(|cell| plain(cell).unwrap().1),
             [true, false, false]
         );
+    }
+
+    #[test]
+    fn a_word_is_read_as_its_bytes_are() {
+        let symbols = b"019./:\xb1";
+        for length in 1..=8 {
+            for choice in (0..7_usize.pow(length as u32)).step_by(if length > 6 { 11 } else { 1 }) {
+                let bytes: [u8; 8] =
+                    std::array::from_fn(|place| symbols[choice / 7_usize.pow(place as u32) % 7]);
+                assert_eq!(
+                    plain_word(u64::from_le_bytes(bytes), length),
+                    plain(&bytes[..length]),
+                    "{bytes:?}"
+                );
+            }
+        }
     }
 
     #[test]

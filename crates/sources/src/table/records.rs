@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use wide::u8x16;
+
 use crate::error::SourceError;
 use crate::files::blocks::{Block, count_lines, whole_lines};
 
@@ -9,14 +11,15 @@ pub struct Record<'a> {
     pub line: u64,
     /// The file ends in this record, without a line break.
     pub is_unfinished: bool,
-    spans_lines: bool,
+    pub spans_lines: bool,
     bytes: &'a [u8],
-    cells: &'a [Range<usize>],
+    /// Where each cell starts, and where another would. One byte lies between two cells.
+    starts: &'a [usize],
 }
 
 impl<'a> Record<'a> {
     pub fn len(&self) -> usize {
-        self.cells.len()
+        self.starts.len() - 1
     }
 
     /// Without blanks around it; empty past the record's end.
@@ -27,7 +30,26 @@ impl<'a> Record<'a> {
 
     #[inline]
     pub fn untrimmed(&self, position: usize) -> &'a [u8] {
-        self.cells.get(position).map_or(&[], |range| &self.bytes[range.clone()])
+        match self.starts.get(position..position + 2) {
+            Some(&[start, next]) => &self.bytes[start..next - 1],
+            _ => &[],
+        }
+    }
+
+    /// Neighbouring cells with what lies between them, as far as the record has them.
+    #[inline]
+    pub fn stretch(&self, cells: &Range<usize>) -> &'a [u8] {
+        let end = cells.end.min(self.len());
+        if cells.start < end { &self.bytes[self.starts[cells.start]..self.starts[end] - 1] } else { &[] }
+    }
+
+    /// A cell of one to eight bytes as a little-endian word, whose higher bytes are whatever follows it.
+    #[inline]
+    pub fn word(&self, position: usize) -> Option<(u64, usize)> {
+        let &[start, next] = self.starts.get(position..position + 2)? else { return None };
+        let length = next - 1 - start;
+        let word = self.bytes.get(start..)?.first_chunk()?;
+        (1..=8).contains(&length).then_some((u64::from_le_bytes(*word), length))
     }
 
     /// A stray quote pairs with a later one, and turns the rows between into one cell.
@@ -91,7 +113,7 @@ pub fn each(
     Ok(())
 }
 
-/// Nearly all large files have no quotes, and finding their separators eight bytes at a time is what makes
+/// Nearly all large files have no quotes, and finding their separators 64 bytes at a time is what makes
 /// reading fast.
 fn each_unquoted(
     block: &Block,
@@ -99,38 +121,39 @@ fn each_unquoted(
     mut visit: impl FnMut(&Record) -> Result<(), SourceError>,
 ) -> Result<(), SourceError> {
     let bytes = block.bytes.as_slice();
-    let (words, rest) = bytes.as_chunks::<8>();
-    let mut padded = [0; 8];
+    let (windows, rest) = bytes.as_chunks::<64>();
+    let mut padded = [0; 64];
     padded[..rest.len()].copy_from_slice(rest);
-    let (mut cells, mut start, mut line) = (Vec::new(), 0, block.first_line);
-    for (number, word) in words.iter().chain([&padded]).enumerate() {
-        let word = u64::from_le_bytes(*word);
-        let mut separators = bytes_equal_to(word, delimiter) | bytes_equal_to(word, b'\n');
+    let (mut starts, mut line) = (vec![0], block.first_line);
+    for (number, window) in windows.iter().chain([&padded]).enumerate() {
+        let mut separators = separators_in(window, delimiter);
         while separators != 0 {
-            let position = number * 8 + separators.trailing_zeros() as usize / 8;
+            let next = number * 64 + separators.trailing_zeros() as usize + 1;
             separators &= separators - 1;
-            cells.push(start..position);
-            start = position + 1;
-            if bytes[position] == b'\n' {
-                visit(&Record { line, is_unfinished: false, spans_lines: false, bytes, cells: &cells })?;
-                cells.clear();
+            starts.push(next);
+            if bytes[next - 1] == b'\n' {
+                visit(&Record { line, is_unfinished: false, spans_lines: false, bytes, starts: &starts })?;
+                starts.truncate(1);
+                starts[0] = next;
                 line += 1;
             }
         }
     }
-    if start < bytes.len() || !cells.is_empty() {
-        cells.push(start..bytes.len());
-        visit(&Record { line, is_unfinished: true, spans_lines: false, bytes, cells: &cells })?;
+    if starts[0] < bytes.len() {
+        starts.push(bytes.len() + 1);
+        visit(&Record { line, is_unfinished: true, spans_lines: false, bytes, starts: &starts })?;
     }
     Ok(())
 }
 
-/// The top bit of each byte of `word` that equals `byte`.
+/// A bit for each delimiter and line break.
 #[inline]
-fn bytes_equal_to(word: u64, byte: u8) -> u64 {
-    const LOW_BITS: u64 = 0x7f7f_7f7f_7f7f_7f7f;
-    let difference = word ^ (u64::from(byte) * 0x0101_0101_0101_0101);
-    !(((difference & LOW_BITS) + LOW_BITS) | difference | LOW_BITS)
+fn separators_in(window: &[u8; 64], delimiter: u8) -> u64 {
+    window.as_chunks::<16>().0.iter().rev().fold(0, |found, &bytes| {
+        let bytes = u8x16::new(bytes);
+        let matches = bytes.simd_eq(u8x16::splat(delimiter)) | bytes.simd_eq(u8x16::splat(b'\n'));
+        found << 16 | u64::from(matches.to_bitmask())
+    })
 }
 
 fn each_quoted(
@@ -141,17 +164,23 @@ fn each_quoted(
     mut visit: impl FnMut(&Record) -> Result<(), SourceError>,
 ) -> Result<(), SourceError> {
     let mut reader = csv_reader(bytes, delimiter);
-    let (mut record, mut cells, mut start) = (csv::ByteRecord::new(), Vec::new(), 0);
+    let (mut record, mut joined, mut starts, mut start) = (csv::ByteRecord::new(), Vec::new(), vec![0], 0);
     while reader.read_byte_record(&mut record).map_err(|error| SourceError::at_line(place, line, error))? {
         let end = reader.position().byte() as usize;
         let blank_lines = bytes[start..end].iter().take_while(|&&byte| byte == b'\n').count();
         let breaks = count_lines(&bytes[start + blank_lines..end]);
         line += blank_lines as u64;
-        cells.clear();
-        cells.extend((0..record.len()).filter_map(|position| record.range(position)));
+        joined.clear();
+        starts.truncate(1);
+        for cell in &record {
+            // A quoted cell may hold the delimiter, so another byte keeps the cells apart.
+            joined.extend_from_slice(cell);
+            joined.push(0);
+            starts.push(joined.len());
+        }
         let is_unfinished = !bytes[..end].ends_with(b"\n");
         let spans_lines = breaks > u64::from(!is_unfinished);
-        visit(&Record { line, is_unfinished, spans_lines, bytes: record.as_slice(), cells: &cells })?;
+        visit(&Record { line, is_unfinished, spans_lines, bytes: &joined, starts: &starts })?;
         (line, start) = (line + breaks, end);
     }
     Ok(())

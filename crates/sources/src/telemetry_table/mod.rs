@@ -2,9 +2,9 @@
 
 mod columns;
 mod folds;
+mod known;
 mod scales;
 
-use foldhash::HashMap;
 use gputhrift_model::catalog::mig_slices;
 use gputhrift_model::settings::Scale;
 use gputhrift_model::signal::{Readings, Signal};
@@ -15,13 +15,14 @@ pub use scales::Scales;
 
 use self::columns::*;
 use self::folds::Folded;
+use self::known::Known;
 use self::scales::Observed;
 use crate::collector::{Collector, Identity, Origin, ReadOptions, SeriesRef, Sink, locked};
 use crate::error::{Fault, SourceError};
 use crate::files::{Content, Input};
 use crate::progress::Progress;
 use crate::table::dates::When;
-use crate::table::{Quantity, Row, RowError, Table};
+use crate::table::{Quantity, Row, RowError, Stretches, Table};
 
 pub fn read(
     input: &Input,
@@ -33,17 +34,18 @@ pub fn read(
     let mut all_rows = 0;
     for table in Table::open(input, content, &schema, &collector.options, progress)? {
         let place = table.input.name.as_str();
-        let identity_columns: Vec<usize> =
-            (CLUSTER..schema.columns.len()).filter(|&column| table.has(column)).collect();
+        let identity_cells = table.stretches(CLUSTER..schema.columns.len());
         let number_columns: Vec<usize> = (GPU_UTIL..CLUSTER).filter(|&column| table.has(column)).collect();
         let start = || Reader {
             is_dated: table.has(TIMESTAMP),
             number_columns: &number_columns,
             sink: collector.sink(),
             options: &collector.options,
-            identity_columns: &identity_columns,
+            identity_cells: &identity_cells,
+            names_cards: table.has(GPU) || table.has(UUID),
+            numbers: [None; SIGNALS.len()],
             key: Vec::new(),
-            known: HashMap::default(),
+            known: Known::new(),
             observed: Observed::default(),
             folded: Vec::new(),
         };
@@ -80,10 +82,12 @@ struct Reader<'a> {
     options: &'a ReadOptions,
     is_dated: bool,
     number_columns: &'a [usize],
-    identity_columns: &'a [usize],
+    identity_cells: &'a Stretches,
+    names_cards: bool,
+    numbers: [Option<Quantity>; SIGNALS.len()],
     key: Vec<u8>,
     /// By a row's identity cells: its series, and what its `gpu_util` is.
-    known: HashMap<Box<[u8]>, (SeriesRef, Signal)>,
+    known: Known<(SeriesRef, Signal)>,
     observed: Observed,
     folded: Vec<Folded>,
 }
@@ -99,15 +103,17 @@ impl Reader<'_> {
             return Err(RowError::Bad("the row ends before its `gpu_util`".to_owned()));
         }
         // All is read before any of it is kept, so that a bad row leaves no trace.
-        let mut numbers = [None; SIGNALS.len()];
-        for (number, &column) in numbers.iter_mut().zip(self.number_columns) {
-            *number = row.number(column)?;
+        for (number, &column) in self.numbers.iter_mut().zip(self.number_columns) {
+            *number = match row.short_number(column) {
+                None => row.number(column)?,
+                short => short,
+            };
         }
         let (series, activity) = self.series(row)?;
         let (When::At(at) | When::Twice(at, _)) = when;
         let mut readings = Readings::NONE;
-        for (&column, number) in self.number_columns.iter().zip(&numbers) {
-            if let Some(quantity) = *number {
+        for (position, &column) in self.number_columns.iter().enumerate() {
+            if let Some(quantity) = self.numbers[position] {
                 let signal = if column == GPU_UTIL { activity } else { SIGNALS[column - GPU_UTIL] };
                 let value = quantity.value * self.factor(column, quantity, row.line());
                 self.sink.read(&mut readings, signal, value, (at, series, quantity.value));
@@ -142,23 +148,13 @@ impl Reader<'_> {
         if scale == Scale::Percent { 0.01 } else { 1.0 }
     }
 
-    #[inline]
+    #[inline(always)]
     fn series(&mut self, row: &Row) -> Result<(SeriesRef, Signal), RowError> {
-        self.key.clear();
-        for &column in self.identity_columns {
-            self.key.extend_from_slice(row.raw(column));
-            self.key.push(0);
-        }
-        if let Some(&known) = self.known.get(self.key.as_slice()) {
-            return Ok(known);
-        }
-        let identity = identify(
-            row,
-            self.identity_columns.iter().any(|column| [GPU, UUID].contains(column)),
-            self.options,
-        )?;
-        let activity = if identity.instance.is_some() { Signal::Engine } else { Signal::Utilisation };
-        Ok(*self.known.entry(self.key.as_slice().into()).or_insert((self.sink.series(identity), activity)))
+        self.known.get(row.key(self.identity_cells, &mut self.key), || {
+            let identity = identify(row, self.names_cards, self.options)?;
+            let activity = if identity.instance.is_some() { Signal::Engine } else { Signal::Utilisation };
+            Ok((self.sink.series(identity), activity))
+        })
     }
 }
 

@@ -1,0 +1,48 @@
+//! Documents as indented JSON, written straight from their fields.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+use serde_json::ser::{Formatter, PrettyFormatter, Serializer};
+
+pub fn json(document: &impl Serialize) -> String {
+    let mut bytes = Vec::new();
+    let mut serializer = Serializer::with_formatter(&mut bytes, Rounded(PrettyFormatter::new()));
+    document.serialize(&mut serializer).expect("documents have only text for keys");
+    bytes.push(b'\n');
+    String::from_utf8(bytes).expect("serde_json writes UTF-8")
+}
+
+/// Nine decimals keep every sum true, and drop the noise of binary fractions.
+struct Rounded(PrettyFormatter<'static>);
+
+macro_rules! delegate {
+    ($($method:ident($($argument:ident)?)),*) => {$(
+        fn $method<W: Write + ?Sized>(&mut self, out: &mut W $(, $argument: bool)?) -> io::Result<()> {
+            self.0.$method(out $(, $argument)?)
+        }
+    )*};
+}
+
+impl Formatter for Rounded {
+    fn write_f64<W: Write + ?Sized>(&mut self, out: &mut W, exact: f64) -> io::Result<()> {
+        let rounded = (exact * 1e9).round() / 1e9;
+        self.0.write_f64(out, if rounded.is_finite() { rounded } else { exact })
+    }
+
+    fn write_f32<W: Write + ?Sized>(&mut self, out: &mut W, exact: f32) -> io::Result<()> {
+        self.write_f64(out, exact.into())
+    }
+
+    delegate!(
+        begin_array(),
+        end_array(),
+        begin_array_value(first),
+        end_array_value(),
+        begin_object(),
+        end_object(),
+        begin_object_key(first),
+        begin_object_value(),
+        end_object_value()
+    );
+}
