@@ -2,6 +2,7 @@
 
 mod args;
 mod keeping;
+mod manual;
 mod output;
 mod planning;
 mod progress;
@@ -9,8 +10,9 @@ mod reclaiming;
 mod repeat;
 mod reporting;
 mod serving;
+mod starting;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -18,16 +20,11 @@ use gputhrift_model::settings::Settings;
 use gputhrift_model::time::Millis;
 use gputhrift_model::words::printable;
 use gputhrift_pipeline::collect::{self, Collection};
-
-use gputhrift_pipeline::files::{DEFAULT_SETTINGS, load_settings, write_whole};
-use gputhrift_pipeline::{Error, Request, doctor, init, site};
-use gputhrift_report::plan::{PlanCheck, PlanReport, SharingWhatIf};
-use gputhrift_report::reclaim::{BacktestReport, ReclaimLog, ReclaimReport};
-use gputhrift_report::store::{StoreStatus, Synced};
-use gputhrift_report::{Diagnosis, Explanation, Report};
+use gputhrift_pipeline::files::{DEFAULT_SETTINGS, load_settings};
+use gputhrift_pipeline::{Error, doctor, site};
 use gputhrift_sources::ReadOptions;
 
-use crate::args::{Cli, Command, Document, Form, Reading, Sources, StoreOptions, Task, WhatIf};
+use crate::args::{Cli, Command, Form, Reading, StoreOptions, Task, WhatIf};
 use crate::output::Output;
 use crate::progress::Bar;
 
@@ -81,14 +78,14 @@ fn run(cli: Cli) -> Result<(), Error> {
             let diagnosis = doctor::examine(&inputs, request, &Bar::default())?;
             output.diagnosis(&diagnosis)
         }
-        Command::Init { slurm_hooks: Some(folder), .. } => {
-            let path = init::write_slurm_hook(&folder)?;
-            output::note(&format!("Wrote {}. Its first lines say how to install it.", path.display()));
-            Ok(())
-        }
-        Command::Init { files, sources, .. } => {
-            write_settings(&cli.output.or(cli.config).unwrap_or(DEFAULT_SETTINGS.into()), files, sources, now)
-        }
+        Command::Init { slurm_hooks: Some(folder), .. } => starting::slurm_hook(&folder),
+        Command::Init { recording_rules: Some(path), .. } => starting::recording_rules(&path),
+        Command::Init { files, sources, .. } => starting::settings(
+            &cli.output.or(cli.config).unwrap_or(DEFAULT_SETTINGS.into()),
+            files,
+            sources,
+            now,
+        ),
         Command::Collect { file, interval, length, listen, library } => {
             let collection = Collection { file: file.or(cli.output), listen, library, interval, length };
             collect::run(&collection, &|line| output::note(&printable(line)))
@@ -120,44 +117,15 @@ fn run(cli: Cli) -> Result<(), Error> {
             }
             reporting::demo(settings, write.as_deref(), explain.as_deref(), scope, &layout, &output)
         }
-        Command::Schema { document } => output.write(&match document {
-            Document::Report => Report::schema(),
-            Document::Explain => Explanation::schema(),
-            Document::Doctor => Diagnosis::schema(),
-            Document::Plan => PlanReport::schema(),
-            Document::Check => PlanCheck::schema(),
-            Document::Whatif => gputhrift_report::whatif::WhatIf::schema(),
-            Document::Lint => gputhrift_report::lint::LintReport::schema(),
-            Document::WhatifSharing => SharingWhatIf::schema(),
-            Document::Sync => Synced::schema(),
-            Document::StoreStatus => StoreStatus::schema(),
-            Document::Reclaim => ReclaimReport::schema(),
-            Document::Backtest => BacktestReport::schema(),
-            Document::ReclaimLog => ReclaimLog::schema(),
-        }),
+        Command::Schema { document } => output.write(&manual::schema(document)),
+        Command::Completions { shell } => output.write(&manual::completions(shell)),
+        Command::Man { write } => manual::man(write.as_deref(), &output),
+        Command::Reference { subject } => output.write(&manual::reference(subject)),
     }
 }
 
 fn now() -> Millis {
     jiff::Timestamp::now().as_millisecond()
-}
-
-fn write_settings(path: &Path, files: Vec<PathBuf>, sources: Sources, now: Millis) -> Result<(), Error> {
-    if path.is_file() {
-        return Err(Error::BadInput(format!("{} exists; name another file with --output", path.display())));
-    }
-    let mut settings = Settings { timezone: jiff::tz::TimeZone::system(), ..Settings::default() };
-    if sources.store.is_some() {
-        return Err(Error::BadInput(
-            "init looks for sources; name the store under [store] in the file that it writes".to_owned(),
-        ));
-    }
-    let inputs = sources.inputs(files, &mut settings);
-    let (text, found) = init::settings(inputs, Request::new(settings, now), &Bar::default());
-    write_whole(path, |file| file.write_all(text.as_bytes()))?;
-    found.iter().for_each(|line| output::note(&printable(line)));
-    output::note(&format!("Wrote {}. Fill in its prices, then run `gputhrift doctor`.", path.display()));
-    Ok(())
 }
 
 fn lint(files: &[PathBuf], settings: &Settings, output: &Output) -> Result<(), Error> {

@@ -32,7 +32,9 @@ impl Ledger {
             reservations: roster.reservations.clone(),
             unavailable: roster.nodes.iter().filter(|node| !node.unavailable.is_empty()).cloned().collect(),
         };
-        for id in ledger.holdings_by_owner() {
+        let ids = ledger.holdings_by_owner();
+        ledger.allocations.reserve_exact(ids.len());
+        for id in ids {
             ledger.allocate(id, owners, roster);
         }
         ledger.tell_namesakes_apart();
@@ -41,6 +43,9 @@ impl Ledger {
 
     /// A subject that several clusters have is written with its cluster.
     fn tell_namesakes_apart(&mut self) {
+        if self.allocations.is_sorted_by(|a, b| a.cluster == b.cluster) {
+            return;
+        }
         let mut clusters: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
         for allocation in &self.allocations {
             clusters.entry(allocation.subject.clone()).or_default().insert(allocation.cluster.clone());
@@ -100,8 +105,8 @@ impl Ledger {
                 labels,
                 held,
                 worked,
-                holdings: Vec::new(),
-                scheduler: run.map(|run| run.record.clone()),
+                holdings: Vec::with_capacity(1),
+                scheduler: run.map(|run| Box::new(run.record.clone())),
                 has_ended: run.is_some_and(|run| run.end.is_some()),
             });
         }

@@ -44,7 +44,7 @@ pub struct Allocation {
     /// From the first activity to the end of the last.
     pub worked: Option<Interval>,
     pub holdings: Vec<HoldingId>,
-    pub scheduler: Option<SchedulerRecord>,
+    pub scheduler: Option<Box<SchedulerRecord>>,
     /// The scheduler knows it to be over.
     pub has_ended: bool,
 }

@@ -1,5 +1,6 @@
 //! Finds savings in a ledger, one file or folder per lever. Internal to gputhrift.
 
+pub mod about;
 pub mod autoscaling;
 pub mod checkpoint;
 mod combine;
@@ -35,6 +36,10 @@ use self::scene::Scene;
 
 /// Habits cannot be told from less.
 const SHORTEST: Millis = 6 * HOUR;
+
+fn needs_habits(lever: Lever) -> bool {
+    !matches!(lever, Lever::Idle | Lever::Sharing | Lever::Tiering)
+}
 
 type Check = fn(&Scene) -> Outcome;
 
@@ -82,7 +87,7 @@ pub fn assess(
         findings.iter_mut().for_each(|finding| finding.monthly_saving_alone = finding.monthly_saving);
         let scene = Scene::new(view, settings, site, works, &findings);
         let outcome = |&(lever, check): &(Lever, Check)| match lever {
-            _ if scene.length >= SHORTEST || lever == Lever::Tiering => (lever, check(&scene)),
+            _ if scene.length >= SHORTEST || !needs_habits(lever) => (lever, check(&scene)),
             _ => (lever, Outcome::lacking(format!("at least {} of history", duration(SHORTEST)))),
         };
         let outcomes: Vec<(Lever, Outcome)> = CHECKS.par_iter().map(outcome).collect();

@@ -109,7 +109,7 @@ fn data_stall(scene: &Scene, number: usize, work: &Work) -> Option<Proposal> {
     let trains = work.is(Class::Training)
         || work.is_a_job() && work.gpus() > 1 && work.mean(Signal::Tensor) >= Some(0.05);
     let (working, sparse) =
-        (work.tally.state(State::Working).hours(), work.tally.state(State::Sparse).hours());
+        (work.tally().state(State::Working).hours(), work.tally().state(State::Sparse).hours());
     let activity = work.activity().filter(|&activity| activity < STARVED * settings.fed_activity)?;
     (trains && work.has_whole_cards && working > sparse && working >= 4.0 * f64::from(work.gpus()))
         .then_some(())?;
@@ -183,7 +183,7 @@ fn logs(scene: &Scene, outcome: &mut Outcome) {
         );
         let written = first.traits.log_gib_per_day.unwrap_or(0.0) * days;
         let enough = settings.log_gib_per_gpu_day
-            * scene.monthly(all().map(|work| work.tally.allocated().hours()).sum())
+            * scene.monthly(all().map(|work| work.tally().allocated().hours()).sum())
             / 24.0;
         outcome.monthly_bill += written * price;
         let saving = (written - enough) * price;

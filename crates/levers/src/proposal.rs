@@ -119,7 +119,7 @@ impl Proposal {
 
     /// It lowers the price of their hours by this part, which alone would also hold for the wasted ones.
     pub fn cheapening(scene: &Scene, pattern: &'static str, works: &[usize], part: Estimate) -> Self {
-        let held: Amount = works.iter().map(|&work| scene.works[work].tally.allocated()).sum();
+        let held: Amount = works.iter().map(|&work| scene.works[work].tally().allocated()).sum();
         Self {
             hours: Estimate::new(0.0, 0.0, 0.0),
             alone: held.cost().map(|cost| part.map(|part| scene.monthly(part * cost))),

@@ -153,7 +153,7 @@ impl<'a> Scene<'a> {
         let measured = time::hours(self.view.ledger.measured.length().max(1));
         let idle =
             if work.is_reclaimed { work.wasted().money.amount() * HOURS_PER_MONTH / measured } else { 0.0 };
-        (idle, (self.monthly(work.tally.allocated().money.amount()) - idle).max(0.0))
+        (idle, (self.monthly(work.tally().allocated().money.amount()) - idle).max(0.0))
     }
 
     pub fn monthly_bill(&self) -> f64 {

@@ -1,6 +1,7 @@
 //! The ledger by workload, with what the site says of each.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use gputhrift_ledger::{Allocation, Amount, CardRecord, Holding, HoldingId, Ledger, State, Tally, View};
 use gputhrift_model::finding::SavingKind;
@@ -24,9 +25,10 @@ pub struct Work<'a> {
     pub allocation: &'a Allocation,
     pub card: &'a CardRecord,
     pub kind: SavingKind,
-    pub traits: WorkloadRule,
+    pub traits: Arc<WorkloadRule>,
     pub runs: Vec<Run<'a>>,
-    pub tally: Tally,
+    /// Of its first holding; and of all, if it has several.
+    tallies: (&'a Tally, Option<Box<Tally>>),
     /// The idle lever has a finding about its dormant and stuck hours.
     pub is_reclaimed: bool,
     pub has_whole_cards: bool,
@@ -126,50 +128,68 @@ pub fn strangers<'a>(site: &'a Site, ledger: &Ledger, settings: &Settings) -> BT
     names
 }
 
-pub fn gather<'a>(view: &View<'a>, settings: &Settings) -> Vec<Work<'a>> {
-    let mut works: BTreeMap<_, Work> = BTreeMap::new();
+pub fn gather<'a>(view: &'a View<'a>, settings: &Settings) -> Vec<Work<'a>> {
+    // A work is large, so the map holds only its number.
+    let (mut works, mut numbers) = (Vec::with_capacity(view.ledger.allocations.len()), BTreeMap::new());
+    let mut traits = Arc::default();
     for (number, allocation) in view.ledger.allocations.iter().enumerate() {
-        let traits = traits(settings, allocation);
+        let own = self::traits(settings, allocation);
+        if own != *traits {
+            traits = Arc::new(own);
+        }
         let name = name(allocation, &traits);
         let mut parts: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for &id in allocation.holdings.iter().filter(|&&id| view.keeps(id)) {
             let key = (view.ledger.cards[id.card].model_name(), view.kind_of(id));
-            parts.entry(key).or_default().push((id, view.ledger.holding(id)));
+            parts.entry(key).or_insert_with(|| Vec::with_capacity(1)).push((id, view.ledger.holding(id)));
         }
         for ((model, kind), holdings) in parts {
             let times = || holdings.iter().flat_map(|(_, holding)| &holding.shares).map(|&(time, _)| time);
             let Some(time) = times().reduce(Interval::hull) else { continue };
-            let work = works
-                .entry((&allocation.cluster, &allocation.tenant, name.clone(), model, kind))
-                .or_insert_with(|| Work {
+            let key = (&allocation.cluster, &allocation.tenant, name.clone(), model, kind);
+            let work = *numbers.entry(key).or_insert(works.len());
+            if work == works.len() {
+                works.push(Work {
                     name: name.clone(),
                     allocation,
                     card: &view.ledger.cards[holdings[0].0.card],
                     kind,
                     traits: traits.clone(),
-                    runs: Vec::new(),
-                    tally: Tally::default(),
+                    runs: Vec::with_capacity(1),
+                    tallies: (view.tally_of(holdings[0].0), None),
                     is_reclaimed: false,
                     has_whole_cards: true,
                     sums: Default::default(),
                     peak_gib: None,
                 });
+            }
             let nodes: BTreeSet<&String> =
                 holdings.iter().map(|(id, _)| &view.ledger.cards[id.card].card.node).collect();
             let gpus = peak(times().map(|time| (time, 1.0))).0.round() as u32;
-            work.runs.push(Run { number, allocation, time, gpus, nodes: nodes.len() as u32, holdings });
+            works[work].runs.push(Run {
+                number,
+                allocation,
+                time,
+                gpus,
+                nodes: nodes.len() as u32,
+                holdings,
+            });
         }
     }
-    let mut works: Vec<Work> = works.into_values().collect();
+    works.sort_by_cached_key(|work| {
+        (&work.allocation.cluster, work.tenant(), work.name.clone(), work.model(), work.kind)
+    });
     works.par_iter_mut().for_each(|work| work.sum_up(view));
     works
 }
 
 impl<'a> Work<'a> {
     fn sum_up(&mut self, view: &View) {
+        for &(id, _) in self.runs.iter().flat_map(|run| &run.holdings).skip(1) {
+            self.tallies.1.get_or_insert_with(|| self.tallies.0.clone().into()).merge(view.tally_of(id));
+        }
         let mut peak_mib = None;
-        for &(id, holding) in self.runs.iter().flat_map(|run| &run.holdings) {
-            self.tally.merge(view.tally_of(id));
+        for &(_, holding) in self.runs.iter().flat_map(|run| &run.holdings) {
             self.has_whole_cards &=
                 holding.instance.is_none() && holding.shares.iter().all(|&(_, share)| share == Share::WHOLE);
             for row in &holding.hours {
@@ -185,6 +205,10 @@ impl<'a> Work<'a> {
             }
         }
         self.peak_gib = peak_mib.map(|mib| f64::from(mib) / 1024.0);
+    }
+
+    pub fn tally(&self) -> &Tally {
+        self.tallies.1.as_deref().unwrap_or(self.tallies.0)
     }
 
     pub fn tenant(&self) -> &'a str {
@@ -211,18 +235,18 @@ impl<'a> Work<'a> {
     /// Neither dormant nor stuck.
     pub fn used(&self) -> Amount {
         [State::Working, State::Sparse, State::Unmeasured]
-            .map(|state| self.tally.state(state))
+            .map(|state| self.tally().state(state))
             .into_iter()
             .sum()
     }
 
     pub fn wasted(&self) -> Amount {
-        [State::Dormant, State::Stuck].map(|state| self.tally.state(state)).into_iter().sum()
+        [State::Dormant, State::Stuck].map(|state| self.tally().state(state)).into_iter().sum()
     }
 
     /// Per GPU-hour; `None` unless every hour has a price.
     pub fn rate(&self) -> Option<f64> {
-        let all = self.tally.allocated();
+        let all = self.tally().allocated();
         (all.unpriced.hours() == 0.0).then(|| all.money.amount() / all.hours())
     }
 
@@ -255,7 +279,7 @@ impl<'a> Work<'a> {
     /// From 0 to 1, for a signal up to memory-copy use.
     pub fn mean(&self, signal: Signal) -> Option<f64> {
         let (sum, time) = self.sums[signal as usize];
-        let unmeasured = self.tally.state(State::Unmeasured).hours() / self.tally.allocated().hours();
+        let unmeasured = self.tally().state(State::Unmeasured).hours() / self.tally().allocated().hours();
         (time > 0.0 && 1.0 - unmeasured >= MEASURED_ENOUGH).then(|| signal.decode(sum / time))
     }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use gputhrift_model::plan::Class;
+use gputhrift_sources::yaml::{self, YamlError};
 use serde_json::Value;
 
 use crate::Place;
@@ -89,17 +90,11 @@ impl<'a> Manifests<'a> {
         let (before, mut line) = (self.0.len(), 1);
         let lines: Vec<&str> = all.lines().collect();
         for part in lines.split(|line| line.trim_end() == "---") {
-            let options = serde_saphyr::options! { with_snippet: false, budget: serde_saphyr::budget! { max_events: 1 << 24, max_nodes: 1 << 23, max_total_scalar_bytes: 1 << 28 } };
-            let values =
-                serde_saphyr::from_str_multiple_with_options::<Value, Vec<Value>>(&part.join("\n"), options)
-                    .map_err(|error| {
-                        let hint = if all.contains("{{") {
-                            "; render a Helm chart first, with `helm template`"
-                        } else {
-                            ""
-                        };
-                        format!("{file}: the YAML from line {line} on cannot be read: {error}{hint}")
-                    })?;
+            let values = yaml::documents(&part.join("\n")).map_err(|YamlError { cause, .. }| {
+                let hint =
+                    if all.contains("{{") { "; render a Helm chart first, with `helm template`" } else { "" };
+                format!("{file}: the YAML from line {line} on cannot be read: {cause}{hint}")
+            })?;
             let lead = part.iter().take_while(|line| line.trim().is_empty() || line.starts_with('#')).count();
             values
                 .into_iter()
@@ -120,8 +115,9 @@ impl<'a> Manifests<'a> {
             .flat_map(fields)
             .filter(|(_, inner)| text(inner).contains("version:"))
         {
-            serde_saphyr::from_str(text(inner))
+            yaml::documents(text(inner))
                 .into_iter()
+                .flatten()
                 .for_each(|inner| self.add(place, key.clone(), inner));
         }
         if ["kind", "sharing", "flags", "mig-configs", "vgpu-configs"]

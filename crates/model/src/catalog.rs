@@ -1,34 +1,48 @@
 //! GPU models and their MIG profiles: the built-in list, extended by a site's settings.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::units::Share;
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct GpuModel {
+    /// Its name in reports.
     pub model: String,
     /// As `nvidia-smi` and DCGM spell it.
     #[serde(default)]
     pub names: Vec<String>,
+    /// As mig-parted filters by it.
     pub pci_device_id: Option<String>,
+    /// As it is sold.
     pub memory_gb: Option<f64>,
     /// What programs can have of it.
     pub usable_gib: Option<f64>,
-    /// With MIG off, if its largest profile has fewer.
+    /// Its streaming multiprocessors with MIG off, if its largest profile has fewer.
     pub sms: Option<u32>,
-    /// If it is not 48.
+    /// The most that MPS takes, if it is not 48.
     pub mps_clients: Option<u32>,
+    /// Of its memory.
     pub bandwidth_gb_s: Option<f64>,
+    /// Dense tensor arithmetic in FP16.
     pub fp16_tflops: Option<f64>,
+    /// The same in FP8.
     pub fp8_tflops: Option<f64>,
+    /// The same in INT8.
     pub int8_tops: Option<f64>,
+    /// Whether it has FP8.
     #[serde(default)]
     pub fp8: bool,
+    /// Its usual limit.
     pub power_limit_w: Option<f64>,
+    /// The lowest cap that it takes.
     pub min_power_limit_w: Option<f64>,
+    /// Left out if it has no NVLink.
     pub nvlink_gb_s: Option<f64>,
+    /// A list price for one hour.
     pub indicative_usd: Option<f64>,
+    /// Left out if it has no MIG.
     pub mig_compute_slices: Option<u32>,
     /// The board names in its vGPU profiles, each with that board's memory in GB.
     #[serde(default)]
@@ -36,6 +50,7 @@ pub struct GpuModel {
     /// By board, its time-sliced compute profiles: the framebuffer in GB, and the most machines on a card.
     #[serde(default)]
     pub vgpu_sizes: std::collections::BTreeMap<String, Vec<(u32, u32)>>,
+    /// One MIG profile.
     #[serde(default)]
     pub mig: Vec<MigProfile>,
     /// The keys above whose values are not confirmed.
@@ -43,19 +58,29 @@ pub struct GpuModel {
     pub unverified: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct MigProfile {
+    /// Such as `1g.10gb`.
     pub profile: String,
+    /// As `nvidia-smi mig -lgip` lists it.
     pub id: Option<u32>,
+    /// Out of `mig_compute_slices`.
     pub compute_slices: u32,
+    /// Of the card's.
     pub memory_slices: Option<u32>,
+    /// What programs can have of it.
     pub memory_gib: Option<f64>,
+    /// Its streaming multiprocessors.
     pub sms: Option<u32>,
+    /// On one card.
     pub max_instances: Option<u32>,
+    /// Where it can be placed, as `nvidia-smi mig -lgipp` lists it.
     #[serde(default)]
     pub starts: Vec<u32>,
+    /// The length of one placement.
     pub size: Option<u32>,
+    /// The keys above whose values are not confirmed.
     #[serde(default)]
     pub unverified: Vec<String>,
 }

@@ -1,6 +1,7 @@
 //! Which price applies to a card, and when.
 
 use jiff::{civil::Date, tz::TimeZone};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
@@ -14,33 +15,43 @@ use crate::units::Rate;
 const HOURS_PER_YEAR: f64 = 8_760.0;
 
 /// One `[[price]]` table. It applies to the cards that meet all of its conditions.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PriceRule {
+    /// Matched by words, so `A10` fits no A100.
     pub model: Option<String>,
+    /// A name, with `*` and `?` as wildcards.
     pub node: Option<String>,
+    /// Series labels, or columns of a table.
     #[serde(default)]
     pub labels: Labels,
+    /// The first day, in `timezone`.
     #[serde(default, deserialize_with = "values::date")]
+    #[schemars(with = "Option<String>")]
     pub from: Option<Date>,
+    /// Of one rented GPU-hour.
     #[serde(default, deserialize_with = "values::optional_price")]
     pub rate: Option<f64>,
     /// Paid whether used or not, so that freeing it saves no cash.
     #[serde(default)]
     pub committed: bool,
+    /// In place of `rate`.
     pub owned: Option<Owned>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Owned {
     /// Per GPU, with its part of the server.
     #[serde(deserialize_with = "values::price")]
     pub purchase_price: f64,
+    /// The time over which it is written off.
     #[serde(deserialize_with = "values::lifetime_years")]
     pub lifetime_years: f64,
+    /// The facility's power over its computers'.
     #[serde(deserialize_with = "values::pue")]
     pub pue: f64,
+    /// The price of electricity.
     #[serde(deserialize_with = "values::price")]
     pub tariff_per_kwh: f64,
     /// The draw to assume for hours without a power reading.

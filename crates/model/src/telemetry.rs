@@ -12,6 +12,12 @@ use crate::time::{Interval, Millis};
 /// The tenant that holds whatever no named tenant does.
 pub const UNATTRIBUTED: &str = "(unattributed)";
 
+/// What a scheduler and an exporter agree on, whether or not they give a node's domain.
+pub fn short_node_name(name: &str) -> String {
+    let is_address = name.parse::<std::net::IpAddr>().is_ok();
+    name.split('.').next().filter(|_| !is_address).unwrap_or(name).to_lowercase()
+}
+
 /// One physical GPU. Text that the input does not give is empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default)]

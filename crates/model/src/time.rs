@@ -21,24 +21,29 @@ pub struct Interval {
 }
 
 impl Interval {
+    #[inline]
     pub const fn new(start: Millis, end: Millis) -> Self {
         Self { start, end }
     }
 
+    #[inline]
     pub fn length(self) -> Millis {
         (self.end - self.start).max(0)
     }
 
+    #[inline]
     pub fn contains(self, at: Millis) -> bool {
         self.start <= at && at < self.end
     }
 
+    #[inline]
     pub fn intersect(self, other: Self) -> Option<Self> {
         let common = Self::new(self.start.max(other.start), self.end.min(other.end));
         (common.start < common.end).then_some(common)
     }
 
     /// The shortest interval that holds both.
+    #[inline]
     pub fn hull(self, other: Self) -> Self {
         Self::new(self.start.min(other.start), self.end.max(other.end))
     }
@@ -50,6 +55,7 @@ pub struct IntervalSet(Vec<Interval>);
 
 impl IntervalSet {
     /// Adds an interval that starts no earlier than those before it.
+    #[inline]
     pub fn push(&mut self, interval: Interval) {
         match self.0.last_mut() {
             _ if interval.end <= interval.start => {}

@@ -59,6 +59,8 @@ pub enum Code {
     Undelivered,
     /// A workload that was due could not be stopped.
     NotStopped,
+    /// A server sent summaries in place of most samples.
+    Reduced,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]

@@ -12,7 +12,7 @@ use gputhrift_model::time::{DAY, HOUR, Interval, Millis};
 use gputhrift_sources::Input;
 
 use crate::error::Error;
-use crate::files::{DEFAULT_SETTINGS, write_whole};
+use crate::files::{DEFAULT_SETTINGS, Drafts};
 use crate::inputs::Inputs;
 
 pub const MONTH_FILE: &str = "month.csv.gz";
@@ -74,17 +74,14 @@ impl Demo {
         {
             return Err(Error::BadInput(format!("{} exists; give --write a new folder", taken.display())));
         }
-        files
-            .iter()
-            .filter_map(|(path, _)| path.parent())
-            .try_for_each(std::fs::create_dir_all)
-            .map_err(|error| Error::Failure(format!("cannot make {}: {error}", folder.display())))?;
-        files.iter().try_for_each(|(path, bytes)| write_whole(path, |file| file.write_all(bytes)))?;
-        write_whole(&month, |file| {
+        let mut drafts = Drafts::default();
+        files.iter().try_for_each(|(path, bytes)| drafts.add_bytes(path, bytes))?;
+        drafts.add(&month, |file| {
             let mut packer = GzEncoder::new(file, Compression::new(2));
             io::copy(&mut CsvStream::new(self.0.clone(), b','), &mut packer)?;
             packer.try_finish()
-        })
+        })?;
+        drafts.commit()
     }
 
     fn excerpt(&self) -> Fleet {

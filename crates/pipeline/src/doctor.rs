@@ -166,7 +166,9 @@ fn examine_sources(
 /// A warning says its own remedy, and needs only a title.
 fn topic(code: Code) -> &'static str {
     match code {
-        Code::TooShort | Code::Retention | Code::Coverage | Code::Snapshot | Code::Coarse => "History",
+        Code::TooShort | Code::Retention | Code::Coverage | Code::Snapshot | Code::Coarse | Code::Reduced => {
+            "History"
+        }
         Code::Partial | Code::BadRow | Code::Dropped | Code::SkippedFile => "Whole input",
         Code::Unpriced => "Prices",
         Code::Unmatched => "Rules that match",

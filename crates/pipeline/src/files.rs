@@ -2,8 +2,9 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use atomic_write_file::AtomicWriteFile;
 use gputhrift_model::settings::Settings;
 use gputhrift_sources::{SourceError, read_text};
 
@@ -26,33 +27,58 @@ pub fn load_settings(named: Option<&Path>) -> Result<Settings, Error> {
 }
 
 pub fn write_whole(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Error> {
-    let attempt = || {
-        let existing = std::fs::metadata(path).ok();
-        if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
-            return write(&mut File::options().write(true).open(path)?);
-        }
-        // A link keeps pointing at the new content.
-        let target = if existing.is_some() { path.canonicalize()? } else { std::path::absolute(path)? };
-        let folder = target.parent().unwrap_or(Path::new("."));
-        // Made like any other file, so that it gets the usual permissions and not a temporary file's.
-        let draft =
-            tempfile::Builder::new().prefix(".gputhrift-").make_in(folder, |path| File::create_new(path))?;
-        if let Some(metadata) = existing {
-            draft.as_file().set_permissions(metadata.permissions())?;
-        }
-        let mut writer = BufWriter::new(draft.as_file());
-        write(&mut writer)?;
-        writer.into_inner()?.sync_all()?;
-        draft.persist(&target).map(drop).map_err(|failure| failure.error)
-    };
-    attempt().map_err(|error| {
-        let cause = if error.kind() == io::ErrorKind::NotFound {
-            "its folder does not exist".to_owned()
-        } else {
-            error.kind().to_string()
+    let mut drafts = Drafts::default();
+    drafts.add(path, write)?;
+    drafts.commit()
+}
+
+/// Files that replace others only once all of them are on the disk. Where the file system allows, they have no
+/// names until then, so that an interruption leaves nothing behind.
+#[derive(Default)]
+pub struct Drafts(Vec<(PathBuf, AtomicWriteFile)>);
+
+impl Drafts {
+    pub fn add(
+        &mut self,
+        path: &Path,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<(), Error> {
+        let attempt = || {
+            // A link keeps pointing at the new content.
+            let target = match std::fs::metadata(path) {
+                Ok(found) if !found.is_file() => return write(&mut File::options().write(true).open(path)?),
+                Ok(_) => path.canonicalize()?,
+                Err(_) => std::path::absolute(path)?,
+            };
+            let draft = AtomicWriteFile::open(target)?;
+            let mut writer = BufWriter::new(draft.as_file());
+            write(&mut writer)?;
+            writer.into_inner()?.sync_all()?;
+            self.0.push((path.to_owned(), draft));
+            Ok(())
         };
-        Error::Failure(format!("cannot write {}: {cause}", path.display()))
-    })
+        attempt().map_err(|error| cannot_write(path, &error))
+    }
+
+    /// Makes its folder too.
+    pub fn add_bytes(&mut self, path: &Path, bytes: &[u8]) -> Result<(), Error> {
+        path.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(|error| cannot_write(path, &error))?;
+        self.add(path, |file| file.write_all(bytes))
+    }
+
+    pub fn commit(self) -> Result<(), Error> {
+        self.0
+            .into_iter()
+            .try_for_each(|(path, draft)| draft.commit().map_err(|error| cannot_write(&path, &error)))
+    }
+}
+
+pub(crate) fn cannot_write(path: &Path, error: &io::Error) -> Error {
+    let cause = match error.kind() {
+        io::ErrorKind::NotFound => "its folder does not exist".to_owned(),
+        kind => kind.to_string(),
+    };
+    Error::Failure(format!("cannot write {}: {cause}", path.display()))
 }
 
 /// A folder of generated files, which is known again by the start of one of them.
@@ -66,8 +92,7 @@ pub struct Folder {
 impl Folder {
     /// It is written into only if it is new, empty, or an earlier run's.
     pub fn refuse_a_foreign_one(&self, folder: &Path) -> Result<(), Error> {
-        let is_empty =
-            !folder.exists() || std::fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none());
+        let is_empty = !folder.exists() || holds_no_files(folder);
         if is_empty
             || std::fs::read_to_string(folder.join(self.index)).is_ok_and(|text| text.starts_with(self.title))
         {
@@ -84,18 +109,23 @@ impl Folder {
         self.refuse_a_foreign_one(folder)?;
         // The index comes first, so that a write which fails can be repeated.
         files.sort_by_key(|&(name, _)| name != self.index);
-        let failed = |path: &Path, error: io::Error| {
-            Error::Failure(format!("cannot write {}: {}", path.display(), error.kind()))
-        };
-        for (name, text) in &files {
-            let path = folder.join(name);
-            std::fs::create_dir_all(path.parent().unwrap_or(folder)).map_err(|error| failed(&path, error))?;
-            write_whole(&path, |file| file.write_all(text.as_bytes()))?;
-        }
+        let mut drafts = Drafts::default();
+        files.iter().try_for_each(|(name, text)| drafts.add_bytes(&folder.join(name), text.as_bytes()))?;
+        drafts.commit()?;
         let stale = self.all_files.iter().filter(|&name| files.iter().all(|(written, _)| written != name));
         for path in stale.map(|name| folder.join(name)).filter(|path| path.is_file()) {
-            std::fs::remove_file(&path).map_err(|error| failed(&path, error))?;
+            std::fs::remove_file(&path).map_err(|error| cannot_write(&path, &error))?;
         }
         Ok(files.len())
     }
+}
+
+/// A run that failed may have left empty folders.
+fn holds_no_files(folder: &Path) -> bool {
+    let is_empty_folder = |entry: io::Result<std::fs::DirEntry>| {
+        entry.is_ok_and(|entry| {
+            entry.file_type().is_ok_and(|kind| kind.is_dir()) && holds_no_files(&entry.path())
+        })
+    };
+    std::fs::read_dir(folder).is_ok_and(|mut entries| entries.all(is_empty_folder))
 }

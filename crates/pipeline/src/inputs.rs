@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use gputhrift_model::roster::Roster;
 use gputhrift_model::settings::ClusterSettings;
-use gputhrift_model::time::{DAY, Interval, MINUTE};
+use gputhrift_model::time::{DAY, Interval, MINUTE, Millis};
 use gputhrift_sources::prometheus::{self, Wanted};
 use gputhrift_sources::{
     Collector, Input, Progress, ReadOptions, Secrets, Telemetry, kubernetes, read_inputs, read_paths, slurm,
@@ -15,7 +15,7 @@ use gputhrift_store::Location;
 
 use crate::audit::Request;
 use crate::error::Error;
-use crate::judging::refuse_the_future;
+use crate::judging::{refuse_decades, refuse_the_future};
 use crate::period::Period;
 
 /// How far back Slurm is asked when neither a window nor telemetry says.
@@ -94,6 +94,7 @@ impl Inputs {
         if self.is_live() {
             request.period = Period::Between { from, to };
             refuse_the_future(from, request)?;
+            refuse_decades(from, to.unwrap_or(now).min(now))?;
         }
         let (to, margin) = (to.unwrap_or(now).min(now), if self.for_reclaim { 0 } else { request.margin() });
         let mut collector = Collector::new(options);
@@ -103,29 +104,32 @@ impl Inputs {
                 collector.enter_cluster(&cluster.name, cluster.slurm.shards_per_gpu.map(u32::from));
             }
             read_paths(&cluster.files, &collector, progress)?;
+            if cluster.kubernetes.enabled {
+                kubernetes::live::read(&cluster.kubernetes, now, &collector)?;
+            }
+            let ask_slurm = |from: Millis, lead: Millis| {
+                let times = Interval::new(from - lead, (to + lead).min(now));
+                slurm::live::read(&cluster.slurm, self.secrets.slurm_token.as_deref(), times, now, &collector)
+            };
+            if let Some(from) = from.filter(|_| cluster.slurm.enabled) {
+                // The jobs beside a window explain the labels at its edges.
+                ask_slurm(from, if cluster.prometheus.url.is_some() { margin } else { 0 })?;
+            }
+            // Without a start, the samples say how far back Slurm is asked.
+            let slurm_follows = cluster.slurm.enabled && from.is_none();
             if let Some(url) = &cluster.prometheus.url {
                 let may_be_empty = self.may_be_empty || cluster.slurm.enabled || cluster.kubernetes.enabled;
-                let wanted = Wanted { from, to, margin, now, may_be_empty };
+                let may_reduce = !self.for_reclaim && !slurm_follows;
+                let wanted = Wanted { from, to, margin, now, may_be_empty, may_reduce };
                 prometheus::read(url, &cluster.prometheus, &self.secrets, wanted, &collector, progress)?;
             }
-            if cluster.slurm.enabled {
-                // The jobs beside a window explain the labels at its edges.
-                let lead = if from.is_some() && cluster.prometheus.url.is_some() { margin } else { 0 };
-                let from = from.or(collector.earliest_sample()).unwrap_or(to - USUAL_ACCOUNTING);
-                slurm::live::read(
-                    &cluster.slurm,
-                    self.secrets.slurm_token.as_deref(),
-                    Interval::new(from - lead, (to + lead).min(now)),
-                    now,
-                    &collector,
-                )?;
+            if slurm_follows {
+                let from = collector.earliest_sample().unwrap_or(to - USUAL_ACCOUNTING);
+                ask_slurm(from, 0)?;
                 // Jobs that began earlier are listed too, but not those that ended earlier.
                 if let Period::Between { from: start @ None, .. } = &mut request.period {
                     *start = Some(from);
                 }
-            }
-            if cluster.kubernetes.enabled {
-                kubernetes::live::read(&cluster.kubernetes, now, &collector)?;
             }
         }
         Ok((collector.finish()?, self.has_server() && to + margin < now))

@@ -35,6 +35,9 @@ impl SourceError {
     pub fn in_json(place: &str, what: &str, error: &serde_json::Error) -> Self {
         let message = error.to_string();
         let cause = message.split(" at line ").next().unwrap_or_default();
+        if cause.starts_with("recursion limit") {
+            return Self::at_line(place, error.line() as u64, "the JSON is nested more than 128 deep");
+        }
         Self::at_line(
             place,
             error.line() as u64,

@@ -202,6 +202,8 @@ pub fn transport(
     let mut builder = blocking::Client::builder()
         .user_agent(concat!("gputhrift/", env!("CARGO_PKG_VERSION")))
         .default_headers(headers)
+        // Prometheus takes several times as long to compress a reply as to make it, which only a slow link repays.
+        .gzip(settings.compress.unwrap_or(is_https))
         // A redirect would carry the tenant headers to another host, and usually leads to a login page.
         .redirect(redirect::Policy::none())
         .connect_timeout(timeout.min(Duration::from_secs(10)))

@@ -22,6 +22,6 @@ mod telemetry_table;
 
 pub use collector::{Collector, Origin, ReadOptions, Telemetry};
 pub use error::{Fault, SourceError, excerpt};
-pub use files::{Input, files_below, read_inputs, read_paths, read_text};
+pub use files::{Input, files_below, read_inputs, read_paths, read_text, yaml};
 pub use http::Secrets;
 pub use progress::{Progress, Silent, Work};

@@ -1,5 +1,6 @@
 //! The command line. Its doc comments are the help text.
 
+mod layout;
 mod plan;
 mod reclaim;
 mod scope;
@@ -10,13 +11,11 @@ mod store;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use gputhrift_ledger::Dimension;
 use gputhrift_model::time::Millis;
-use gputhrift_pipeline::fixes::Budget;
 use gputhrift_pipeline::period;
 
+pub use layout::{Layout, Rows, View};
 pub use plan::{PlanOptions, SharingOptions, WhatIf};
 pub use reclaim::{AckOptions, ReclaimOptions};
 pub use scope::Scope;
@@ -138,6 +137,9 @@ pub enum Command {
         /// Instead, write into this folder the Slurm prolog and epilog that make dcgm-exporter label jobs
         #[arg(long, value_name = "DIR")]
         slurm_hooks: Option<PathBuf>,
+        /// Instead, write recording rules that keep a large fleet's five-minute summaries ready
+        #[arg(long, value_name = "FILE", conflicts_with = "slurm_hooks")]
+        recording_rules: Option<PathBuf>,
         #[command(flatten)]
         sources: Sources,
     },
@@ -179,8 +181,27 @@ pub enum Command {
     },
     /// Print the JSON Schema of a command's --format json
     Schema {
+        /// Whose result
         #[arg(default_value = "report")]
         document: Document,
+    },
+    /// Print the script that completes these commands in a shell
+    #[command(after_help = "Example:
+  gputhrift completions bash >gputhrift.bash")]
+    Completions {
+        /// The shell that will read it
+        shell: clap_complete::Shell,
+    },
+    /// Print the man page
+    Man {
+        /// Instead, write it and one for each command into this folder
+        #[arg(long, value_name = "DIR")]
+        write: Option<PathBuf>,
+    },
+    /// Print every command, setting or lever, as Markdown
+    Reference {
+        /// Which to list
+        subject: Subject,
     },
 }
 
@@ -226,53 +247,10 @@ pub enum Document {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-pub enum Rows {
-    Breakdown,
-    Findings,
-    Chargeback,
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Layout")]
-pub struct Layout {
-    /// Who the page is for. Without a window, `weekly` and `daily` take the last 7 days and the last day
-    #[arg(long, default_value = "full")]
-    pub view: View,
-
-    /// Break the hours down by these, together [default: tenant; for the daily view, user and tenant]
-    #[arg(long, value_delimiter = ',', value_name = "KEY,...", value_parser = dimension())]
-    pub by: Vec<Dimension>,
-
-    /// List this many findings, and twice as many rows of the breakdown; JSON and CSV list all
-    #[arg(long, default_value_t = 10, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
-    pub top: u32,
-
-    /// Which table --format csv holds
-    #[arg(long, default_value = "breakdown")]
-    pub table: Rows,
-
-    /// Write every fix, and Prometheus alerts, into this folder
-    #[arg(long, value_name = "DIR", help_heading = "Afterwards")]
-    pub emit: Option<PathBuf>,
-
-    /// Exit with 3 if a month's expected savings are over this much money, or over a part of the bill such as 10%
-    #[arg(long, value_name = "BUDGET", value_parser = Budget::parse, help_heading = "Afterwards")]
-    pub fail_over: Option<Budget>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum View {
-    Full,
-    /// Two pages for the head of platform, and then the detail
-    Monthly,
-    Weekly,
-    Daily,
-    /// For the one --tenant
-    Statement,
-}
-
-fn dimension() -> impl TypedValueParser<Value = Dimension> {
-    PossibleValuesParser::new(Dimension::ALL.map(Dimension::name)).try_map(|name| name.parse::<Dimension>())
+pub enum Subject {
+    Commands,
+    Settings,
+    Levers,
 }
 
 fn key_and_value(text: &str) -> Result<(String, String), String> {

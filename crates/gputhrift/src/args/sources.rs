@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use gputhrift_model::settings::{ClusterSettings, DateOrder, DecimalMark, Scale, Settings};
+use gputhrift_model::settings::{ClusterSettings, DateOrder, DecimalMark, Reduce, Scale, Settings};
 use gputhrift_pipeline::Inputs;
 use gputhrift_sources::Secrets;
 
@@ -67,24 +67,28 @@ pub struct Sources {
     #[arg(long, help_heading = SERVER)]
     allow_partial: bool,
 
+    /// Whether the server sends five-minute summaries in place of most samples [default: auto, above 512 nodes]
+    #[arg(long, value_name = "WHEN", value_parser = one_of(REDUCTIONS), help_heading = SERVER)]
+    reduce: Option<Reduce>,
+
     /// Read a column under another name, such as gpu_util=Load
     #[arg(long, value_name = "OURS=THEIRS", value_parser = key_and_value, help_heading = TABLES)]
     column: Vec<(String, String)>,
 
     /// How to read 04/05/2026
-    #[arg(long, value_name = "ORDER", value_parser = either(ORDERS), help_heading = TABLES)]
+    #[arg(long, value_name = "ORDER", value_parser = one_of(ORDERS), help_heading = TABLES)]
     date_order: Option<DateOrder>,
 
     /// The decimal mark, where numbers such as 1,234 leave it open
-    #[arg(long, value_name = "MARK", value_parser = either(MARKS), help_heading = TABLES)]
+    #[arg(long, value_name = "MARK", value_parser = one_of(MARKS), help_heading = TABLES)]
     decimal: Option<DecimalMark>,
 
     /// Whether gpu_util, or DCGM_FI_DEV_GPU_UTIL_RATIO, runs to 100 or to 1
-    #[arg(long, value_name = "SCALE", value_parser = either(SCALES), help_heading = TABLES)]
+    #[arg(long, value_name = "SCALE", value_parser = one_of(SCALES), help_heading = TABLES)]
     util_scale: Option<Scale>,
 
     /// Whether tensor_active and dram_active run to 100 or to 1
-    #[arg(long, value_name = "SCALE", value_parser = either(SCALES), help_heading = TABLES)]
+    #[arg(long, value_name = "SCALE", value_parser = one_of(SCALES), help_heading = TABLES)]
     ratio_scale: Option<Scale>,
 
     /// A table of requests, tariffs, PUE, power curves, precision or storage; or a folder to scan for cold data
@@ -99,6 +103,8 @@ pub struct Sources {
 const ORDERS: [(&str, DateOrder); 2] =
     [("day-first", DateOrder::DayFirst), ("month-first", DateOrder::MonthFirst)];
 const MARKS: [(&str, DecimalMark); 2] = [("point", DecimalMark::Point), ("comma", DecimalMark::Comma)];
+const REDUCTIONS: [(&str, Reduce); 3] =
+    [("auto", Reduce::Auto), ("always", Reduce::Always), ("never", Reduce::Never)];
 const SCALES: [(&str, Scale); 2] = [("percent", Scale::Percent), ("fraction", Scale::Fraction)];
 
 impl Sources {
@@ -130,6 +136,10 @@ impl Sources {
         outrank(&mut server.client_key_file, self.client_key);
         server.headers.extend(self.header);
         server.allow_partial |= self.allow_partial;
+        if let Some(reduce) = self.reduce {
+            server.reduce = reduce;
+            settings.cluster.iter_mut().for_each(|cluster| cluster.prometheus.reduce = reduce);
+        }
         table.columns.extend(self.column);
         outrank(&mut table.date_order, self.date_order);
         outrank(&mut table.decimal, self.decimal);
@@ -159,11 +169,11 @@ impl Sources {
     }
 }
 
-fn either<T: Copy + Send + Sync + 'static>(
-    choices: [(&'static str, T); 2],
+fn one_of<T: Copy + Send + Sync + 'static, const N: usize>(
+    choices: [(&'static str, T); N],
 ) -> impl TypedValueParser<Value = T> {
     PossibleValuesParser::new(choices.map(|(name, _)| name))
-        .map(move |name| choices[usize::from(name != choices[0].0)].1)
+        .map(move |name| choices[choices.iter().position(|choice| choice.0 == name).unwrap_or(0)].1)
 }
 
 fn header(text: &str) -> Result<(String, String), String> {

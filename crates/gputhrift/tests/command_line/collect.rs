@@ -7,7 +7,7 @@ use std::process::{Child, Command, Stdio};
 use super::Folder;
 
 /// Ended when it is dropped.
-struct Running(Child);
+pub struct Running(Child);
 
 impl Drop for Running {
     fn drop(&mut self) {
@@ -16,7 +16,7 @@ impl Drop for Running {
 }
 
 /// A folder with the library in it, and a process that seems to use GPU 0.
-fn machine(slurm_job: Option<&str>) -> (Folder, Running) {
+pub fn machine(slurm_job: Option<&str>) -> (Folder, Running) {
     let folder = Folder::with(&[]);
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/command_line/driver/lib.rs");
     let mut rustc = Command::new(std::env::var_os("RUSTC").unwrap_or("rustc".into()));

@@ -2,6 +2,9 @@
 
 mod chart;
 mod collect;
+mod docs;
+mod interruptions;
+mod limits;
 mod reclaim;
 mod serve;
 mod store;
@@ -52,90 +55,6 @@ impl Folder {
 
 fn project_file(path: &str) -> String {
     std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)).unwrap()
-}
-
-/// The contents of a document's code blocks in one language.
-fn code_blocks<'a>(document: &'a str, language: &'a str) -> impl Iterator<Item = &'a str> {
-    document
-        .split("```")
-        .skip(1)
-        .step_by(2)
-        .filter_map(move |block| block.strip_prefix(language)?.strip_prefix('\n'))
-}
-
-#[test]
-fn the_readme_shows_the_demos_real_output_and_its_files_give_the_same() {
-    let folder = Folder::with(&[]);
-    let demo = folder.run("demo --write example");
-    let readme = project_file("README.md");
-    let shown = code_blocks(&readme, "text").next().unwrap();
-    assert!(
-        shown.lines().count() > 20 && demo.stdout.starts_with(shown),
-        "the README is stale:\n{}",
-        demo.stdout
-    );
-
-    let from_files = folder.run("report example/month.csv.gz --config example/gputhrift.toml");
-    let body = |page: &str| {
-        page.lines()
-            .skip(1)
-            .take_while(|line| !line.contains("explain WORKLOAD"))
-            .collect::<Vec<_>>()
-            .join("\n")
-    };
-    assert_eq!(body(&from_files.stdout), body(&demo.stdout));
-    let priced = folder.json("report example/formats/table.xlsx --config example/gputhrift.toml");
-    assert_eq!(priced["prices"][0]["basis"], "owned, model A100");
-    let plan = folder.json("plan example/planning/workloads.csv --fleet example/planning/fleet.csv");
-    assert_eq!((&plan["optimal"], &plan["unplaced"]), (&true.into(), &serde_json::json!([])));
-    assert_eq!(folder.run("demo --write example").code, 2);
-}
-
-#[test]
-fn the_published_schemas_are_current() {
-    for document in [
-        "report",
-        "explain",
-        "doctor",
-        "plan",
-        "check",
-        "whatif",
-        "whatif-sharing",
-        "lint",
-        "sync",
-        "store-status",
-        "reclaim",
-        "backtest",
-        "reclaim-log",
-    ] {
-        let printed = Folder::with(&[]).run(&format!("schema {document}")).stdout;
-        let path = format!("docs/schemas/{document}.json");
-        assert!(printed == project_file(&path), "run: cargo run -- schema {document} -o {path}");
-    }
-}
-
-#[test]
-fn every_settings_example_in_the_docs_is_valid() {
-    let documents = [
-        "docs/settings.md",
-        "docs/prices.md",
-        "docs/inputs.md",
-        "docs/schedulers.md",
-        "docs/chargeback.md",
-        "docs/sharing.md",
-        "docs/store.md",
-        "docs/reclaim.md",
-        "docs/notices.md",
-        "docs/server.md",
-        "docs/deploy.md",
-        "docs/levers.md",
-    ]
-    .map(project_file);
-    let examples: Vec<&str> = documents.iter().flat_map(|document| code_blocks(document, "toml")).collect();
-    assert!(examples.len() >= 3);
-    for example in examples {
-        assert!(gputhrift_model::settings::Settings::parse(example).is_ok(), "{example}");
-    }
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gputhrift_model::catalog::{Catalog, names_agree};
 use gputhrift_model::roster::{ListedCard, Node, Roster};
-use gputhrift_model::telemetry::{Card, Census};
+use gputhrift_model::telemetry::{Card, Census, short_node_name};
 use gputhrift_model::time::{END_OF_TIME, Interval, MINUTE};
 
 use super::CardPlan;
@@ -167,18 +167,16 @@ fn match_names<'a>(
     labels: &LabelIndex,
     scheduled: &BTreeSet<Name<'a>>,
 ) -> BTreeMap<Name<'a>, Vec<usize>> {
-    let short = |name: &str| {
-        if name.parse::<std::net::IpAddr>().is_ok() { name } else { name.split('.').next().unwrap_or(name) }
-            .to_lowercase()
-    };
     let mut by_short: BTreeMap<String, Vec<Name>> = BTreeMap::new();
-    scheduled.iter().for_each(|&name| by_short.entry(short(name.1)).or_default().push(name));
+    scheduled.iter().for_each(|&name| by_short.entry(short_node_name(name.1)).or_default().push(name));
     let mut reporting: BTreeMap<Name, Vec<usize>> = BTreeMap::new();
     for (number, card) in census.cards.iter().enumerate().filter(|(_, card)| card.implied_by.is_none()) {
         reporting.entry((&card.cluster, &card.node)).or_default().push(number);
     }
     let mut clusters_with: BTreeMap<String, BTreeSet<&str>> = BTreeMap::new();
-    reporting.keys().for_each(|name| _ = clusters_with.entry(short(name.1)).or_default().insert(name.0));
+    reporting
+        .keys()
+        .for_each(|name| _ = clusters_with.entry(short_node_name(name.1)).or_default().insert(name.0));
     let named_clusters: BTreeSet<&str> = scheduled.iter().map(|name| name.0).collect();
 
     // Where the names differ altogether, a UUID or a run on a single node shows which they are.
@@ -204,7 +202,7 @@ fn match_names<'a>(
 
     let mut matched: BTreeMap<Name, Vec<usize>> = BTreeMap::new();
     for (name, cards) in reporting {
-        let alike = by_short.get(&short(name.1)).map_or(&[][..], Vec::as_slice);
+        let alike = by_short.get(&short_node_name(name.1)).map_or(&[][..], Vec::as_slice);
         let only =
             |fits: &dyn Fn(&Name) -> bool| match alike.iter().copied().filter(fits).collect::<Vec<_>>()[..] {
                 [one] => Some(one),
@@ -213,7 +211,7 @@ fn match_names<'a>(
         // A cluster label need not be the scheduler's name for it, but then no other cluster may have the node.
         let is_loose = |other: &Name| {
             (name.0.is_empty() || !named_clusters.contains(name.0) || other.0.is_empty())
-                && clusters_with[&short(name.1)].len() == 1
+                && clusters_with[&short_node_name(name.1)].len() == 1
         };
         let by_name = only(&|other| *other == name)
             .or_else(|| only(&|other| other.0 == name.0))

@@ -25,7 +25,8 @@ impl Meter {
             let reporting = reporting.within(time).map(Interval::length).sum::<Millis>() as u32;
             (CardHour { slot, present: time.length() as u32, reporting, ..CardHour::default() }, time)
         };
-        let (hours, times) = calendar.cut(present.unwrap_or_default()).map(hour).unzip();
+        let slots: Vec<(Millis, Interval)> = calendar.cut(present.unwrap_or_default()).collect();
+        let (hours, times) = slots.into_iter().map(hour).unzip();
         Self { hours, times }
     }
 

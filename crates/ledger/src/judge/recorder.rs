@@ -69,12 +69,9 @@ impl<'a> Recorder<'a> {
         self.add_hours(tiles, verdicts);
     }
 
-    pub fn finish(mut self) -> Holding {
-        self.holding.hours.shrink_to_fit();
-        self.holding.spans.shrink_to_fit();
-        self.holding.stills.shrink_to_fit();
-        self.holding.shares.shrink_to_fit();
-        self.holding
+    /// A copy has no spare capacity, which an allocator may keep when asked to shrink.
+    pub fn finish(self) -> Holding {
+        self.holding.clone()
     }
 
     fn add_hours(&mut self, tiles: &[Segment], verdicts: &Verdicts) {

@@ -175,7 +175,7 @@ impl<'a> View<'a> {
     ) -> KeyPart<'a> {
         let or = |text: &'a str, other: &'a str| if text.is_empty() { other } else { text };
         let scheduled = |field: fn(&SchedulerRecord) -> &str| {
-            allocation.and_then(|allocation| allocation.scheduler.as_ref()).map_or("", field)
+            allocation.and_then(|allocation| allocation.scheduler.as_deref()).map_or("", field)
         };
         KeyPart::Name(Cow::Borrowed(match (dimension, allocation) {
             (Dimension::Node, _) => return KeyPart::Name(record.card.node_name().into()),

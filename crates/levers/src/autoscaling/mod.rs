@@ -252,7 +252,7 @@ fn proposal(scene: &Scene, works: &[usize], service: &Service, today: &Today, be
         .map(|replay| 1.0 - replay.mean_replicas / today.mean);
     let part = Estimate::new(low, expected, high);
     // The replicas that it needs are needed even after the idle lever has taken the dormant ones.
-    let held: Amount = works.iter().map(|&work| scene.works[work].tally.allocated()).sum();
+    let held: Amount = works.iter().map(|&work| scene.works[work].tally().allocated()).sum();
     let of_used = part.map(|part| (1.0 - (1.0 - part) * held.hours() / scene.used(works).hours()).max(0.0));
     let owner = &first.allocation.owner;
     let target = ScaleTarget {

@@ -87,7 +87,7 @@ impl Observer<'_> {
         let ledger = self.view.ledger;
         let mut found = Observations::default();
         let mut cards: BTreeMap<(&str, &str), Option<usize>> = BTreeMap::new();
-        let mut gathered: BTreeMap<_, (Observed, Readings, &Allocation)> = BTreeMap::new();
+        let mut gathered: BTreeMap<_, Box<(Observed, Readings, &Allocation)>> = BTreeMap::new();
         for (number, allocation) in ledger.allocations.iter().enumerate() {
             let ids: Vec<HoldingId> =
                 allocation.holdings.iter().copied().filter(|&id| self.view.keeps(id)).collect();
@@ -125,13 +125,17 @@ impl Observer<'_> {
                 .filter(|name| !name.is_empty());
             let name = controller.unwrap_or(&allocation.subject);
             let key = (name, &allocation.cluster, &allocation.tenant, card, gpus, kind);
-            let (observed, readings, _) = gathered.entry(key).or_insert_with(|| {
+            let (observed, readings, _) = &mut **gathered.entry(key).or_insert_with(|| {
                 let workload = Workload {
                     gpus,
                     model: Some(found.cards[card].0.model.clone()),
                     ..Workload::new(name, &allocation.tenant, Class::Training, 0.0, 0.0)
                 };
-                (Observed::new(workload, &allocation.cluster, card, kind), Readings::default(), allocation)
+                Box::new((
+                    Observed::new(workload, &allocation.cluster, card, kind),
+                    Readings::default(),
+                    allocation,
+                ))
             });
             let mut activity =
                 vec![0.0_f32; (time.end.div_euclid(GRAIN) - time.start.div_euclid(GRAIN) + 1) as usize];
@@ -152,7 +156,8 @@ impl Observer<'_> {
             observed.runs.push((Run { workload: 0, time, activity: activity.into() }, peak(held).0));
         }
         let mut namesakes: BTreeMap<String, usize> = BTreeMap::new();
-        for (mut observed, readings, allocation) in gathered.into_values() {
+        found.workloads.reserve_exact(gathered.len());
+        for (mut observed, readings, allocation) in gathered.into_values().map(|boxed| *boxed) {
             self.settle(&mut observed, readings, allocation, &found.cards);
             let seen =
                 namesakes.entry(observed.workload.name.clone()).and_modify(|seen| *seen += 1).or_insert(1);
@@ -208,8 +213,8 @@ impl Observed {
             workload,
             cluster: cluster.to_owned(),
             card,
-            runs: Vec::new(),
-            allocations: Vec::new(),
+            runs: Vec::with_capacity(1),
+            allocations: Vec::with_capacity(1),
             kind,
             held: Amount::default(),
             reclaimable: Amount::default(),

@@ -1,44 +1,57 @@
 //! Who the tenants are, and what they are charged.
 
 use jiff::civil::Date;
-use serde::Deserialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::values;
 use crate::telemetry::Labels;
 
 /// One `[[tenant]]` table. The first whose conditions all hold applies.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct TenantRule {
+    /// The tenant that it gives.
     pub name: Option<String>,
     /// Takes the name from this label of the workload.
     pub name_from_label: Option<String>,
+    /// The cost centre that it gives. Also spelled `cost_center`.
     #[serde(alias = "cost_center")]
     pub cost_centre: Option<String>,
-    /// A Slurm account, a namespace, or a table's tenant.
+    /// A condition: a Slurm account, a namespace, or a table's tenant. Also spelled `namespace`.
     #[serde(alias = "namespace")]
     pub account: Option<String>,
+    /// A condition.
     pub user: Option<String>,
+    /// A condition.
     pub cluster: Option<String>,
+    /// Conditions on the workload's labels.
     pub labels: Labels,
 }
 
 /// One `[[charge]]` table of the rate card. The one with the most conditions that all hold applies.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ChargeRule {
+    /// A condition.
     pub tenant: Option<String>,
+    /// A condition.
     pub model: Option<String>,
+    /// A condition.
     pub qos: Option<String>,
+    /// A condition.
     pub partition: Option<String>,
+    /// A condition.
     pub priority_class: Option<String>,
+    /// For one GPU-hour.
     #[serde(deserialize_with = "values::price")]
     pub rate: f64,
+    /// Which hours are charged.
     #[serde(default)]
     pub per: ChargeBasis,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum ChargeBasis {
     #[default]
@@ -47,27 +60,35 @@ pub enum ChargeBasis {
 }
 
 /// GPUs that a tenant pays for, used or not.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ReservationRule {
+    /// Who pays.
     pub tenant: String,
+    /// For one reserved GPU-hour.
     #[serde(deserialize_with = "values::price")]
     pub rate: f64,
+    /// How many.
     #[serde(default, deserialize_with = "values::gpus")]
     pub gpus: Option<f64>,
+    /// Of which model.
     pub model: Option<String>,
+    /// The first day.
     #[serde(default, deserialize_with = "values::date")]
+    #[schemars(with = "Option<String>")]
     pub from: Option<Date>,
     /// The first day left out.
     #[serde(default, deserialize_with = "values::date")]
+    #[schemars(with = "Option<String>")]
     pub to: Option<Date>,
     /// A Slurm reservation, whose nodes and times stand for `gpus`, `from` and `to`.
     pub slurm: Option<String>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct BillingSettings {
+    /// Who bears the cost of unallocated hours.
     pub unallocated: Spread,
     /// The operator's name in a FOCUS export.
     pub provider: String,
@@ -80,7 +101,7 @@ impl Default for BillingSettings {
 }
 
 /// Who bears the cost of unallocated hours.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Spread {
     OwnLine,

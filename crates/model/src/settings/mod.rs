@@ -2,8 +2,10 @@
 
 mod billing;
 mod levers;
+mod limits;
 mod notifiers;
 mod reclaim;
+mod reference;
 mod schedulers;
 mod server;
 mod sharing;
@@ -17,6 +19,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use jiff::tz::TimeZone;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use billing::{BillingSettings, ChargeBasis, ChargeRule, ReservationRule, Spread, TenantRule};
@@ -24,12 +27,14 @@ pub use levers::{
     AutoscalingSettings, CheckpointSettings, CoolingOption, CoolingSettings, OverheadSettings,
     PowerCapSettings, QuantizationSettings, RightsizingSettings, SiteSettings, SpotSettings, TieringSettings,
 };
+pub use limits::Limits;
 pub use notifiers::{MailSecurity, NotifierKind, NotifierSettings};
 pub use reclaim::{Action, Policy, PolicyRule, ReclaimSettings, Safety};
+pub use reference::{Key, Section, sections};
 pub use schedulers::{ClusterSettings, KubernetesSettings, SlurmSettings};
 pub use server::{DigestSettings, Proxy, Reclaiming, ServerSettings, Token};
 pub use sharing::SharingSettings;
-pub use sources::{DateOrder, DecimalMark, LabelSettings, PrometheusSettings, Scale, TableSettings};
+pub use sources::{DateOrder, DecimalMark, LabelSettings, PrometheusSettings, Reduce, Scale, TableSettings};
 pub use store::StoreSettings;
 pub use thresholds::{IdleSettings, Thresholds};
 pub use workloads::{Role, WorkloadRule};
@@ -38,44 +43,81 @@ use crate::catalog::GpuModel;
 use crate::prices::PriceRule;
 use crate::words;
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
+    /// For days, months and times without an offset.
     #[serde(deserialize_with = "values::zone")]
+    #[schemars(with = "String", extend("default" = "UTC"))]
     pub timezone: TimeZone,
+    /// Of all prices. Nothing is converted.
     #[serde(deserialize_with = "values::currency")]
     pub currency: String,
+    /// Whether a card without a price gets a list price.
     pub indicative_prices: bool,
+    /// [What a GPU-hour costs](prices.md). A rule applies to the cards that meet all of its conditions.
     pub price: Vec<PriceRule>,
+    /// Adds a model to [the catalog](prices.md#the-gpu-catalog), or replaces the one of that name.
     pub gpu: Vec<GpuModel>,
+    /// [The metrics server](inputs.md). It is read when the command line names no source.
     pub prometheus: PrometheusSettings,
+    /// [Slurm](schedulers.md#slurm).
     pub slurm: SlurmSettings,
+    /// [Kubernetes](schedulers.md#kubernetes).
     pub kubernetes: KubernetesSettings,
+    /// One of [several clusters](schedulers.md#several-clusters).
     pub cluster: Vec<ClusterSettings>,
+    /// [Where the ledger is kept](store.md).
     pub store: StoreSettings,
+    /// [Who the tenants are](chargeback.md). The first rule whose conditions all hold applies.
     pub tenant: Vec<TenantRule>,
+    /// [The rate card](chargeback.md). The rule with the most conditions that all hold applies.
     pub charge: Vec<ChargeRule>,
+    /// [GPUs that a tenant pays for](chargeback.md), used or not.
     pub reservation: Vec<ReservationRule>,
+    /// [The chargeback](chargeback.md).
     pub billing: BillingSettings,
+    /// What [a table](inputs.md#the-telemetry-table) cannot always say for itself.
     pub table: TableSettings,
+    /// The series labels to use in place of dcgm-exporter's own.
     pub labels: LabelSettings,
+    /// [Limits](limits.md) that stop a wrong input from filling the memory.
+    pub limits: Limits,
+    /// [How hours are judged](ledger.md).
     pub thresholds: Thresholds,
+    /// The policy that [the idle lever's](idle.md) expected savings assume.
     pub idle: IdleSettings,
+    /// [When idle workloads are warned and stopped](reclaim.md).
     pub reclaim: ReclaimSettings,
+    /// [Where notices go](notices.md).
     pub notifier: Vec<NotifierSettings>,
+    /// [The server](server.md).
     pub server: ServerSettings,
+    /// [Regular summaries](server.md#digests) from the server.
     pub digests: DigestSettings,
+    /// What [the planner](sharing.md) assumes.
     pub sharing: SharingSettings,
+    /// [What telemetry does not show](levers.md#what-is-known-of-a-workload). Of the rules that match, the first to give a value decides it.
     pub workload: Vec<WorkloadRule>,
+    /// [The site's own data](levers.md#site-tables).
     pub site: SiteSettings,
+    /// How many times longer work may take on another model. The defaults are rules of thumb.
     pub rightsizing: RightsizingSettings,
+    /// The checkpoint lever. Its default is a rule of thumb.
     pub checkpoint: CheckpointSettings,
+    /// The spot lever. The defaults are rules of thumb.
     pub spot: SpotSettings,
+    /// The autoscaling lever. The defaults are rules of thumb.
     pub autoscaling: AutoscalingSettings,
+    /// Speed over FP16. The defaults are the lowest that NVIDIA publishes for TensorRT-LLM on an H100.
     pub quantization: QuantizationSettings,
+    /// The cooling lever.
     pub cooling: CoolingSettings,
+    /// The overhead lever. The defaults are rules of thumb.
     pub overhead: OverheadSettings,
+    /// The power-cap lever. Its default is a rule of thumb.
     pub power_cap: PowerCapSettings,
+    /// The tiering lever. The defaults are rules of thumb.
     pub tiering: TieringSettings,
 }
 
@@ -98,6 +140,7 @@ impl Default for Settings {
             billing: BillingSettings::default(),
             table: TableSettings::default(),
             labels: LabelSettings::default(),
+            limits: Limits::default(),
             thresholds: Thresholds::default(),
             idle: IdleSettings::default(),
             reclaim: ReclaimSettings::default(),

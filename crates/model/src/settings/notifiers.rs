@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use serde::Deserialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::values;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum NotifierKind {
     Slack,
@@ -18,7 +19,7 @@ pub enum NotifierKind {
     Scontrol,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum MailSecurity {
     #[default]
@@ -29,40 +30,55 @@ pub enum MailSecurity {
 }
 
 /// One `[[notifier]]` table. Secrets are named by file.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NotifierSettings {
+    /// How it is sent.
     pub kind: NotifierKind,
+    /// Needed where two are of one kind.
     name: Option<String>,
     /// It takes only these tenants' notices, and none about the fleet.
     pub tenant: Option<String>,
+    /// Whether a warning through it allows a cancel. By default, all but Events and `scontrol` do.
     counts: Option<bool>,
     /// A webhook gets every digest, and a chat those about the whole fleet.
     #[serde(default)]
     pub digests: bool,
+    /// For one notice.
     #[serde(default = "usual_timeout", deserialize_with = "values::timeout_seconds")]
     pub timeout_seconds: f64,
+    /// A private CA.
     pub ca_file: Option<PathBuf>,
+    /// For mail, or basic authentication.
     pub username: Option<String>,
+    /// With `username`.
     pub password_file: Option<PathBuf>,
 
+    /// Of a chat, a webhook or Alertmanager.
     pub url: Option<String>,
+    /// In place of a `url` that is secret.
     pub url_file: Option<PathBuf>,
+    /// Sent with every request.
     pub bearer_token_file: Option<PathBuf>,
+    /// Sent with every request.
     #[serde(default)]
     pub headers: BTreeMap<String, String>,
 
+    /// The mail server.
     pub server: Option<String>,
+    /// By default 587, 465 or 25, according to `tls`.
     pub port: Option<u16>,
+    /// How mail is encrypted.
     #[serde(default)]
     pub tls: MailSecurity,
+    /// The sender of mail.
     pub from: Option<String>,
     /// A user without an entry in `addresses` is written to there.
     pub domain: Option<String>,
-    /// By user, or else by tenant.
+    /// Mail addresses by user, or else by tenant.
     #[serde(default)]
     pub addresses: BTreeMap<String, String>,
-    /// For notices about the fleet.
+    /// The mail address for notices about the fleet.
     pub operator: Option<String>,
 }
 

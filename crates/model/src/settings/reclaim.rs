@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use jiff::civil::{Time, Weekday};
+use schemars::JsonSchema;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 
@@ -12,9 +13,7 @@ use crate::signal::FULL;
 use crate::time::{DAY, MINUTE, Millis};
 
 /// What follows a warning, gentlest first.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Action {
     /// Not even a warning.
@@ -33,25 +32,35 @@ type SignalName = &'static str;
 macro_rules! with_terms {
     ($(#[$meta:meta])* $name:ident { $($own:tt)* }) => {
         $(#[$meta])*
-        #[derive(Clone, Debug, Default, Deserialize)]
+        #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
         #[serde(default, deny_unknown_fields)]
         pub struct $name {
             $($own)*
+            /// The start-up in which nothing is warned.
             #[serde(rename = "grace_minutes", deserialize_with = "values::optional_minutes")]
             grace: Option<Millis>,
+            /// The stillness before a warning.
             #[serde(rename = "warn_minutes", deserialize_with = "values::some_minutes")]
             warn: Option<Millis>,
+            /// The stillness before a cancel.
             #[serde(rename = "cancel_minutes", deserialize_with = "values::some_minutes")]
             cancel: Option<Millis>,
+            /// The least time from a delivered warning to the cancel.
             #[serde(rename = "notice_minutes", deserialize_with = "values::some_minutes")]
             notice: Option<Millis>,
+            /// The longest that one answer of the owner's keeps it.
             #[serde(rename = "keep_hours", deserialize_with = "values::some_hours")]
             keep: Option<Millis>,
+            /// What follows a warning. For pods, `cancel`, `requeue` and `hold` are one.
             action: Option<Action>,
+            /// Whether stuck workloads are stopped too.
             cancel_stuck: Option<bool>,
+            /// Whether serving is stopped too.
             cancel_serving: Option<bool>,
+            /// What a Slurm job gets first, such as `USR1`, to write a checkpoint.
             #[serde(deserialize_with = "signal")]
             signal: Option<SignalName>,
+            /// The time that it has for that.
             #[serde(rename = "signal_minutes", deserialize_with = "values::some_minutes")]
             signal_wait: Option<Millis>,
         }
@@ -77,7 +86,9 @@ macro_rules! with_terms {
 }
 
 with_terms!(ReclaimSettings {
+    /// It also takes the keys of `[reclaim]`, from `grace_minutes` on. Of the rules that match, the first to give a value decides it.
     pub policy: Vec<PolicyRule>,
+    /// What keeps a fault from cancelling work.
     pub safety: Safety,
     /// A folder whose files replace the built-in texts of notices.
     pub templates: Option<PathBuf>,
@@ -88,17 +99,27 @@ with_terms!(ReclaimSettings {
 with_terms!(
     /// One `[[reclaim.policy]]` table. Of those that match, the first to give a value decides it.
     PolicyRule {
+        /// A condition, with `*` and `?` as wildcards.
         pub cluster: Option<String>,
+        /// A condition.
         pub tenant: Option<String>,
+        /// A condition.
         pub user: Option<String>,
+        /// A condition.
         pub partition: Option<String>,
+        /// A condition.
         pub qos: Option<String>,
+        /// A condition.
         pub namespace: Option<String>,
+        /// Conditions on the workload's labels.
         pub labels: BTreeMap<String, String>,
-        /// From, and up to. It may pass midnight.
+        /// Such as `08:00-18:00`, in `timezone`. It may pass midnight.
         #[serde(deserialize_with = "hours")]
+        #[schemars(with = "Option<String>")]
         pub hours: Option<(Time, Time)>,
+        /// Such as `mon`.
         #[serde(deserialize_with = "days")]
+        #[schemars(with = "Option<Vec<String>>")]
         pub days: Option<Vec<Weekday>>,
     }
 );
@@ -139,21 +160,24 @@ impl Default for Policy {
     }
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Safety {
+    /// In one run, the dearest first. A controller or a signal counts as one.
     pub max_cancels: u32,
     /// The part of a still time that must be measured.
     #[serde(deserialize_with = "values::ratio")]
     pub measured: i32,
-    /// Of a device's memory.
+    /// Growth by this part of a device's memory is loading.
     #[serde(deserialize_with = "values::ratio")]
     pub memory_growth: i32,
+    /// Reclaim halts when the newest telemetry is older.
     #[serde(rename = "stale_minutes", deserialize_with = "values::minutes")]
     pub stale: Millis,
-    /// Reclaim halts when this part of the working workloads falls still together, and at least so many.
+    /// It also halts when this part of the working workloads falls still together.
     #[serde(deserialize_with = "values::fraction")]
     pub breaker_share: f64,
+    /// They must be at least so many.
     pub breaker_workloads: std::num::NonZeroUsize,
     /// Between two notices about one stuck or serving workload.
     #[serde(rename = "repeat_hours", deserialize_with = "values::hours")]

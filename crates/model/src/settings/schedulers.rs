@@ -2,27 +2,33 @@
 
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{PrometheusSettings, values};
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SlurmSettings {
     /// Whether to ask it when the command line names no source.
     pub enabled: bool,
     /// Where `sacct` and `scontrol` are, if not on the path.
     pub bin_dir: Option<PathBuf>,
+    /// Its `slurm.conf`, if not the usual one.
     pub conf: Option<PathBuf>,
     /// slurmrestd, in place of the commands.
     pub url: Option<String>,
+    /// For slurmrestd.
     pub user: Option<String>,
+    /// For slurmrestd; or `SLURM_JWT`.
     pub token_file: Option<PathBuf>,
+    /// A private CA for slurmrestd.
     pub ca_file: Option<PathBuf>,
-    /// Such as `v0.0.41`; found by trying when unset.
+    /// Such as `v0.0.41`. By default, the newest that answers.
     pub api_version: Option<String>,
     /// For when no node listing gives it, or the shards are not spread evenly.
     pub shards_per_gpu: Option<std::num::NonZeroU32>,
+    /// For one command or request.
     #[serde(deserialize_with = "values::timeout_seconds")]
     pub timeout_seconds: f64,
 }
@@ -50,14 +56,18 @@ impl SlurmSettings {
     }
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct KubernetesSettings {
     /// Whether to ask it when the command line names no source.
     pub enabled: bool,
+    /// By default, as `kubectl` finds it.
     pub kubeconfig: Option<PathBuf>,
+    /// By default, the current one.
     pub context: Option<String>,
+    /// The objects in one reply.
     pub page_size: std::num::NonZeroU32,
+    /// For one request.
     #[serde(deserialize_with = "values::timeout_seconds")]
     pub timeout_seconds: f64,
 }
@@ -70,13 +80,18 @@ impl Default for KubernetesSettings {
 }
 
 /// One of several clusters in a report. All that is read through it gets its name.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ClusterSettings {
+    /// All that is read through it gets this name.
     pub name: String,
+    /// Files and folders to read.
     pub files: Vec<PathBuf>,
+    /// Takes the keys of `[prometheus]`.
     pub prometheus: PrometheusSettings,
+    /// Takes the keys of `[slurm]`.
     pub slurm: SlurmSettings,
+    /// Takes the keys of `[kubernetes]`.
     pub kubernetes: KubernetesSettings,
 }
 

@@ -5,12 +5,13 @@ use std::net::SocketAddr;
 
 use ipnet::IpNet;
 use jiff::civil::Weekday;
-use serde::Deserialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::values;
 use crate::time::{MINUTE, Millis};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Reclaiming {
     Off,
@@ -19,21 +20,27 @@ pub enum Reclaiming {
     Enforce,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ServerSettings {
+    /// Any but loopback needs a token or a proxy.
     pub listen: SocketAddr,
-    /// As browsers reach it. Notices link to it.
+    /// As browsers reach it, without a path. Notices link to it.
     #[serde(deserialize_with = "origin")]
     pub url: Option<String>,
+    /// Between syncs, and between runs of reclaim.
     #[serde(rename = "every_minutes", deserialize_with = "values::positive_minutes")]
     pub every: Millis,
+    /// How far reclaim goes.
     pub reclaim: Reclaiming,
+    /// For one plan. Only one plan or simulation runs at a time.
     #[serde(deserialize_with = "values::timeout_seconds")]
     pub solver_seconds: f64,
     /// The longest window that a page may ask for.
     pub longest_days: std::num::NonZeroU16,
+    /// As `gputhrift token` prints it.
     pub token: Vec<Token>,
+    /// A proxy that signs users in, and names them in headers.
     pub proxy: Option<Proxy>,
 }
 
@@ -52,29 +59,38 @@ impl Default for ServerSettings {
     }
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Token {
+    /// Whose it is.
     pub name: String,
+    /// Of the token.
     pub sha256: String,
+    /// Whether it sees everything.
     #[serde(default)]
     pub operator: bool,
+    /// Or else, those that it sees.
     #[serde(default)]
     pub tenants: Vec<String>,
 }
 
 /// A proxy that signs users in, and names them in headers.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Proxy {
-    /// Only their headers are believed.
+    /// The proxy's own, such as `127.0.0.1/32`. Only their headers are believed.
+    #[schemars(with = "Vec<String>")]
     pub addresses: Vec<IpNet>,
+    /// The proxy must replace it.
     #[serde(default = "user_header")]
     pub user_header: String,
+    /// The proxy must replace it.
     #[serde(default = "groups_header")]
     pub groups_header: String,
+    /// They see everything.
     #[serde(default)]
     pub operator_groups: Vec<String>,
+    /// They see everything.
     #[serde(default)]
     pub operator_users: Vec<String>,
     /// The tenants that each group sees.
@@ -92,16 +108,20 @@ fn groups_header() -> String {
     "X-Forwarded-Groups".to_owned()
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct DigestSettings {
+    /// To each user: their own day.
     pub daily: bool,
+    /// To each tenant, and the fleet's to the operator.
     pub weekly: bool,
+    /// To the head of platform.
     pub monthly: bool,
-    /// Of the local day.
+    /// Of the day, in `timezone`.
     pub hour: u8,
     /// The weekly one covers the seven days before it.
     #[serde(deserialize_with = "super::reclaim::day")]
+    #[schemars(with = "String", extend("default" = "monday"))]
     pub weekday: Weekday,
     /// The head of platform's address.
     pub head: Option<String>,

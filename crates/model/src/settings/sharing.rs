@@ -1,12 +1,14 @@
 //! What the planner assumes.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::values;
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SharingSettings {
+    /// Added to memory, compute and rate.
     #[serde(deserialize_with = "values::headroom")]
     pub headroom: f64,
     /// The percentile of a workload's activity, while active, that is taken as its compute.

@@ -1,6 +1,7 @@
 //! The limits that verdicts rest on. The file gives ratios and minutes; they are kept as parts per million
 //! and milliseconds.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::values::{minutes, ratio, watts};
@@ -8,37 +9,52 @@ use crate::time::{MINUTE, Millis};
 
 const PERCENT: i32 = 10_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Thresholds {
+    /// An idle window has a mean activity under this.
     #[serde(deserialize_with = "ratio")]
     pub idle_activity: i32,
+    /// It also has a mean tensor activity under this.
     #[serde(deserialize_with = "ratio")]
     pub idle_tensor: i32,
+    /// At least this part of it is measured.
     #[serde(deserialize_with = "ratio")]
     pub idle_measured: i32,
+    /// The length of that window.
     #[serde(rename = "idle_minutes", deserialize_with = "minutes")]
     pub idle_window: Millis,
+    /// A still device has an activity under this.
     #[serde(deserialize_with = "ratio")]
     pub still_activity: i32,
+    /// The shortest stillness or contradiction that is recorded.
     #[serde(rename = "still_minutes", deserialize_with = "minutes")]
     pub still_after: Millis,
+    /// The stillness that counts as dormant.
     #[serde(rename = "dormant_minutes", deserialize_with = "minutes")]
     pub dormant_after: Millis,
+    /// A stuck device has an activity of at least this.
     #[serde(deserialize_with = "ratio")]
     pub stuck_activity: i32,
+    /// It has memory traffic under this.
     #[serde(deserialize_with = "ratio")]
     pub stuck_memory_traffic: i32,
+    /// It has tensor activity under this.
     #[serde(deserialize_with = "ratio")]
     pub stuck_tensor: i32,
+    /// It has encoder and decoder use under this.
     #[serde(deserialize_with = "ratio")]
     pub stuck_codec: i32,
+    /// It is so for this long.
     #[serde(rename = "stuck_minutes", deserialize_with = "minutes")]
     pub stuck_after: Millis,
+    /// The part of a card's limit that shows work.
     #[serde(deserialize_with = "ratio")]
     pub working_power: i32,
+    /// The least power that shows work.
     #[serde(deserialize_with = "watts")]
     pub working_power_floor_w: f64,
+    /// The longest gap that a sample always bridges.
     #[serde(rename = "sample_gap_minutes", deserialize_with = "minutes")]
     pub sample_gap: Millis,
 }
@@ -80,11 +96,13 @@ impl Thresholds {
 }
 
 /// The reclaiming policy that the idle lever's expected saving assumes.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct IdleSettings {
+    /// The start-up in which nothing is reclaimed.
     #[serde(rename = "grace_minutes", deserialize_with = "minutes")]
     pub grace: Millis,
+    /// The stillness before a cancel.
     #[serde(rename = "wait_minutes", deserialize_with = "minutes")]
     pub wait: Millis,
 }

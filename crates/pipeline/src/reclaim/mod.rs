@@ -20,7 +20,7 @@ use gputhrift_store::{Location, Store};
 pub use self::answer::{acknowledge, keep_for, linked_notice};
 pub use self::backtest::{backtest, timing};
 use self::world::Site;
-use crate::files::write_whole;
+use crate::files::Drafts;
 use crate::inputs::source_name;
 use crate::period::Period;
 use crate::{Error, Inputs, Request};
@@ -159,11 +159,8 @@ pub fn test_notifiers(settings: &Settings, now: Millis) -> Result<Vec<(&str, Tri
 
 /// One that is there already is left as it is. Returns how many it wrote.
 pub fn write_templates(folder: &Path) -> Result<usize, Error> {
-    std::fs::create_dir_all(folder)
-        .map_err(|error| Error::Failure(format!("cannot write {}: {}", folder.display(), error.kind())))?;
     let missing: Vec<_> = TEMPLATES.iter().filter(|(name, _)| !folder.join(name).exists()).collect();
-    missing.iter().try_for_each(|(name, text)| {
-        write_whole(&folder.join(name), |file| file.write_all(text.as_bytes()))
-    })?;
-    Ok(missing.len())
+    let mut drafts = Drafts::default();
+    missing.iter().try_for_each(|(name, text)| drafts.add_bytes(&folder.join(name), text.as_bytes()))?;
+    drafts.commit().map(|()| missing.len())
 }

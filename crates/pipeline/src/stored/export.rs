@@ -18,7 +18,7 @@ use parquet::file::properties::WriterProperties;
 use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
 
 use super::reading::read;
-use crate::files::write_whole;
+use crate::files::Drafts;
 use crate::period::Period;
 use crate::{Error, Request};
 
@@ -74,13 +74,14 @@ pub fn export(
     if writers.is_empty() {
         return Err(Error::BadInput(format!("{} has nothing in the window asked for", store.name)));
     }
+    let mut drafts = Drafts::default();
     for (writer, name) in writers.into_iter().zip(FILES) {
         let mut draft = writer.into_inner().map_err(|error| failed(&error))?;
-        write_whole(&folder.join(name), |file| {
+        drafts.add(&folder.join(name), |file| {
             draft.rewind().and_then(|()| std::io::copy(&mut draft, file)).map(drop)
         })?;
     }
-    Ok(counts)
+    drafts.commit().map(|()| counts)
 }
 
 fn times<R>(name: &str, rows: &[R], cell: impl Fn(&R) -> Millis) -> (String, Cells) {

@@ -75,8 +75,7 @@ pub fn status(store: &mut Store, zone: &TimeZone) -> Result<StoreStatus, Error> 
 
 /// The file appears only once it is whole, and replaces none.
 pub fn backup(store: &mut Store, file: &Path) -> Result<(), Error> {
-    let failed =
-        |error: std::io::Error| Error::Failure(format!("cannot write {}: {}", file.display(), error.kind()));
+    let failed = |error| crate::files::cannot_write(file, &error);
     if file.symlink_metadata().is_ok() {
         return Err(Error::BadInput(format!("{} exists; give the backup a new name", file.display())));
     }

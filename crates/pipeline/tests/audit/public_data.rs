@@ -48,6 +48,32 @@ fn a_real_serving_trace_is_mostly_idle_and_little_of_that_is_claimed() {
 }
 
 #[test]
+#[ignore = "needs GPUTHRIFT_DATA, and real servers"]
+fn the_reduced_path_keeps_a_real_traces_hours() {
+    use crate::services::{Metrics, reduction};
+
+    let text = gputhrift_sources::read_text(&data("traces/alibaba-genai/telemetry.csv.gz")).unwrap();
+    let mut rows = text.lines().map(|line| line.split(',').collect::<Vec<_>>());
+    let header = rows.next().unwrap();
+    let columns = ["workload", "timestamp", "gpu_util"]
+        .map(|name| header.iter().position(|&title| title == name).unwrap());
+    let samples: BTreeMap<(&str, i64), &str> = rows
+        .map(|row| ((row[columns[0]], row[columns[1]].parse::<f64>().unwrap() as i64), row[columns[2]]))
+        .collect();
+    let lines = samples.iter().map(|((pod, second), value)| {
+        format!("DCGM_FI_{UTIL}{{UUID=\"GPU-{pod}\",namespace=\"t\",pod=\"{pod}\"}} {value} {second}\n")
+    });
+    let openmetrics = lines.collect::<String>() + "# EOF\n";
+    for program in reduction::SERVERS {
+        let server = gputhrift_testbed::Server::start(program, &openmetrics, &[]);
+        let first = samples.keys().map(|(_, second)| second * 1_000).min().unwrap();
+        let audit =
+            |settings: &str| server.audit("http", None, during(first, first + DAY, settings)).unwrap();
+        assert!(reduction::assert_agree(program, audit).0.fleet.totals.gpu_hours.dormant > 800.0);
+    }
+}
+
+#[test]
 #[ignore = "needs GPUTHRIFT_DATA"]
 fn most_cancels_on_a_real_serving_trace_would_have_hit_work() {
     let inputs = gputhrift_pipeline::Inputs::files(vec![data("traces/alibaba-genai/telemetry.csv.gz")]);

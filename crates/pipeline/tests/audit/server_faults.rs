@@ -28,7 +28,7 @@ fn whole(extra: &str) -> String {
     format!(r#"{{"status":"success",{extra}"data":{{"resultType":"matrix","result":[{series}]}}}}"#)
 }
 
-/// Runs an audit against a server that answers its nth request so. Also returns each request's URL and headers.
+/// Runs an audit against a server that answers its nth query so. Also returns each query's URL and headers.
 fn against(
     settings: &str,
     secrets: Secrets,
@@ -41,7 +41,15 @@ fn against(
         let (listener, seen) = (server.clone(), &seen);
         scope.spawn(move || {
             let mut unanswered = Vec::new();
-            for (number, request) in listener.incoming_requests().enumerate() {
+            let queries = listener.incoming_requests().filter_map(|request| {
+                // The list of nodes is only a help, which a server may refuse.
+                if request.url().contains("/label/") {
+                    request.respond(Response::empty(404)).ok().and(None)
+                } else {
+                    Some(request)
+                }
+            });
+            for (number, request) in queries.enumerate() {
                 let headers: Vec<String> =
                     request.headers().iter().map(|header| header.to_string().to_lowercase()).collect();
                 seen.lock().unwrap().push(format!("{} {}", request.url(), headers.join(" ")));

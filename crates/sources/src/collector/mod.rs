@@ -13,7 +13,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use gputhrift_model::catalog::Catalog;
 use gputhrift_model::roster::Roster;
-use gputhrift_model::settings::{LabelSettings, Settings, TableSettings};
+use gputhrift_model::settings::{LabelSettings, Settings, TableSettings, Thresholds};
+use gputhrift_model::telemetry::short_node_name;
 use gputhrift_model::time::Millis;
 use gputhrift_model::warning::{Code, Warning};
 use jiff::tz::TimeZone;
@@ -37,6 +38,9 @@ pub struct ReadOptions {
     pub shards_per_gpu: Option<u32>,
     pub table: TableSettings,
     pub labels: LabelSettings,
+    /// They decide which samples a summary can stand in for.
+    pub thresholds: Thresholds,
+    pub most_series: u32,
     /// The labels, or extra columns, to keep on each card.
     pub card_labels: BTreeSet<String>,
 
@@ -56,6 +60,8 @@ impl ReadOptions {
             shards_per_gpu: settings.slurm.shards_per_gpu.map(u32::from),
             table: settings.table.clone(),
             labels: settings.labels.clone(),
+            thresholds: settings.thresholds,
+            most_series: settings.limits.series,
             card_labels: settings
                 .price_labels()
                 .into_iter()
@@ -140,6 +146,18 @@ impl Collector {
             .chain(roster.runs.iter_mut().map(|run| &mut run.cluster))
             .for_each(|cluster| self.name_cluster(cluster));
         locked(&self.roster).extend(roster);
+    }
+
+    /// When the runs listed so far start and end, by the short name of their node.
+    pub(crate) fn allocation_edges(&self) -> foldhash::HashMap<String, Vec<Millis>> {
+        self.close_cluster();
+        let mut edges = foldhash::HashMap::<_, Vec<Millis>>::default();
+        for run in &locked(&self.roster).runs {
+            for node in run.claims.iter().flat_map(|claim| &claim.nodes) {
+                edges.entry(short_node_name(node)).or_default().extend(run.start.into_iter().chain(run.end));
+            }
+        }
+        edges
     }
 
     pub fn earliest_sample(&self) -> Option<Millis> {

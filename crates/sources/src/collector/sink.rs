@@ -76,9 +76,19 @@ impl<'a> Sink<'a> {
     }
 
     /// Takes a lock, so readers cache the result.
-    pub fn series(&mut self, mut identity: Identity) -> SeriesRef {
+    pub fn series(&mut self, mut identity: Identity) -> Result<SeriesRef, SourceError> {
         self.collector.name_cluster(&mut identity.card.cluster);
-        locked(&self.collector.registry).intern(identity)
+        let series = locked(&self.collector.registry).intern(identity);
+        let most = self.collector.options.most_series;
+        if series.series < most {
+            return Ok(series);
+        }
+        let cause = format!(
+            "there are more than {} of a device and a holder. Check that the labels or columns for those do not \
+             change with every sample; or read less at once, or raise `series` under [limits]",
+            gputhrift_model::words::count(most as usize, "pair")
+        );
+        Err(SourceError::input("the telemetry", cause))
     }
 
     /// Encodes a value into `readings`, or counts it as dropped. `written` is the value as the input has it.

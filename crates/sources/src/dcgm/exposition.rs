@@ -29,6 +29,7 @@ pub fn is_exposition(head: &[u8]) -> bool {
 pub fn read(input: &Input, collector: &Collector, progress: &dyn Progress) -> Result<(), SourceError> {
     let blocks = Blocks::new(input, input.text(progress)?, 1, collector.options.block_bytes, &whole_lines);
     let start = || Reader {
+        refusal: None,
         sink: collector.sink(),
         options: &collector.options,
         known: HashMap::default(),
@@ -82,6 +83,8 @@ struct Counts {
 }
 
 struct Reader<'a> {
+    /// Of the whole input, where other faults are a line's.
+    refusal: Option<SourceError>,
     sink: Sink<'a>,
     options: &'a ReadOptions,
     /// By the text of the labels; `None` for those that name no card.
@@ -122,6 +125,9 @@ impl Reader<'_> {
                 last_time = time;
                 Ok((head.target, value, at))
             });
+            if let Some(refusal) = self.refusal.take() {
+                return Err(refusal);
+            }
             match parsed {
                 Ok((None, ..)) => {}
                 Ok((Some(_), _, None)) => self.counts.undated += 1,
@@ -166,6 +172,8 @@ impl Reader<'_> {
             None => {
                 let series = identify(&parse_labels(&text::decode(labels))?, self.options)
                     .map(|identity| self.sink.series(identity));
+                let series =
+                    series.transpose().map_err(|refusal| self.refusal.insert(refusal).to_string())?;
                 *self.known.entry(labels.into()).or_insert(series)
             }
         };

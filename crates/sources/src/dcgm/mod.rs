@@ -4,7 +4,10 @@ mod exposition;
 mod labels;
 mod metrics;
 mod reply;
+mod series;
 
 pub use exposition::{is_exposition, read as read_exposition, sample};
-pub use metrics::names as metric_names;
+pub use labels::identify;
+pub use metrics::{Metric, names as metric_names};
 pub use reply::{Reply, read as read_replies};
+pub use series::{TimeSeries, push_series};

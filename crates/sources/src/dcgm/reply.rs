@@ -9,12 +9,11 @@ use gputhrift_model::warning::Code;
 use serde::Deserialize;
 use serde::de::{self, Deserializer, Visitor};
 
-use super::labels::{NO_CARD, identify};
-use super::metrics::Metric;
-use crate::collector::{Collector, Origin, locked};
+use super::series::{TimeSeries, push_series};
+use crate::collector::{Collector, Origin};
 use crate::error::{Fault, SourceError};
 use crate::files::Input;
-use crate::kubernetes::state_metrics::{self, Seen};
+
 use crate::progress::Progress;
 
 #[derive(Default, Deserialize)]
@@ -82,15 +81,6 @@ impl<'de> Deserialize<'de> for Number {
     }
 }
 
-/// What one reply added.
-#[derive(Clone, Copy, Default)]
-pub struct Taken {
-    pub samples: u64,
-    pub earliest: Option<Millis>,
-    /// Series that a query stripped of their name.
-    unnamed: u64,
-}
-
 impl Reply {
     pub fn has_result(&self) -> bool {
         self.data.as_ref().is_some_and(|data| data.result.is_some())
@@ -102,70 +92,18 @@ impl Reply {
         self.warnings.first().cloned().or(flagged)
     }
 
-    /// Gives the series the name that a function took from them.
-    pub fn named(mut self, name: &str) -> Self {
-        let all = self.data.iter_mut().flat_map(|data| data.result.iter_mut().flatten());
-        all.for_each(|series| _ = series.metric.insert("__name__".to_owned(), name.to_owned()));
-        self
-    }
-
-    pub fn into_series(self) -> impl Iterator<Item = (Labels, Vec<(Millis, f64)>)> {
-        let point = |(seconds, value): (f64, Number)| ((seconds * 1e3).round() as Millis, value.0);
-        let all = self.data.and_then(|data| data.result).into_iter().flatten();
-        all.map(move |series| {
-            (series.metric, series.values.into_iter().chain(series.value).map(point).collect())
-        })
-    }
-
-    /// Pushes the DCGM and kube-state-metrics samples that lie `within`.
-    pub fn push(self, place: &str, within: Interval, collector: &Collector) -> Result<Taken, SourceError> {
+    pub fn into_series(self) -> impl Iterator<Item = TimeSeries> {
         let exported = self.metric.map(|metric| {
             let points = self.timestamps.iter().zip(self.values);
             let values = points.map(|(at, value)| (at / 1e3, value.unwrap_or(Number(f64::NAN)))).collect();
             ReplySeries { metric, value: None, values }
         });
-        let mut sink = collector.sink();
-        let mut taken = Taken::default();
-        for series in self.data.and_then(|data| data.result).into_iter().flatten().chain(exported) {
-            let name = series.metric.get("__name__");
-            taken.unnamed += u64::from(name.is_none());
-
-            let points = series
-                .values
-                .iter()
-                .chain(&series.value)
-                .map(|&(seconds, value)| ((seconds * 1e3).round() as Millis, value.0));
-            let mut points = points.filter(|&(at, _)| within.contains(at)).peekable();
-            let Some(&(first, value)) = points.peek() else { continue };
-            if let Some(name) = name.filter(|name| state_metrics::is_read(name)) {
-                let mut seen = Seen::at(first, value);
-                for (at, value) in points {
-                    seen.merge(Seen::at(at, value));
-                    taken.samples += 1;
-                }
-                let mut labels = series.metric.clone();
-                labels.remove("__name__");
-                locked(&collector.kubernetes).state_metrics.add(name, labels, seen);
-                continue;
-            }
-            let Some(metric) = name.and_then(|name| Metric::named(name.as_bytes())) else { continue };
-            let target = match identify(&series.metric, &collector.options) {
-                Some(identity) => sink.series(identity),
-                None if metric == Metric::Other => continue,
-                None => {
-                    return Err(SourceError::input(
-                        place,
-                        format!("{}: {NO_CARD}", name.map_or("", String::as_str)),
-                    ));
-                }
-            };
-            taken.earliest = Some(taken.earliest.map_or(first, |earliest| earliest.min(first)));
-            for (at, value) in points {
-                metric.push(&mut sink, target, at, value)?;
-                taken.samples += 1;
-            }
-        }
-        Ok(taken)
+        let point = |(seconds, value): (f64, Number)| ((seconds * 1e3 + 0.5) as Millis, value.0);
+        self.data.and_then(|data| data.result).into_iter().flatten().chain(exported).map(move |mut series| {
+            series.values.extend(series.value);
+            let points = series.values.into_iter().map(point).collect();
+            TimeSeries { name: series.metric.remove("__name__"), labels: series.metric, points }
+        })
     }
 }
 
@@ -192,7 +130,7 @@ pub fn read(input: &Input, collector: &Collector, progress: &dyn Progress) -> Re
                 format!("The server marked the reply in {place} as incomplete: {reason}."),
             );
         }
-        let taken = reply.push(place, Interval::new(0, END_OF_TIME), collector)?;
+        let taken = push_series(reply.into_series(), place, Interval::new(0, END_OF_TIME), collector)?;
         samples += taken.samples;
         unnamed += taken.unnamed;
     }

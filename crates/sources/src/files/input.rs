@@ -2,12 +2,13 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, Cursor, Read, Seek};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
-
-use tempfile::NamedTempFile;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::blocks::{Block, Blocks, whole_lines};
+use super::expansion::Unpacked;
 use super::text;
 use crate::error::{Fault, SourceError};
 use crate::progress::{Progress, Silent};
@@ -69,10 +70,10 @@ impl Input {
         name: &str,
         write: impl FnOnce(&mut File) -> Result<T, SourceError>,
     ) -> Result<Self, SourceError> {
-        let mut spool = NamedTempFile::new().map_err(SourceError::scratch)?;
-        write(spool.as_file_mut())?;
-        let size = spool.as_file().metadata().map_err(SourceError::scratch)?.len();
-        Ok(Self::new(name, size, move || spool.reopen()))
+        let mut spool = tempfile::tempfile().map_err(SourceError::scratch)?;
+        write(&mut spool)?;
+        let (size, file) = (spool.metadata().map_err(SourceError::scratch)?.len(), Arc::new(spool));
+        Ok(Self::new(name, size, move || Ok(SpoolReader { file: file.clone(), offset: 0 })))
     }
 
     pub(crate) fn content(&self) -> Result<Content, SourceError> {
@@ -140,8 +141,10 @@ impl Input {
     }
 
     fn decompressed<'a>(&self, progress: &'a dyn Progress) -> io::Result<Stream<'a>> {
-        let (magic, stream) = peek(Box::new(Counted { inner: (self.open)()?, progress }), 4)?;
-        Ok(match magic.as_slice() {
+        let packed = Arc::default();
+        let counted = Counted { inner: (self.open)()?, progress, total: Arc::clone(&packed) };
+        let (magic, stream) = peek(Box::new(counted), 4)?;
+        let decoder: Stream = match magic.as_slice() {
             [0x1f, 0x8b, ..] => {
                 Box::new(flate2::bufread::MultiGzDecoder::new(BufReader::with_capacity(64 << 10, stream)))
             }
@@ -149,8 +152,9 @@ impl Input {
             [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => {
                 Box::new(zstd::Decoder::new(stream)?)
             }
-            _ => stream,
-        })
+            _ => return Ok(stream),
+        };
+        Ok(Box::new(Unpacked { decoder, packed, unpacked: 0 }))
     }
 }
 
@@ -164,10 +168,26 @@ pub(super) fn peek(mut stream: Stream, length: u64) -> io::Result<(Vec<u8>, Stre
 struct Counted<'a> {
     inner: Stream<'static>,
     progress: &'a dyn Progress,
+    total: Arc<AtomicU64>,
 }
 
 impl Read for Counted<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.inner.read(buffer).inspect(|&length| self.progress.advance(length as u64))
+        let length = self.inner.read(buffer)?;
+        self.progress.advance(length as u64);
+        self.total.fetch_add(length as u64, Ordering::Relaxed);
+        Ok(length)
+    }
+}
+
+/// A spool has no name, so that nothing is left of it after a kill. Each reader keeps its own place in it.
+struct SpoolReader {
+    file: Arc<File>,
+    offset: u64,
+}
+
+impl Read for SpoolReader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.file.read_at(buffer, self.offset).inspect(|&length| self.offset += length as u64)
     }
 }

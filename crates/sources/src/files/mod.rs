@@ -1,8 +1,10 @@
 //! Finds the files, tells from their content what each is, and hands it to its reader.
 
 pub(crate) mod blocks;
+pub(crate) mod expansion;
 mod input;
 pub(crate) mod text;
+pub mod yaml;
 
 use std::path::{Path, PathBuf};
 

@@ -18,7 +18,7 @@ use self::object::{Object, Reference};
 use self::state_metrics::StateMetrics;
 use crate::collector::{Collector, Origin, locked};
 use crate::error::{Fault, SourceError};
-use crate::files::{Input, text};
+use crate::files::{Input, text, yaml};
 use crate::progress::Progress;
 
 /// A namespace, a kind and a name.
@@ -128,21 +128,10 @@ pub fn read_json(input: &Input, collector: &Collector, progress: &dyn Progress) 
 pub fn read_yaml(input: &Input, collector: &Collector, progress: &dyn Progress) -> Result<(), SourceError> {
     let mut bytes = Vec::new();
     input.text(progress)?.read_to_end(&mut bytes).map_err(|error| input.unreadable(error))?;
-    // The parser's usual budget is for settings. A listing's nodes are bounded by its size, unless aliases multiply them.
-    let room = bytes.len().max(1 << 20);
-    let budget = serde_saphyr::budget! {
-        max_events: 2 * room,
-        max_nodes: room,
-        max_total_scalar_bytes: 4 * room,
-        max_documents: room
-    };
-    let options = serde_saphyr::options! { budget: budget, with_snippet: false };
-    let objects =
-        serde_saphyr::from_str_multiple_with_options::<Object, Vec<Object>>(&text::decode(&bytes), options)
-            .map_err(|error| SourceError {
-            line: error.location().map(|location| location.line()),
-            ..SourceError::input(&input.name, format!("this is not a whole Kubernetes listing: {error}"))
-        })?;
+    let objects = yaml::documents(&text::decode(&bytes)).map_err(|error| SourceError {
+        line: error.line,
+        ..SourceError::input(&input.name, format!("this is not a whole Kubernetes listing: {}", error.cause))
+    })?;
     take(&input.name, objects, collector)
 }
 

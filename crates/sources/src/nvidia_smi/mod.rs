@@ -52,7 +52,7 @@ impl<'a> Log<'a> {
         at: Option<Millis>,
         values: &[(Signal, f64)],
     ) -> Result<(), SourceError> {
-        let series = self.sink.series(Identity { card, instance, ..Identity::default() });
+        let series = self.sink.series(Identity { card, instance, ..Identity::default() })?;
         let Some(at) = at else {
             self.undated += 1;
             return Ok(());

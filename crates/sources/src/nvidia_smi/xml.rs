@@ -15,6 +15,8 @@ use crate::files::Input;
 use crate::progress::Progress;
 use crate::table::dates::LogClock;
 
+const DEEPEST: usize = 64;
+
 #[derive(Default)]
 struct Instance {
     id: String,
@@ -38,6 +40,9 @@ pub fn read(input: &Input, collector: &Collector, progress: &dyn Progress) -> Re
     loop {
         let event = reader.read_event_into(&mut buffer);
         match event {
+            Ok(Event::Start(_)) if path.len() == DEEPEST => {
+                return Err(SourceError::at_line(&input.name, line, "the XML is nested more than 64 deep"));
+            }
             Ok(Event::Start(tag)) => {
                 path.push(tag.name().as_ref().to_owned());
                 match path[path.len() - 1].as_str() {

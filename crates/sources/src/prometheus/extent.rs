@@ -1,14 +1,13 @@
 //! Finds roughly when the server has GPU samples, from its index and without reading any.
 
-use gputhrift_model::time::{DAY, Interval, Millis, SECOND};
+use gputhrift_model::time::{DAY, Interval, Millis};
 use serde::Deserialize;
 
-use super::selector::{Selector, Shard};
+use super::query::{STRIDE, search};
+use super::selector::Selector;
 use crate::error::SourceError;
 use crate::http::Client;
 
-/// VictoriaMetrics ignores the times of a search much longer than this.
-const STRIDE: Millis = 30 * DAY;
 const STRIDES: i64 = 37;
 
 #[derive(Deserialize)]
@@ -23,12 +22,8 @@ pub fn has_samples(
     times: Interval,
     prefix: &str,
 ) -> Result<bool, SourceError> {
-    let parameters = [
-        ("match[]", selector.of(Shard::default())),
-        ("start", (times.start / SECOND).to_string()),
-        ("end", (times.end / SECOND + 1).to_string()),
-    ];
-    let answer = client.get::<Answer<Vec<String>>>("label/__name__/values", &parameters, |_| Ok(()));
+    let answer =
+        client.get::<Answer<Vec<String>>>("label/__name__/values", &search(selector, times), |_| Ok(()));
     let names = answer.map_err(|refusal| client.failure(refusal))?.data.unwrap_or_default();
     Ok(names.iter().any(|name| name.starts_with(prefix)))
 }

@@ -2,19 +2,22 @@
 
 use std::sync::Mutex;
 
-use gputhrift_model::settings::PrometheusSettings;
-use gputhrift_model::time::{DAY, Interval, MINUTE, Millis, SECOND};
+use gputhrift_model::time::{DAY, HOUR, Interval, MINUTE, Millis, SECOND};
 
+use super::query::{Answer, Querier, Tally};
+use super::reduce::Reducer;
 use super::selector::{Selector, Shard};
 use crate::collector::{Collector, locked};
-use crate::dcgm::Reply;
+use crate::dcgm::push_series;
 use crate::error::SourceError;
-use crate::http::{Client, Refusal};
+use crate::http::Refusal;
 use crate::progress::{Progress, Work};
 
-/// About 10 MB of JSON: large enough that labels are a small part, and far below any default limit.
-const SAMPLES_PER_QUERY: f64 = 500_000.0;
-const FIRST_LENGTH: Millis = 10 * MINUTE;
+/// The first piece's length, and the samples that later ones aim at. About 10 MB of JSON is large enough that
+/// labels are a small part, and far below any default limit.
+const RAW_PIECE: (Millis, f64) = (10 * MINUTE, 500_000.0);
+/// Each of these also asks about the time beside it, so short ones waste much.
+const REDUCED_PIECE: (Millis, f64) = (6 * HOUR, 3_000_000.0);
 const SHORTEST: Millis = MINUTE;
 const LONGEST: Millis = DAY;
 /// After this many time-outs on ever smaller queries, the server is hanging and not just slow.
@@ -22,22 +25,25 @@ const MOST_TIMEOUTS: u32 = 3;
 
 #[derive(Default)]
 pub struct Fetched {
-    pub queries: u64,
     pub samples: u64,
     pub earliest: Option<Millis>,
-    /// Why a reply was incomplete, where the settings let that pass.
-    pub partial: Option<String>,
+    pub tally: Tally,
 }
 
 #[derive(Clone, Copy)]
 struct Piece {
+    group: usize,
     times: Interval,
     shard: Shard,
     timeouts: u32,
 }
 
-/// Goes from the newest time to the oldest, so that it learns the fleet's size before it meets empty time.
+/// Takes one group of nodes after another. It goes from the newest time to the oldest, so that it learns a group's
+/// size before it meets empty time.
 struct Plan {
+    all: Interval,
+    groups_left: usize,
+    /// Of the current group.
     left: Interval,
     length: Millis,
     longest: Millis,
@@ -46,73 +52,77 @@ struct Plan {
     failure: Option<SourceError>,
 }
 
+pub struct Fetch<'a> {
+    pub querier: &'a Querier<'a>,
+    /// Between them, they select each series once.
+    pub groups: &'a [Selector],
+    pub reducer: Option<&'a Reducer<'a>>,
+    pub concurrency: usize,
+    pub collector: &'a Collector,
+}
+
 struct Fetcher<'a> {
-    client: &'a Client,
-    selector: &'a Selector,
-    allow_partial: bool,
-    collector: &'a Collector,
+    fetch: Fetch<'a>,
+    aim: f64,
     plan: Mutex<Plan>,
 }
 
-pub fn run(
-    client: &Client,
-    selector: &Selector,
-    settings: &PrometheusSettings,
-    times: Interval,
-    collector: &Collector,
-    progress: &dyn Progress,
-) -> Result<Fetched, SourceError> {
-    let left = Interval::new(times.start.max(0) / SECOND * SECOND, (times.end / SECOND + 1) * SECOND);
-    let plan = Plan {
-        left,
-        length: FIRST_LENGTH,
-        longest: LONGEST,
-        shard_depth: 0,
-        fetched: Fetched::default(),
-        failure: None,
-    };
-    let fetcher = Fetcher {
-        client,
-        selector,
-        allow_partial: settings.allow_partial,
-        collector,
-        plan: Mutex::new(plan),
-    };
-    progress.start(Work::FetchingSeconds, (left.length() / SECOND) as u64);
-    // The first query goes alone, so that a wrong address or password is tried once.
-    if fetcher.fetch_next(progress) {
-        std::thread::scope(|scope| {
-            for _ in 0..settings.concurrency {
-                scope.spawn(|| while fetcher.fetch_next(progress) {});
-            }
-        });
+impl Fetch<'_> {
+    pub fn run(self, times: Interval, progress: &dyn Progress) -> Result<Fetched, SourceError> {
+        let all = Interval::new(times.start.max(0) / SECOND * SECOND, (times.end / SECOND + 1) * SECOND);
+        let (length, aim) = if self.reducer.is_some() { REDUCED_PIECE } else { RAW_PIECE };
+        progress.start(Work::FetchingSeconds, (all.length() / SECOND) as u64 * self.groups.len() as u64);
+        let plan = Plan {
+            all,
+            groups_left: self.groups.len(),
+            left: Interval::default(),
+            length,
+            longest: LONGEST,
+            shard_depth: 0,
+            fetched: Fetched::default(),
+            failure: None,
+        };
+        let fetcher = Fetcher { fetch: self, aim, plan: Mutex::new(plan) };
+        // The first piece goes alone, so that a wrong address or password is not tried many times.
+        if fetcher.fetch_next(progress) {
+            std::thread::scope(|scope| {
+                for _ in 0..fetcher.fetch.concurrency {
+                    scope.spawn(|| while fetcher.fetch_next(progress) {});
+                }
+            });
+        }
+        let mut plan = locked(&fetcher.plan);
+        plan.failure.take().map_or_else(|| Ok(std::mem::take(&mut plan.fetched)), Err)
     }
-    let mut plan = locked(&fetcher.plan);
-    plan.failure.take().map_or_else(|| Ok(std::mem::take(&mut plan.fetched)), Err)
 }
 
 impl Plan {
-    fn next(&mut self) -> Option<Interval> {
-        let length = self.length.clamp(SHORTEST, self.longest.max(SHORTEST)) / SECOND * SECOND;
+    fn next(&mut self) -> Option<Piece> {
+        if self.left.length() == 0 {
+            (self.groups_left, self.left) = (self.groups_left.checked_sub(1)?, self.all);
+        }
+        // Equal pieces leave no scrap at the end, which would cost all its labels for a few samples.
+        let most = self.length.clamp(SHORTEST, self.longest.max(SHORTEST));
+        let pieces = ((self.left.length() + most - 1) / most).max(1);
+        let length = (self.left.length() / pieces + SECOND - 1) / SECOND * SECOND;
         let times = self
             .left
             .intersect(Interval::new(self.left.end - length, self.left.end))
             .filter(|_| self.failure.is_none())?;
         self.left.end = times.start;
-        Some(times)
+        Some(Piece { group: self.groups_left, times, shard: Shard::default(), timeouts: 0 })
     }
 }
 
 impl Fetcher<'_> {
     /// False when there is nothing more to do.
     fn fetch_next(&self, progress: &dyn Progress) -> bool {
-        let Some(times) = locked(&self.plan).next() else { return false };
-        let result = self.fetch(Piece { times, shard: Shard::default(), timeouts: 0 });
+        let Some(piece @ Piece { times, .. }) = locked(&self.plan).next() else { return false };
+        let result = self.fetch(piece);
         let mut plan = locked(&self.plan);
         match result {
             Ok(samples) => {
-                plan.length =
-                    (times.length() as f64 * (SAMPLES_PER_QUERY / samples as f64).min(4.0)) as Millis
+                plan.length = (times.length() as f64 * (self.aim / samples as f64).min(4.0)) as Millis
             }
             Err(error) => _ = plan.failure.get_or_insert(error),
         }
@@ -139,7 +149,7 @@ impl Fetcher<'_> {
             by_time(piece)
         } else {
             let refusal = match self.query(piece) {
-                Ok(reply) => return self.take(reply, piece.times),
+                Ok(answer) => return self.take(answer, piece.times),
                 Err(refusal) => refusal,
             };
             let piece = Piece {
@@ -149,16 +159,18 @@ impl Fetcher<'_> {
             let mut plan = locked(&self.plan);
             match refusal {
                 Refusal::Final(_) | Refusal::Passing(..) | Refusal::NotFound(_) => {
-                    return Err(self.client.failure(refusal));
+                    return Err(self.fetch.querier.client.failure(refusal));
                 }
                 Refusal::TooSlow(_) if piece.timeouts >= MOST_TIMEOUTS => {
-                    return Err(self.client.failure(refusal));
+                    return Err(self.fetch.querier.client.failure(refusal));
                 }
                 Refusal::TooManySamples(_) | Refusal::TooSlow(_) if can_shorten => {
                     plan.longest = plan.longest.min(piece.times.length() / 2 + SECOND);
                     by_time(piece)
                 }
-                _ if piece.shard.depth == Shard::DEEPEST => return Err(self.client.failure(refusal)),
+                _ if piece.shard.depth == Shard::DEEPEST => {
+                    return Err(self.fetch.querier.client.failure(refusal));
+                }
                 _ => {
                     plan.shard_depth = plan.shard_depth.max(piece.shard.depth + 1);
                     by_cards(piece)
@@ -168,48 +180,21 @@ impl Fetcher<'_> {
         smaller.into_iter().map(|piece| self.fetch(piece)).sum()
     }
 
-    fn query(&self, piece: Piece) -> Result<Reply, Refusal> {
-        // Servers differ on whether a range holds its left edge, so ask for a second more and cut it off.
-        let range = piece.times.length() / SECOND + 1;
-        query(
-            self.client,
-            &format!("{}[{range}s]", self.selector.of(piece.shard)),
-            piece.times.end / SECOND,
-            self.allow_partial,
-        )
+    fn query(&self, piece: Piece) -> Result<Answer, Refusal> {
+        let Fetch { querier, groups, reducer, .. } = self.fetch;
+        let (selector, mut answer) = (groups[piece.group].of(piece.shard), Answer::default());
+        match reducer {
+            Some(reducer) => reducer.ask(querier, &selector, piece.times),
+            None => querier.raw(&selector, piece.times, &mut answer).map(|()| answer),
+        }
     }
 
-    fn take(&self, reply: Reply, times: Interval) -> Result<u64, SourceError> {
-        let partial = reply.incompleteness();
-        let taken = reply.push(&self.client.name, times, self.collector)?;
+    fn take(&self, answer: Answer, times: Interval) -> Result<u64, SourceError> {
+        let taken = push_series(answer.series, &self.fetch.querier.client.name, times, self.fetch.collector)?;
         let fetched = &mut locked(&self.plan).fetched;
-        fetched.queries += 1;
         fetched.samples += taken.samples;
         fetched.earliest = fetched.earliest.into_iter().chain(taken.earliest).min();
-        fetched.partial = fetched.partial.take().or(partial);
+        fetched.tally.add(answer.tally);
         Ok(taken.samples)
     }
-}
-
-pub fn query(client: &Client, promql: &str, at_second: i64, allow_partial: bool) -> Result<Reply, Refusal> {
-    let parameters = [
-        ("query", promql.to_owned()),
-        ("time", at_second.to_string()),
-        // Thanos, then VictoriaMetrics. Each server ignores the other's.
-        ("partial_response", allow_partial.to_string()),
-        ("max_source_resolution", "0s".to_owned()),
-        ("deny_partial_response", u8::from(!allow_partial).to_string()),
-        ("nocache", "1".to_owned()),
-    ];
-    client.get("query", &parameters, |reply: &Reply| match reply.incompleteness() {
-        _ if reply.status == "error" => Err(Refusal::Final(format!("the query failed: {}", reply.error))),
-        _ if !reply.has_result() => {
-            Err(Refusal::Final("the reply is not the Prometheus API's; check the URL".to_owned()))
-        }
-        Some(reason) if !allow_partial => Err(Refusal::Passing(
-            format!("the reply is incomplete: {reason}; --allow-partial accepts that, with a warning"),
-            None,
-        )),
-        _ => Ok(()),
-    })
 }

@@ -1,19 +1,21 @@
 //! Past pods and nodes from kube-state-metrics, and the use of vLLM's cache, where the server has them.
 
 use gputhrift_model::settings::PrometheusSettings;
-use gputhrift_model::time::{DAY, END_OF_TIME, Interval, SECOND};
+use gputhrift_model::time::{DAY, END_OF_TIME, Interval};
 
-use super::selector::{Selector, Shard};
-use super::{extent, fetch};
+use super::extent;
+use super::fetch::Fetch;
+use super::query::Querier;
+use super::selector::Selector;
 use crate::collector::Collector;
+use crate::dcgm::{TimeSeries, push_series};
 use crate::error::SourceError;
-use crate::http::Client;
 use crate::kubernetes::state_metrics::{KV_CACHE, OF_OTHERS, OF_PODS, TIMED};
 use crate::progress::Progress;
 
 /// Returns how many samples it read.
 pub fn read(
-    client: &Client,
+    querier: &Querier,
     settings: &PrometheusSettings,
     times: Interval,
     collector: &Collector,
@@ -21,15 +23,17 @@ pub fn read(
 ) -> Result<u64, SourceError> {
     let selector = |names: &str, own: &str| {
         Selector::new(names, own, settings.selector.as_deref())
-            .map_err(|cause| SourceError::input(&client.name, cause))
+            .map_err(|cause| SourceError::input(&querier.client.name, cause))
     };
     let of_gpus = selector(TIMED, ",resource=~\"nvidia_com_.*\"")?;
-    if !extent::has_samples(client, &of_gpus, times, "kube_")? {
+    if !extent::has_samples(querier.client, &of_gpus, times, "kube_")? {
         return Ok(0);
     }
-    let mut samples = fetch::run(client, &of_gpus, settings, times, collector, progress)?.samples;
+    let fetch =
+        Fetch { querier, groups: &[of_gpus], reducer: None, concurrency: settings.concurrency, collector };
+    let mut samples = fetch.run(times, progress)?.samples;
     for end in ends_of_days(times) {
-        let last = |selector: &Selector| format!("last_over_time({}[1d])", selector.of(Shard::default()));
+        let last = |selector: &Selector| format!("last_over_time({selector}[1d])");
         let gpu_pods =
             last(&selector("kube_pod_container_resource_requests", ",resource=~\"nvidia_com_.*\"")?);
         for name in OF_PODS.into_iter().chain(OF_OTHERS) {
@@ -40,10 +44,7 @@ pub fn read(
                 String::new()
             };
             let query = format!("{}{only_gpu_pods}", last(&selector(name, "")?));
-            let reply = fetch::query(client, &query, end / SECOND, settings.allow_partial)
-                .map_err(|refusal| client.failure(refusal))?;
-            samples +=
-                reply.named(name).push(&client.name, Interval::new(0, END_OF_TIME), collector)?.samples;
+            samples += read_as(name, querier, &query, end, collector)?;
         }
     }
     Ok(samples)
@@ -51,22 +52,33 @@ pub fn read(
 
 /// Each day's highest is enough.
 pub fn read_kv_cache(
-    client: &Client,
+    querier: &Querier,
     settings: &PrometheusSettings,
     times: Interval,
     collector: &Collector,
 ) -> Result<(), SourceError> {
     for name in KV_CACHE {
         let selector = Selector::new(name, "", settings.selector.as_deref())
-            .map_err(|cause| SourceError::input(&client.name, cause))?;
-        let query = format!("max_over_time({}[1d])", selector.of(Shard::default()));
+            .map_err(|cause| SourceError::input(&querier.client.name, cause))?;
+        let query = format!("max_over_time({selector}[1d])");
         for end in ends_of_days(times) {
-            let reply = fetch::query(client, &query, end / SECOND, settings.allow_partial)
-                .map_err(|refusal| client.failure(refusal))?;
-            reply.named(name).push(&client.name, Interval::new(0, END_OF_TIME), collector)?;
+            read_as(name, querier, &query, end, collector)?;
         }
     }
     Ok(())
+}
+
+/// Gives the series the name that a function took from them.
+fn read_as(
+    name: &str,
+    querier: &Querier,
+    promql: &str,
+    at: i64,
+    collector: &Collector,
+) -> Result<u64, SourceError> {
+    let reply = querier.instant(promql, at).map_err(|refusal| querier.client.failure(refusal))?;
+    let named = reply.into_series().map(|series| TimeSeries { name: Some(name.to_owned()), ..series });
+    Ok(push_series(named, &querier.client.name, Interval::new(0, END_OF_TIME), collector)?.samples)
 }
 
 fn ends_of_days(times: Interval) -> impl Iterator<Item = i64> {

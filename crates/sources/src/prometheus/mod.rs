@@ -1,11 +1,14 @@
-//! Raw samples from anything that speaks the Prometheus HTTP API.
+//! Samples from anything that speaks the Prometheus HTTP API.
 //!
-//! Samples come from instant queries on range selectors. `query_range` would resample them, and repeat a
+//! Raw samples come from instant queries on range selectors. `query_range` would resample them, and repeat a
 //! series for five minutes after its end.
 
 mod extent;
 mod fetch;
 mod history;
+mod query;
+mod reduce;
+mod route;
 mod selector;
 
 use gputhrift_model::settings::PrometheusSettings;
@@ -13,7 +16,11 @@ use gputhrift_model::time::{HOUR, Interval, Millis, SECOND};
 use gputhrift_model::warning::Code;
 use gputhrift_model::words;
 
-use self::selector::{Selector, Shard};
+pub use reduce::recording_rules;
+pub use selector::Selector;
+
+use self::query::Querier;
+use self::route::Route;
 use crate::collector::{Collector, Origin};
 use crate::dcgm::metric_names;
 use crate::error::SourceError;
@@ -38,6 +45,8 @@ pub struct Wanted {
     pub now: Millis,
     /// A server without samples is then a warning and no error, as when a scheduler gives the hours.
     pub may_be_empty: bool,
+    /// The time of each single sample is not needed, and the schedulers have been read.
+    pub may_reduce: bool,
 }
 
 fn gpu_series(client: &Client, settings: &PrometheusSettings) -> Result<Selector, SourceError> {
@@ -84,10 +93,10 @@ pub fn read_serving(
     let client = Client::new(API, url, settings, secrets)?;
     let selector = Selector::new(&SERVING_METRICS.join("|"), "", settings.selector.as_deref())
         .map_err(|cause| SourceError::input(&client.name, cause))?;
-    let query = format!("{}[{HOURS_AT_ONCE}h]", selector.of(Shard::default()));
+    let query = format!("{selector}[{HOURS_AT_ONCE}h]");
+    let querier = Querier { client: &client, allow_partial: settings.allow_partial };
     for start in (times.start..times.end).step_by((HOURS_AT_ONCE * HOUR) as usize) {
-        let reply =
-            fetch::query(&client, &query, (start + HOURS_AT_ONCE * HOUR) / SECOND, settings.allow_partial);
+        let reply = querier.instant(&query, start + HOURS_AT_ONCE * HOUR);
         into.add_reply(reply.map_err(|refusal| client.failure(refusal))?);
     }
     Ok(())
@@ -108,16 +117,17 @@ pub fn read(
         Some(from) => Some(Interval::new(from - wanted.margin, end)),
         None => extent::find(&client, &selector, end)?,
     };
-    let fetched = times
-        .map(|times| fetch::run(&client, &selector, settings, times, collector, progress))
-        .transpose()?;
+    let querier = &Querier { client: &client, allow_partial: settings.allow_partial };
+    // Pods come first, since the reduced path needs their times.
     let history = times
         .filter(|_| settings.kube_state_metrics)
-        .map(|times| history::read(&client, settings, times, collector, progress));
+        .map(|times| history::read(querier, settings, times, collector, progress));
     let history = history.transpose()?.unwrap_or(0);
     if let Some(times) = times.filter(|_| collector.options.wants_kv_cache) {
-        history::read_kv_cache(&client, settings, times, collector)?;
+        history::read_kv_cache(querier, settings, times, collector)?;
     }
+    let route = Route { querier, selector: &selector, settings, may_reduce: wanted.may_reduce, collector };
+    let fetched = times.map(|times| route.fetch(times, progress)).transpose()?;
     if history > 0 {
         collector.add_origin(Origin {
             name: client.name.clone(),
@@ -156,7 +166,7 @@ pub fn read(
         );
         collector.warn(Code::Retention, message);
     }
-    if let Some(reason) = &fetched.partial {
+    if let Some(reason) = &fetched.tally.partial {
         collector.warn(
             Code::Partial,
             format!(
@@ -165,11 +175,15 @@ pub fn read(
             ),
         );
     }
-    let notes = vec![format!(
-        "fetched in {} {}",
-        fetched.queries,
-        if fetched.queries == 1 { "query" } else { "queries" }
-    )];
+    if fetched.is_reduced() {
+        let message = format!(
+            "{} was read as five-minute summaries, and raw wherever those left a state in doubt. Hours may differ \
+             slightly from the raw samples', which --reduce never reads.",
+            client.name
+        );
+        collector.warn(Code::Reduced, message);
+    }
+    let notes = vec![fetched.note()];
     collector.add_origin(Origin {
         name: client.name,
         format: "Prometheus API",

@@ -1,5 +1,7 @@
 //! The series selector that every query uses.
 
+use std::fmt::{self, Display};
+
 /// One of the parts that the cards are divided into, when a server will not return all of their series at once.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Shard {
@@ -17,12 +19,17 @@ impl Shard {
     }
 }
 
-pub struct Selector(String);
+#[derive(Clone)]
+pub struct Selector {
+    names: String,
+    /// Each after a comma.
+    matchers: String,
+}
 
 impl Selector {
     /// `names` is a pattern, `own` more matchers after a comma, and `extra` the site's, such as `cluster="east"`.
     pub fn new(names: &str, own: &str, extra: Option<&str>) -> Result<Self, String> {
-        let mut matchers = format!("__name__=~\"{names}\"{own}");
+        let mut matchers = own.to_owned();
         let extra = extra.unwrap_or_default().trim();
         let mut rest =
             extra.strip_prefix('{').and_then(|inner| inner.strip_suffix('}')).unwrap_or(extra).trim();
@@ -33,12 +40,27 @@ impl Selector {
             matchers = format!("{matchers},{}", &rest[..length]);
             rest = rest[length..].trim_start_matches([',', ' ']);
         }
-        Ok(Self(matchers))
+        Ok(Self { names: names.to_owned(), matchers })
+    }
+
+    pub fn named(&self, names: &str) -> Self {
+        Self { names: names.to_owned(), ..self.clone() }
+    }
+
+    /// The empty value stands for series without the label.
+    pub fn any_of(&self, label: &str, values: &[impl AsRef<str>]) -> Self {
+        let patterns: Vec<String> = values.iter().map(|value| literal(value.as_ref())).collect();
+        let operator = if patterns == [""] { "=" } else { "=~" };
+        self.and(&format!(",{label}{operator}\"{}\"", patterns.join("|")))
+    }
+
+    fn and(&self, more: &str) -> Self {
+        Self { names: self.names.clone(), matchers: format!("{}{more}", self.matchers) }
     }
 
     /// Each halving tests one bit of the UUID's last hex digits. The other half is its negation, so a series
     /// with any UUID, or none, is in exactly one shard.
-    pub fn of(&self, shard: Shard) -> String {
+    pub fn of(&self, shard: Shard) -> Self {
         let halvings = (0..shard.depth).map(|level| {
             let digits: String = (0..16)
                 .filter(|digit| digit >> (level % 4) & 1 == 1)
@@ -47,8 +69,26 @@ impl Selector {
             let operator = if shard.path >> level & 1 == 1 { "=~" } else { "!~" };
             format!(",UUID{operator}\".*[{digits}]{}\"", ".".repeat(level as usize / 4))
         });
-        format!("{{{}{}}}", self.0, halvings.collect::<String>())
+        self.and(&halvings.collect::<String>())
     }
+}
+
+impl Display for Selector {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{{__name__=~\"{}\"{}}}", self.names, self.matchers)
+    }
+}
+
+/// A pattern that matches this text alone, as it is written inside PromQL's quotes.
+fn literal(text: &str) -> String {
+    let escape = |character: char| match character {
+        '\\' => r"\\\\".to_owned(),
+        '"' => r#"\""#.to_owned(),
+        '\n' => r"\n".to_owned(),
+        _ if ".+*?()|[]{}^$".contains(character) => format!(r"\\{character}"),
+        _ => character.into(),
+    };
+    text.chars().map(escape).collect()
 }
 
 /// The length of `name op "value"` at the start of `text`.
@@ -77,7 +117,7 @@ mod tests {
     #[test]
     fn only_label_matchers_reach_the_query() {
         let selector = Selector::new("up", "", Some(r#"{cluster="e\"}", zone !~ 'a|b'}"#)).unwrap();
-        assert!(selector.of(Shard::default()).ends_with(r#",cluster="e\"}",zone !~ 'a|b'}"#));
+        assert!(selector.to_string().ends_with(r#",cluster="e\"}",zone !~ 'a|b'}"#));
         for text in [r#"a="1"} or up{b="2""#, "cluster=east", r#"="x""#, r#"a="1"#] {
             assert!(Selector::new("up", "", Some(text)).is_err(), "{text}");
         }

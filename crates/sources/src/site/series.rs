@@ -45,8 +45,8 @@ impl ServingSeries {
     }
 
     pub(crate) fn add_reply(&mut self, reply: Reply) {
-        for (labels, points) in reply.into_series() {
-            self.add(&labels.get("__name__").cloned().unwrap_or_default(), labels, points);
+        for series in reply.into_series() {
+            self.add(&series.name.unwrap_or_default(), series.labels, series.points);
         }
     }
 

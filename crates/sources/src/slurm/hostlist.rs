@@ -1,20 +1,49 @@
 //! Expands `gpu[01-03,7],login` into names. The crates for this put no limit on what a short text can ask for.
 
+use std::cell::Cell;
+use std::ops::RangeInclusive;
+
 const MOST_NAMES: usize = 200_000;
+/// As in DNS.
+const LONGEST_NAME: usize = 255;
+
+/// Keeps many lists from doing together what one may not do alone.
+#[derive(Default)]
+pub struct Budget {
+    lists: Cell<usize>,
+    names: Cell<usize>,
+}
+
+impl Budget {
+    pub const REFUSAL: &str = "its lists hold over 5 million nodes, at over 1,000 a list";
+
+    pub fn is_spent(&self) -> bool {
+        self.names.get() > (self.lists.get() * 1_000).max(5_000_000)
+    }
+
+    pub fn expand(&self, list: &str) -> Result<Vec<String>, String> {
+        if self.is_spent() {
+            return Err(Self::REFUSAL.to_owned());
+        }
+        let names = expand(list)?;
+        self.lists.update(|lists| lists + 1);
+        self.names.update(|known| known + names.len());
+        Ok(names)
+    }
+}
 
 /// Slurm's ways of saying that there are no nodes give none.
 pub fn expand(list: &str) -> Result<Vec<String>, String> {
     let list = list.trim();
-    let mut names = Vec::new();
-    if !["None assigned", "None", "n/a"].contains(&list) && !list.starts_with('(') {
-        for pattern in split_outside(list, '[', ']') {
-            let expanded = expand_one(pattern, MOST_NAMES - names.len());
-            names.extend(expanded.ok_or_else(|| {
-                format!("`{}` is no list of nodes, or one of over 200,000", crate::error::excerpt(list, 40))
-            })?);
-        }
+    if ["None assigned", "None", "n/a"].contains(&list) || list.starts_with('(') {
+        return Ok(Vec::new());
     }
-    Ok(names)
+    let patterns: Option<Vec<Pattern>> = split_outside(list, '[', ']').map(Pattern::parse).collect();
+    let is_small = |all: &Vec<Pattern>| all.iter().map(|pattern| pattern.count).sum::<usize>() <= MOST_NAMES;
+    let patterns = patterns.filter(is_small).ok_or_else(|| {
+        format!("`{}` is no list of nodes, or one of over 200,000", crate::error::excerpt(list, 40))
+    })?;
+    Ok(patterns.iter().flat_map(Pattern::names).collect())
 }
 
 /// Splits at the commas that are not inside brackets.
@@ -27,34 +56,67 @@ pub fn split_outside(text: &str, open: char, close: char) -> impl Iterator<Item 
     text.split(at_comma).map(str::trim).filter(|part| !part.is_empty())
 }
 
-fn expand_one(mut pattern: &str, most: usize) -> Option<Vec<String>> {
-    let mut names = vec![String::new()];
-    while let Some((prefix, rest)) = pattern.split_once('[') {
-        let (ranges, suffix) = rest.split_once(']')?;
-        let numbers = numbers(ranges, most / names.len())?;
-        names = names
-            .iter()
-            .flat_map(|name| numbers.iter().map(move |number| format!("{name}{prefix}{number}")))
-            .collect();
-        pattern = suffix;
+/// Each with the width that its numbers are padded to.
+struct Ranges(Vec<(RangeInclusive<u32>, usize)>);
+
+impl Ranges {
+    fn parse(text: &str) -> Option<Self> {
+        let range = |range: &str| {
+            let (first, last) = range.split_once('-').unwrap_or((range, range));
+            let numbers = first.parse().ok()?..=last.parse().ok()?;
+            (!numbers.is_empty() && first.len() <= 16).then_some((numbers, first.len()))
+        };
+        text.split(',').map(range).collect::<Option<_>>().map(Self)
     }
-    let is_name = most > 0
-        && !pattern.contains(|character: char| character.is_whitespace() || "]=|".contains(character));
-    is_name.then(|| names.into_iter().map(|name| name + pattern).collect())
+
+    fn count(&self) -> usize {
+        self.0.iter().map(|(numbers, _)| (numbers.end() - numbers.start()) as usize + 1).sum()
+    }
+
+    fn texts(&self) -> impl Iterator<Item = String> {
+        self.0
+            .iter()
+            .flat_map(|&(ref numbers, width)| numbers.clone().map(move |number| format!("{number:0width$}")))
+    }
+}
+
+struct Pattern<'a> {
+    /// Each pair of brackets, with the text before it.
+    parts: Vec<(&'a str, Ranges)>,
+    suffix: &'a str,
+    count: usize,
+}
+
+impl<'a> Pattern<'a> {
+    fn parse(mut text: &'a str) -> Option<Self> {
+        let (mut parts, mut count, mut length) = (Vec::new(), 1_usize, 0);
+        while let Some((prefix, rest)) = text.split_once('[') {
+            let (ranges, suffix) = rest.split_once(']')?;
+            let ranges = Ranges::parse(ranges)?;
+            count = count.checked_mul(ranges.count()).filter(|&count| count <= MOST_NAMES)?;
+            length += prefix.len() + ranges.0.iter().map(|&(_, width)| width).max()?;
+            parts.push((prefix, ranges));
+            text = suffix;
+        }
+        let is_name = length + text.len() <= LONGEST_NAME
+            && !text.contains(|character: char| character.is_whitespace() || "]=|".contains(character));
+        is_name.then_some(Self { parts, suffix: text, count })
+    }
+
+    fn names(&self) -> impl Iterator<Item = String> {
+        let starts = self.parts.iter().fold(vec![String::new()], |names, (prefix, ranges)| {
+            names
+                .iter()
+                .flat_map(|name| ranges.texts().map(move |number| format!("{name}{prefix}{number}")))
+                .collect()
+        });
+        starts.into_iter().map(|name| name + self.suffix)
+    }
 }
 
 /// `08-10,12` as 08, 09, 10 and 12.
 pub fn numbers(ranges: &str, most: usize) -> Option<Vec<String>> {
-    let mut numbers = Vec::new();
-    for range in ranges.split(',') {
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        let (from, to): (u32, u32) = (first.parse().ok()?, last.parse().ok()?);
-        if to.checked_sub(from)? as usize >= most - numbers.len() || first.len() > 16 {
-            return None;
-        }
-        numbers.extend((from..=to).map(|number| format!("{number:0width$}", width = first.len())));
-    }
-    Some(numbers)
+    Ranges::parse(ranges).filter(|ranges| ranges.count() <= most).map(|ranges| ranges.texts().collect())
 }
 
 #[cfg(test)]

@@ -108,7 +108,7 @@ impl Document {
             result.unwrap_or_else(|cause| skipped.add_record(position + 1, cause))
         };
         for (position, job) in self.jobs.iter().enumerate() {
-            note(position, job.read().map(|job| listings.add_job(job)));
+            note(position, job.read(&listings.hosts).map(|job| listings.add_job(job)));
         }
         let listed = self.nodes.iter().map(|node| {
             (
@@ -136,7 +136,9 @@ impl Document {
             let times = moment(&entry["start_time"]).zip(moment(&entry["end_time"]));
             note(
                 position,
-                hostlist::expand(&text(&entry["node_list"]))
+                listings
+                    .hosts
+                    .expand(&text(&entry["node_list"]))
                     .map(|nodes| listings.add_reservation(&text(&entry["name"]), times, nodes)),
             );
         }
@@ -145,7 +147,7 @@ impl Document {
 }
 
 impl JsonJob {
-    fn read(&self) -> Result<Job, String> {
+    fn read(&self, hosts: &hostlist::Budget) -> Result<Job, String> {
         let raw_id = number(&self.job_id).ok_or("a job has no id")?;
         let either = |accounting: &Value, controller: &Value| {
             if accounting.is_null() { controller.clone() } else { accounting.clone() }
@@ -188,7 +190,7 @@ impl JsonJob {
             .map(|tres| format!("{}={}", text(&tres["name"]), number(&tres["count"]).unwrap_or(0)))
             .chain([text(&self.tres_alloc_str)])
             .collect();
-        let nodes = hostlist::expand(&text(&self.nodes))?;
+        let nodes = hosts.expand(&text(&self.nodes))?;
         let details =
             self.gres_detail.as_array().filter(|details| details.len() == nodes.len()).into_iter().flatten();
         let by_node =

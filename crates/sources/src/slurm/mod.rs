@@ -69,6 +69,7 @@ pub struct Listings {
     reservations: Vec<(String, Interval, Vec<String>)>,
     as_of: Option<Millis>,
     records: u64,
+    hosts: hostlist::Budget,
     notes: Vec<String>,
 }
 
@@ -117,6 +118,9 @@ impl Listings {
         skipped: &Skipped,
         collector: &Collector,
     ) -> Result<(), SourceError> {
+        if self.hosts.is_spent() {
+            return Err(SourceError::input(place, hostlist::Budget::REFUSAL));
+        }
         match (&skipped.first, skipped.message(place)) {
             (Some((line, cause)), _) if self.records == 0 => {
                 return Err(SourceError::at_line(place, *line, format!("{cause}; no record could be read")));

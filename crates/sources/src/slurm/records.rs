@@ -7,7 +7,7 @@ use gputhrift_model::warning::Code;
 use jiff::tz::TimeZone;
 
 use super::columns::{Field, Header};
-use super::{Job, Listings, Node, gres, hostlist, is_active, times};
+use super::{Job, Listings, Node, gres, is_active, times};
 use crate::collector::Collector;
 use crate::error::{SourceError, excerpt};
 use crate::files::blocks::Skipped;
@@ -157,7 +157,7 @@ impl Reader<'_> {
         {
             return Err(format!("sacct cut `{cut}` short; -P prints values whole"));
         }
-        let nodes = hostlist::expand(cell(Field::Nodes))?;
+        let nodes = self.listings.hosts.expand(cell(Field::Nodes))?;
         let state = cell(Field::State).split([' ', '+']).next().unwrap_or_default().to_uppercase();
         let mut per_node = gres::parse(cell(Field::Gres))?;
         if id.is_empty() {

@@ -76,14 +76,15 @@ pub fn parse(record: &str, zone: &TimeZone, listings: &mut Listings) -> Result<(
         }),
         Some(&("ReservationName", name)) => {
             let times = times::earliest(moment("StartTime")?).zip(times::earliest(moment("EndTime")?));
-            listings.add_reservation(name, times, hostlist::expand(pairs.get("Nodes"))?);
+            listings.add_reservation(name, times, listings.hosts.expand(pairs.get("Nodes"))?);
         }
-        _ => listings.add_job(Job { keep: Keep::in_comment(after), ..job(&pairs, name, zone)? }),
+        _ => listings
+            .add_job(Job { keep: Keep::in_comment(after), ..job(&pairs, name, zone, &listings.hosts)? }),
     }
     Ok(())
 }
 
-fn job(pairs: &Pairs, name: &str, zone: &TimeZone) -> Result<Job, String> {
+fn job(pairs: &Pairs, name: &str, zone: &TimeZone, hosts: &hostlist::Budget) -> Result<Job, String> {
     let (raw_id, state) = (pairs.get("JobId"), pairs.get("JobState"));
     if state.is_empty() || pairs.get("StartTime").is_empty() {
         return Err(format!("the record of job {raw_id} is cut off"));
@@ -111,7 +112,7 @@ fn job(pairs: &Pairs, name: &str, zone: &TimeZone) -> Result<Job, String> {
             "Nodes" => nodes = value,
             "GRES" | "GRES_IDX" => {
                 let gres = gres::parse(value)?;
-                by_node.extend(hostlist::expand(nodes)?.into_iter().map(|node| (node, gres.clone())));
+                by_node.extend(hosts.expand(nodes)?.into_iter().map(|node| (node, gres.clone())));
             }
             _ => {}
         }
@@ -141,7 +142,7 @@ fn job(pairs: &Pairs, name: &str, zone: &TimeZone) -> Result<Job, String> {
             times::duration(pairs.get("SecsPreSuspend")).unwrap_or(0),
         ),
         as_of: start.zip(elapsed).map(|(start, elapsed)| start + elapsed),
-        nodes: hostlist::expand(pairs.get("NodeList"))?,
+        nodes: hosts.expand(pairs.get("NodeList"))?,
         total: total.into_iter().map(gres::without_repeats).find(|gres| !gres.is_empty()).unwrap_or_default(),
         by_node,
         is_snapshot: true,

@@ -11,15 +11,19 @@ use parquet::schema::types::Type;
 
 use super::converted::{self, guarded};
 use crate::error::SourceError;
+use crate::files::expansion::Expansion;
 use crate::files::{Input, text};
 use crate::progress::Progress;
 
 pub fn as_text(input: &Input, progress: &dyn Progress) -> Result<Input, SourceError> {
     let source = input.seekable(progress)?;
-    Input::spooled(&input.name, |file| guarded(&input.name, || convert(&input.name, source, file)))
+    Input::spooled(&input.name, |file| guarded(&input.name, || convert(input, source, file)))
 }
 
-fn convert(place: &str, source: File, target: &mut File) -> Result<(), SourceError> {
+fn convert(input: &Input, source: File, target: &mut File) -> Result<(), SourceError> {
+    let (place, packed) = (&input.name, source.metadata().map_err(SourceError::scratch)?.len());
+    let check =
+        |unpacked: u64| Expansion::PARQUET.check(packed, unpacked).map_err(|error| input.unreadable(error));
     let damaged =
         |error| SourceError::input(place, format!("the Parquet file is damaged or cut off: {error}"));
     let reader = SerializedFileReader::new(source).map_err(damaged)?;
@@ -30,16 +34,21 @@ fn convert(place: &str, source: File, target: &mut File) -> Result<(), SourceErr
         Type::group_type_builder(schema.name()).with_fields(columns.clone()).build().map_err(damaged)?;
     let clocks: Vec<Option<Clock>> = columns.iter().map(|column| Clock::of(column)).collect();
 
+    let rows = reader.metadata().file_metadata().num_rows().max(0) as u64;
+    check(rows.saturating_mul(columns.len().max(1) as u64))?;
+
     let mut writer = converted::writer(target);
     writer.write_record(columns.iter().map(|column| column.name())).map_err(SourceError::scratch)?;
-    let mut cell = String::new();
+    let (mut cell, mut written) = (String::new(), 0);
     for row in reader.get_row_iter(Some(flat)).map_err(damaged)? {
         for ((_, field), clock) in row.map_err(damaged)?.get_column_iter().zip(&clocks) {
             cell.clear();
             write_cell(&mut cell, field, *clock).map_err(SourceError::scratch)?;
             writer.write_field(&cell).map_err(SourceError::scratch)?;
+            written += cell.len() as u64 + 1;
         }
         writer.write_record(None::<&[u8]>).map_err(SourceError::scratch)?;
+        check(written)?;
     }
     writer.flush().map_err(SourceError::scratch)
 }

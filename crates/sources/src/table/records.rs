@@ -150,7 +150,7 @@ fn each_unquoted(
 #[inline]
 fn separators_in(window: &[u8; 64], delimiter: u8) -> u64 {
     window.as_chunks::<16>().0.iter().rev().fold(0, |found, &bytes| {
-        let bytes = u8x16::new(bytes);
+        let bytes = u8x16::from_array(bytes);
         let matches = bytes.simd_eq(u8x16::splat(delimiter)) | bytes.simd_eq(u8x16::splat(b'\n'));
         found << 16 | u64::from(matches.to_bitmask())
     })

@@ -1,12 +1,13 @@
 //! Turns each sheet of a workbook into delimited text, row for line.
 
-use std::io::Read;
+use std::io::{self, Cursor, Read};
 
-use calamine::{Data, Reader};
+use calamine::{Cell, Data, DataRef, Range, Reader, Sheets};
 
 use super::converted::{self, guarded};
 use crate::error::{Fault, SourceError};
 use crate::files::Input;
+use crate::files::expansion::Expansion;
 use crate::progress::Progress;
 
 pub fn sheets(input: &Input, progress: &dyn Progress) -> Result<Vec<Input>, SourceError> {
@@ -16,7 +17,8 @@ pub fn sheets(input: &Input, progress: &dyn Progress) -> Result<Vec<Input>, Sour
 fn convert(input: &Input, progress: &dyn Progress) -> Result<Vec<Input>, SourceError> {
     let mut bytes = Vec::new();
     input.seekable(progress)?.read_to_end(&mut bytes).map_err(SourceError::scratch)?;
-    let mut workbook = calamine::open_workbook_auto_from_rs(std::io::Cursor::new(bytes.as_slice())).map_err(|_| {
+    check_expansion(&bytes).map_err(|error| input.unreadable(error))?;
+    let mut workbook = calamine::open_workbook_auto_from_rs(Cursor::new(bytes.as_slice())).map_err(|_| {
         let cause =
             "this is a zip or Office file, but no workbook that opens; it may be cut off, encrypted or an \
              archive to unpack";
@@ -25,7 +27,7 @@ fn convert(input: &Input, progress: &dyn Progress) -> Result<Vec<Input>, SourceE
     let mut sheets = Vec::new();
     for title in workbook.sheet_names() {
         let name = format!("{}, sheet {title}", input.name);
-        let range = workbook.worksheet_range(&title).map_err(|error| SourceError::input(&name, error))?;
+        let range = cells(&mut workbook, &title).map_err(|error| SourceError::input(&name, error))?;
         let Some((rows_above, _)) = range.start() else { continue };
         sheets.push(Input::spooled(&name, |file| {
             let mut writer = converted::writer(file);
@@ -38,6 +40,51 @@ fn convert(input: &Input, progress: &dyn Progress) -> Result<Vec<Input>, SourceE
         })?);
     }
     Ok(sheets)
+}
+
+/// An archive may understate its sizes, so it is unpacked to find them. Damage is left for the reader to name.
+fn check_expansion(bytes: &[u8]) -> io::Result<()> {
+    let Ok(mut archive) = zip::ZipArchive::new(Cursor::new(bytes)) else { return Ok(()) };
+    let (packed, mut unpacked) = (bytes.len() as u64, 0);
+    for number in 0..archive.len() {
+        let Ok(part) = archive.by_index(number) else { continue };
+        let room = Expansion::WORKBOOK.most(packed) + 1;
+        let mut part = part.take(room);
+        _ = io::copy(&mut part, &mut io::sink());
+        unpacked += room - part.limit();
+        Expansion::WORKBOOK.check(packed, unpacked)?;
+    }
+    Ok(())
+}
+
+/// A range holds every cell between its corners, so two cells far apart could take gigabytes.
+fn cells(
+    workbook: &mut Sheets<Cursor<&[u8]>>,
+    title: &str,
+) -> Result<Range<Data>, Box<dyn std::error::Error>> {
+    const HARMLESS_CELLS: u64 = 4_000_000;
+    const MOST_FOR_EACH_FILLED: u64 = 20;
+    let Sheets::Xlsx(xlsx) = workbook else { return Ok(workbook.worksheet_range(title)?) };
+    let mut reader = match xlsx.worksheet_cells_reader(title) {
+        Err(calamine::XlsxError::NotAWorksheet(_)) => return Ok(Range::empty()),
+        reader => reader?,
+    };
+    let (mut filled, mut last) = (Vec::new(), (0, 0));
+    while let Some(cell) = reader.next_cell()? {
+        let (row, column) = cell.get_position();
+        if *cell.get_value() != DataRef::Empty {
+            last = (last.0.max(u64::from(row) + 1), last.1.max(u64::from(column) + 1));
+            filled.push(Cell::new((row, column), Data::from(cell.get_value().clone())));
+        }
+    }
+    if last.0 * last.1 > HARMLESS_CELLS.max(MOST_FOR_EACH_FILLED * filled.len() as u64) {
+        let (rows, columns) = last;
+        return Err(format!(
+            "it reaches to row {rows} and column {columns}, and is nearly empty; delete its stray cells"
+        )
+        .into());
+    }
+    Ok(Range::from_sparse(filled)?)
 }
 
 fn text(cell: &Data) -> String {

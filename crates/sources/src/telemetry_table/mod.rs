@@ -153,7 +153,7 @@ impl Reader<'_> {
         self.known.get(row.key(self.identity_cells, &mut self.key), || {
             let identity = identify(row, self.names_cards, self.options)?;
             let activity = if identity.instance.is_some() { Signal::Engine } else { Signal::Utilisation };
-            Ok((self.sink.series(identity), activity))
+            Ok((self.sink.series(identity).map_err(RowError::Fatal)?, activity))
         })
     }
 }

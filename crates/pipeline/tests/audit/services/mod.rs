@@ -8,6 +8,7 @@ mod plans;
 mod postgres;
 mod prometheus;
 mod reclaim;
+pub mod reduction;
 mod slurm;
 
 use gputhrift_model::settings::{ClusterSettings, PrometheusSettings};

@@ -81,6 +81,30 @@ mod services {
         }
     }
 
+    /// The clusters have the same node names and pods, and each collector is at another time.
+    #[test]
+    #[ignore = "needs real servers"]
+    fn collectors_of_several_clusters_share_one_database() {
+        let cluster = |name: &str| {
+            let mut fleet = steady_fleet(2);
+            fleet.devices.iter_mut().for_each(|device| device.uuid += name);
+            let (server, mut inputs) = prometheus(&fleet);
+            inputs.clusters[0].name = name.to_owned();
+            (server, inputs)
+        };
+        let (clusters, databases) = (["east", "west", "north"].map(cluster), Databases::postgres());
+        let kept = &Kept::new(&databases);
+        std::thread::scope(|scope| {
+            for (step, (_, inputs)) in [5, 7, 31].into_iter().zip(&clusters) {
+                let times = (step..48).step_by(step as usize).chain([48]);
+                scope.spawn(move || times.for_each(|hour| _ = kept.sync(inputs, &at(hour * HOUR)).unwrap()));
+            }
+        });
+        let all = clusters.iter().flat_map(|(_, inputs)| inputs.clusters.clone()).collect();
+        kept.assert_equals(&Inputs { clusters: all, ..Inputs::default() }, at(2 * DAY));
+        assert_eq!(kept.audit(at(2 * DAY)).view().tallies(&[Dimension::Cluster]).len(), 3);
+    }
+
     /// A run cannot know that a silent card's holder will return, and a window may reach a little into a silence.
     #[test]
     #[ignore = "needs real servers"]

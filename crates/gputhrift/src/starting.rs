@@ -1,0 +1,44 @@
+//! What `init` writes.
+
+use std::path::{Path, PathBuf};
+
+use gputhrift_model::settings::Settings;
+use gputhrift_model::time::Millis;
+use gputhrift_model::words::printable;
+use gputhrift_pipeline::files::write_whole;
+use gputhrift_pipeline::{Error, Request, init};
+use gputhrift_sources::prometheus;
+
+use crate::args::Sources;
+use crate::output;
+use crate::progress::Bar;
+
+pub fn settings(path: &Path, files: Vec<PathBuf>, sources: Sources, now: Millis) -> Result<(), Error> {
+    if path.is_file() {
+        return Err(Error::BadInput(format!("{} exists; name another file with --output", path.display())));
+    }
+    let mut settings = Settings { timezone: jiff::tz::TimeZone::system(), ..Settings::default() };
+    if sources.store.is_some() {
+        return Err(Error::BadInput(
+            "init looks for sources; name the store under [store] in the file that it writes".to_owned(),
+        ));
+    }
+    let inputs = sources.inputs(files, &mut settings);
+    let (text, found) = init::settings(inputs, Request::new(settings, now), &Bar::default());
+    write_whole(path, |file| file.write_all(text.as_bytes()))?;
+    found.iter().for_each(|line| output::note(&printable(line)));
+    output::note(&format!("Wrote {}. Fill in its prices, then run `gputhrift doctor`.", path.display()));
+    Ok(())
+}
+
+pub fn slurm_hook(folder: &Path) -> Result<(), Error> {
+    init::write_slurm_hook(folder).map(|path| tell_of(&path))
+}
+
+pub fn recording_rules(path: &Path) -> Result<(), Error> {
+    write_whole(path, |file| file.write_all(prometheus::recording_rules().as_bytes())).map(|()| tell_of(path))
+}
+
+fn tell_of(path: &Path) {
+    output::note(&format!("Wrote {}. Its first lines say how to install it.", path.display()));
+}

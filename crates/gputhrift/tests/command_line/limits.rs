@@ -1,0 +1,132 @@
+//! Input past each limit is refused by a process that has 1.5 GiB for data and a minute on the processor.
+
+use std::io::{Cursor, Write};
+use std::process::Command;
+
+use super::{Folder, USAGE};
+
+#[track_caller]
+fn assert_refused(input: impl AsRef<[u8]>, arguments: &str, phrase: &str) {
+    let folder = Folder::with(&[("few.toml", "limits.series = 1000")]);
+    std::fs::write(folder.0.path().join("input"), input).unwrap();
+    let capped = ["-c", r#"ulimit -d 1572864 -t 60 && exec "$@""#, "-", env!("CARGO_BIN_EXE_gputhrift")];
+    let mut command = Command::new("bash");
+    command
+        .args(capped)
+        .args(arguments.split(' '))
+        .current_dir(folder.0.path())
+        .env("RAYON_NUM_THREADS", "2");
+    let done = command.output().unwrap();
+    let said = String::from_utf8_lossy(&done.stderr);
+    assert!(
+        done.status.code() == Some(2) && said.contains(phrase) && said.len() < 1_000,
+        "{}: {said:.1000}",
+        done.status
+    );
+}
+
+fn jobs(count: usize, end: &str, nodes: &str, gpus: usize) -> String {
+    let row = |id| format!("{id}|a|COMPLETED|2016-06-01T00:00:00|{end}T00:00:00|{nodes}|gres/gpu={gpus}\n");
+    "JobID|Account|State|Start|End|NodeList|AllocTRES\n".to_owned()
+        + &(1..=count).map(row).collect::<String>()
+}
+
+#[test]
+fn a_long_line() {
+    let long = "x".repeat(40 << 20);
+    for start in [USAGE, "DCGM_FI_DEV_GPU_UTIL{gpu=\"0\"} 1 1775001600\n", &jobs(1, "2016-06-02", "n", 1)] {
+        assert_refused(format!("{start}{long}"), "report input", "longer than 16 MiB");
+    }
+    assert_refused(format!("# {long}"), "report --config input", "larger than 16 MiB");
+}
+
+#[test]
+fn deep_nesting() {
+    let deep = |open: &str, close: &str| open.repeat(100_000) + &close.repeat(100_000);
+    let cases = [
+        (format!("{{\"jobs\":[{{\"name\":{}}}]}}", deep("[", "]")), "report input", "128 deep"),
+        (deep("{\"items\":[", "]}"), "report input", "128 deep"),
+        (format!("kind: List\nitems: {}", deep("[{items: ", "}]")), "report input", "nested"),
+        (format!("kind: Pod\nspec: {}", deep("[", "]")), "lint input", "nested"),
+        (
+            format!("<?xml version=\"1.0\" ?>\n<nvidia_smi_log>{}", deep("<a>", "</a>")),
+            "report input",
+            "64 deep",
+        ),
+        (format!("price = {}", deep("[", "]")), "report --config input", "recurs"),
+    ];
+    cases.into_iter().for_each(|(input, arguments, phrase)| assert_refused(input, arguments, phrase));
+}
+
+#[test]
+fn a_label_that_changes_with_every_sample() {
+    let rows: String =
+        (0..5_000).map(|number| format!("{},0,t,job{number},50\n", 1_775_001_600 + number)).collect();
+    let lines: String = (0..5_000)
+        .map(|pod| format!("DCGM_FI_DEV_GPU_UTIL{{gpu=\"0\",pod=\"p{pod}\"}} 1 1775001600\n"))
+        .collect();
+    for input in [USAGE.to_owned() + &rows, lines] {
+        assert_refused(input, "report input --config few.toml --skip-bad-rows", "more than 1,000 pairs");
+    }
+}
+
+#[test]
+fn vast_lists_of_nodes() {
+    let long_names = format!("{}[1-100000]", "n".repeat(100_000));
+    for nodes in ["n[0-999999999]", "a[0-999]b[0-999]c[0-999]", &long_names] {
+        assert_refused(jobs(100, "2016-06-02", nodes, 1), "report input", "over 200,000");
+    }
+    assert_refused(jobs(10_000, "2016-06-02", "n[1-200000]", 1), "report input", "over 5 million nodes");
+}
+
+#[test]
+fn yaml_whose_aliases_multiply() {
+    let level = |number: usize| {
+        format!("l{number}: &l{number} {{items: [{}]}}\n", format!("*l{},", number - 1).repeat(9))
+    };
+    let text = format!(
+        "kind: List\nl0: &l0 {{kind: Pod}}\n{}items: [*l11]\n",
+        (1..12).map(level).collect::<String>()
+    );
+    for command in ["report input", "lint input"] {
+        assert_refused(&text, command, "aliases");
+    }
+}
+
+#[test]
+fn packed_data_that_unpacks_without_end() {
+    let mebibyte = format!("# {}\n", "0".repeat(1 << 20));
+    let frame = zstd::encode_all(mebibyte.as_bytes(), 3).unwrap();
+    let stream = [zstd::encode_all(USAGE.as_bytes(), 3).unwrap(), frame.repeat(100_000)].concat();
+    assert_refused(stream, "report input", "over 1,000 times its size");
+
+    let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    let options =
+        zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Deflated);
+    archive.start_file("xl/sharedStrings.xml", options).unwrap();
+    (0..300).for_each(|_| archive.write_all(mebibyte.as_bytes()).unwrap());
+    assert_refused(archive.finish().unwrap().into_inner(), "report input", "over 100 times its size");
+}
+
+#[test]
+fn a_workbook_with_two_cells_far_apart() {
+    let mut workbook = rust_xlsxwriter::Workbook::new();
+    workbook.add_worksheet().write(0, 0, "timestamp").unwrap().write(999_999, 90, "stray").unwrap();
+    assert_refused(workbook.save_to_buffer().unwrap(), "report input", "stray cells");
+}
+
+#[test]
+fn a_window_of_decades_or_of_too_many_hours() {
+    assert_refused(format!("{USAGE}975001600,0,t,a,50\n"), "report input", "over ten years");
+    let server = gputhrift_testbed::Receiver::http();
+    assert_refused("", &format!("report --prometheus {} --from 1990-01-01", server.url()), "over ten years");
+    assert_refused(jobs(1, "2026-01-01", "n[1-2000]", 16_000), "report input", "`gpu_hours` under [limits]");
+}
+
+#[test]
+fn too_many_replicas() {
+    let table = "name,replicas,gpus,memory_gib,compute\na,1000000,100000,10,0.1\n";
+    assert_refused(table, "plan input --gpu h100", "more than a million");
+    assert_refused("", "plan --gpu h100 --count 4000000000 --memory 1 --compute 0.1", "--count");
+    assert_refused("", "whatif sharing --gpu h100 --count 100000 --memory 1 --duty 0.1", "5,000");
+}

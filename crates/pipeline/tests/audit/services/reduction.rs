@@ -1,0 +1,133 @@
+//! The reduced path against the raw one, on real Prometheus and VictoriaMetrics.
+
+use gputhrift_fleetsim::formats::{self, Clock};
+use gputhrift_model::time::{DAY, HOUR, MINUTE, Millis, SECOND};
+use gputhrift_model::warning::Code;
+use gputhrift_pipeline::{Audit, Request};
+use gputhrift_report::Report;
+use gputhrift_sources::{Input, Silent};
+
+use super::kubernetes::moved;
+use super::{Metrics, Server, services};
+use crate::scenario::*;
+
+pub const SERVERS: [&str; 2] = ["prometheus", "victoria-metrics"];
+
+/// Each state is within 1% of its own hours. Returns the reduced report, and the percentage that came raw.
+#[track_caller]
+pub fn assert_agree(name: &str, audit: impl Fn(&str) -> Audit) -> (Report, f64) {
+    let [raw, reduced] =
+        ["never", "always"].map(|choice| by_tenant(&audit(&format!("prometheus.reduce = '{choice}'"))));
+    let note =
+        |report: &Report| report.sources.iter().flat_map(|source| source.notes.clone()).collect::<String>();
+    assert!(note(&raw).contains("as raw samples") && !codes(&raw).contains(&Code::Reduced));
+    assert!(
+        note(&reduced).contains("reduced by") && codes(&reduced).contains(&Code::Reduced),
+        "{}",
+        note(&reduced)
+    );
+    let states = |report: &Report| {
+        let hours = &report.fleet.totals.gpu_hours;
+        let sparse = hours.idle - hours.dormant;
+        [
+            hours.working,
+            sparse,
+            hours.dormant,
+            hours.stuck,
+            hours.unmeasured,
+            hours.unallocated,
+            hours.useful.unwrap(),
+        ]
+    };
+    println!(
+        "{name}: {}\n  raw     {:.2?}\n  reduced {:.2?}",
+        note(&reduced),
+        states(&raw),
+        states(&reduced)
+    );
+    for (got, wanted) in states(&reduced).into_iter().zip(states(&raw)) {
+        assert!((got - wanted).abs() <= 0.01 * wanted, "{name}: {got} against {wanted}");
+    }
+    let percent =
+        note(&reduced).split(' ').find_map(|word| word.strip_suffix('%')?.trim_matches('<').parse().ok());
+    (reduced, percent.unwrap())
+}
+
+fn telemetry(length: Millis, step: Millis) -> String {
+    let mut fleet = small_fleet(5, length, step);
+    fleet.devices = fleet.devices.into_iter().step_by(3).collect();
+    formats::exposition(&fleet, Clock::Seconds)
+}
+
+#[test]
+#[ignore = "needs real servers"]
+fn a_simulated_fleet_has_the_same_hours_in_each_state() {
+    let openmetrics = telemetry(3 * DAY, 30 * SECOND);
+    for program in SERVERS {
+        let server = Server::start(program, &openmetrics, &[]);
+        let (report, raw_percent) = assert_agree(program, |settings| {
+            server.audit("http", None, during(START + 7 * MINUTE, START + 3 * DAY, settings)).unwrap()
+        });
+        assert!(raw_percent < 25.0 && minutes(&report.fleet.totals)[..4].iter().all(|&minutes| minutes > 60));
+    }
+}
+
+#[test]
+#[ignore = "needs real servers"]
+fn recording_rules_give_what_the_server_would_work_out() {
+    let server = Server::start("prometheus", &telemetry(DAY, 30 * SECOND), &[]);
+    let audit = |settings: &str| server.audit("http", None, during(START, START + DAY, settings)).unwrap();
+    let (_, raw_without) = assert_agree("without rules", audit);
+
+    let [rules, data] = ["rules.yml", "data"].map(|name| server.path(name).display().to_string());
+    std::fs::write(&rules, gputhrift_sources::prometheus::recording_rules()).unwrap();
+    services(&["run", "promtool", "check", "rules", &rules]);
+    // They begin late, as on a server that has only just been given them.
+    let times = [START + 2 * HOUR, START + 25 * HOUR].map(|at| (at / SECOND).to_string());
+    let url = format!("http://{}", server.address());
+    let options =
+        ["--quiet", "--start", &times[0], "--end", &times[1], "--url", &url, "--output-dir", &data, &rules];
+    services(&[&["run", "promtool", "tsdb", "create-blocks-from", "rules"][..], &options].concat());
+    server.crash();
+    server.resume();
+
+    let (report, raw_with) = assert_agree("with rules", audit);
+    assert_says(&report.sources[0].notes[0], &["reduced by recording rules"]);
+    assert!(raw_with < raw_without + 12.0, "{raw_with}% raw against {raw_without}%");
+}
+
+/// Without labels, only the scheduler shows where one job's work ends and the next one's stillness begins.
+#[test]
+#[ignore = "needs real servers"]
+fn the_edges_of_a_schedulers_jobs_are_read_raw() {
+    let scenario = Scenario::default().gpu(0, "", &[(UTIL, "40*247 100*3 90*470")]);
+    let jobs = "JobID|Account|State|Start|End|NodeList|AllocTRES\n\
+        1|early|COMPLETED|2026-04-01T00:00:00|2026-04-01T04:07:00|n1|gres/gpu=1\n\
+        2|late|COMPLETED|2026-04-01T04:07:00|2026-04-01T12:00:00|n1|gres/gpu=1\n";
+    let server = Server::start("prometheus", &moved(&scenario.0, START), &[]);
+    let (report, _) = assert_agree("jobs", |settings| {
+        let request: Request = first_hours(12, settings);
+        let mut inputs = server.beside(&Default::default());
+        inputs.clusters[0].prometheus.reduce = request.settings.prometheus.reduce;
+        inputs.streams.push(Input::bytes("sacct", jobs.as_bytes()));
+        Audit::run(&inputs, request, &Silent).unwrap()
+    });
+    assert_near(tenant(&report, "early").gpu_hours.useful, 0.4 * 247.0 / 60.0);
+}
+
+#[test]
+#[ignore = "needs real servers"]
+fn groups_of_nodes_hold_each_card_once_whatever_its_name() {
+    let odd = ["a.b", "aXb", "c|d", "(e", "f\\\\g", "h\\\"i", "ü+", ""].map(str::to_owned);
+    let names = odd.into_iter().chain((0..70).map(|number| format!("node{number}")));
+    let scenario = (0..).zip(names).fold(Scenario::default(), |scenario, (index, name)| {
+        scenario.gpu(index, &format!("Hostname={name} namespace=t pod=p{index}"), &[(UTIL, "90*122 0*118")])
+    });
+    let openmetrics = moved(&scenario.0, START).replace("Hostname=\"\",", "");
+    for program in SERVERS {
+        let server = Server::start(program, &openmetrics, &[]);
+        let (report, _) =
+            assert_agree(program, |settings| server.audit("http", None, first_hours(4, settings)).unwrap());
+        assert_eq!((report.fleet.gpus, report.sources[0].samples), (78, 78 * 240), "{program}");
+    }
+}
