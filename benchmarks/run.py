@@ -1,0 +1,180 @@
+"""Measures gputhrift beside DuckDB and Prometheus, and prints ratios. See docs/speed.md."""
+
+import argparse
+import json
+import shutil
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+
+import servers
+from fleet import DAY, HOUR, START, Fleet
+from measure import Cost, in_turn, run
+
+WEEK = 7 * DAY
+GROUP_BY = "SELECT tenant, count(*) / 60, avg(gpu_util) FROM read_csv($file) GROUP BY tenant"
+WINDOW = """
+    SELECT tenant, count(*) / 60, count(*) FILTER (recent < 20) / 60 FROM (
+        SELECT tenant, avg(gpu_util) OVER (
+            PARTITION BY workload ORDER BY timestamp RANGE INTERVAL 30 MINUTES PRECEDING
+        ) AS recent FROM read_csv($file)
+    ) GROUP BY tenant"""
+IDLE_RULE = "avg_over_time(DCGM_FI_DEV_GPU_UTIL[30m]) < 20"
+WITH_TENSOR = f"{IDLE_RULE} and avg_over_time(DCGM_FI_PROF_PIPE_TENSOR_ACTIVE[30m]) < 0.05"
+
+
+@dataclass(frozen=True)
+class Bench:
+    program: Path
+    folder: Path
+    rounds: int
+    gpus: int | None
+
+    def table(self, fleet: Fleet, order: str = "second, card") -> Path:
+        path = self.folder / f"{fleet.gpus}-{fleet.seconds}-{order[:4]}.csv"
+        if not path.exists():
+            fleet.write_table(path.with_suffix(".part"), order)
+            path.with_suffix(".part").rename(path)
+        return path
+
+    def report(self, *sources: object) -> Cost:
+        result = self.folder / "report.json"
+        return run(self.program, "report", *sources, "--output", result)
+
+    def last_report(self) -> str:
+        report = json.loads((self.folder / "report.json").read_text())
+        hours = report["fleet"]["gpu_hours"]
+        states = ", ".join(f"{hours[key]:,.1f} {key}" for key in ["working", "idle", "dormant"])
+        return "; ".join([states, *report["sources"][0]["notes"]])
+
+
+def duckdb(query: str, file: Path) -> Cost:
+    program = "import duckdb, sys; duckdb.execute(sys.argv[1], {'file': sys.argv[2]}).fetchall()"
+    return run(sys.executable, "-c", program, query, file)
+
+
+def during(start: int, end: int) -> list[str]:
+    first, last = (datetime.fromtimestamp(START + at, UTC).isoformat() for at in (start, end))
+    return ["--from", first, "--to", last]
+
+
+def table(bench: Bench) -> None:
+    fleet = Fleet(bench.gpus or 1_024, WEEK)
+    file = bench.table(fleet)
+    print(f"A week of {fleet.gpus:,} GPUs: {fleet.rows:,} rows, {file.stat().st_size / 1e6:.0f} MB")
+    ours, plain, window = in_turn(
+        bench.rounds,
+        [
+            ("gputhrift report, all levers", partial(bench.report, file)),
+            ("DuckDB, GROUP BY", partial(duckdb, GROUP_BY, file)),
+            ("DuckDB, the 30-minute window", partial(duckdb, WINDOW, file)),
+        ],
+    )
+    print(f"  Ratio to GROUP BY: {ours.seconds / plain.seconds:.2f}")
+    print(f"  Ratio to the window: {ours.seconds / window.seconds:.2f}")
+
+
+def growth(bench: Bench) -> None:
+    gpus = bench.gpus or 1_024
+    week = Fleet(gpus, WEEK)
+    others = [
+        ("Ten times the days", Fleet(gpus, 10 * WEEK), "second, card"),
+        ("Ten times the GPUs", Fleet(10 * gpus, WEEK), "second, card"),
+        ("Ten times the samples in each hour", Fleet(gpus, WEEK, step=6), "second, card"),
+        ("In random order", week, "hash(second, card)"),
+    ]
+    for name, fleet, order in others:
+        files = {"The week": bench.table(week), name: bench.table(fleet, order)}
+        work = [(title, partial(bench.report, file)) for title, file in files.items()]
+        small, large = in_turn(bench.rounds, work)
+        time, memory = large.seconds / small.seconds, large.mebibytes / small.mebibytes
+        print(f"  Ratio: {time:.1f} in time, {memory:.1f} in memory")
+        # Each is up to 8 GB.
+        files[name].unlink()
+
+
+def prometheus(bench: Bench) -> None:
+    fleet = Fleet(bench.gpus or 256, WEEK)
+    print(f"A week of {fleet.gpus:,} GPUs in Prometheus")
+    with servers.prometheus(fleet, bench.folder / f"prometheus-{fleet.gpus}") as url:
+
+        def evaluate(rule: str) -> Cost:
+            query = [f"query={rule}", f"start={START}", f"end={START + WEEK}", f"step={fleet.step}"]
+            options = [word for part in query for word in ("--data-urlencode", part)]
+            return run("curl", "--silent", "--fail", *options, f"{url}/api/v1/query_range")
+
+        source = ["--prometheus", url, *during(0, WEEK)]
+        plain, both, raw, reduced = in_turn(
+            bench.rounds,
+            [
+                ("Prometheus, the idle rule", partial(evaluate, IDLE_RULE)),
+                ("Prometheus, the rule with tensor activity", partial(evaluate, WITH_TENSOR)),
+                ("gputhrift report, raw", partial(bench.report, *source, "--reduce=never")),
+                ("gputhrift report, reduced", partial(bench.report, *source, "--reduce=always")),
+            ],
+        )
+    print(f"  Reduced: {bench.last_report()}")
+    for name, ours in [("raw", raw), ("reduced", reduced)]:
+        ratios = ours.seconds / plain.seconds, ours.seconds / both.seconds
+        print(f"  Ratio, {name}: {ratios[0]:.2f} to the rule, {ratios[1]:.2f} with tensor activity")
+
+
+def sync(bench: Bench) -> None:
+    """The last hour, with the two before it that it is judged by, into an empty store."""
+    fleet = Fleet(bench.gpus or 100_000, 3 * HOUR)
+    print(f"An hour of {fleet.gpus:,} GPUs, from VictoriaMetrics into SQLite")
+    store = bench.folder / "store"
+    with servers.victoria_metrics(fleet, bench.folder / f"victoria-{fleet.gpus}") as url:
+
+        def collect(path: str) -> Cost:
+            shutil.rmtree(store, ignore_errors=True)
+            store.mkdir()
+            source = ["--prometheus", url, f"--reduce={path}", *during(2 * HOUR, 3 * HOUR)]
+            return run(bench.program, "sync", *source, "--store", store / "fleet.db")
+
+        for name, path in [("raw", "never"), ("reduced", "always")]:
+            in_turn(bench.rounds, [(f"gputhrift sync, {name}", partial(collect, path))])
+            bench.report("--store", store / "fleet.db")
+            print(f"  Stored: {bench.last_report()}")
+
+
+def day(bench: Bench) -> None:
+    """A sync rewrites its day, so the day's last hour is the dearest."""
+    gpus, store = bench.gpus or 100_000, bench.folder / "day.db"
+    print(f"The last hour of a day of {gpus:,} GPUs, from a table into SQLite")
+    earlier = bench.table(Fleet(gpus, 23 * HOUR, step=300))
+    last = bench.folder / "last.csv"
+    Fleet(gpus, 3 * HOUR, start=START + 21 * HOUR).write_table(last)
+    store.unlink(missing_ok=True)
+    run(bench.program, "sync", earlier, "--store", store)
+    in_turn(1, [("gputhrift sync", partial(run, bench.program, "sync", last, "--store", store))])
+    in_turn(1, [("gputhrift report, of that day", partial(bench.report, "--store", store))])
+    status = bench.folder / "status.json"
+    run(bench.program, "store", "status", "--store", store, "--output", status)
+    print(f"  The day takes {json.loads(status.read_text())['bytes'] / 1e6:,.1f} MB")
+
+
+BENCHMARKS: dict[str, Callable[[Bench], None]] = {
+    benchmark.__name__: benchmark for benchmark in [table, growth, prometheus, sync, day]
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("benchmarks", nargs="+", choices=BENCHMARKS)
+    parser.add_argument("--program", type=Path, default=Path("target/release/gputhrift"))
+    parser.add_argument("--folder", type=Path, default=Path("target/benchmarks"), help="for data")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--gpus", type=int, help="in place of each benchmark's own number")
+    options = parser.parse_args()
+    options.folder.mkdir(parents=True, exist_ok=True)
+    bench = Bench(options.program, options.folder.resolve(), options.rounds, options.gpus)
+    for name in options.benchmarks:
+        BENCHMARKS[name](bench)
+
+
+if __name__ == "__main__":
+    main()
