@@ -282,10 +282,6 @@ impl Span {
             memory_used_mib: mean(4, Signal::MemoryUsed),
         }
     }
-
-    pub fn memory_growth_mib(&self) -> Option<i32> {
-        self.memory_mib.map(|(first, last)| last - first)
-    }
 }
 
 impl Means {

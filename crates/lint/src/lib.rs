@@ -131,7 +131,7 @@ pub fn lint(files: &[(String, String)], catalog: &Catalog, class_label: &str) ->
         sharing::check(&manifests, &workloads),
         scaling::check(&manifests, &workloads),
         layouts::check(&manifests, catalog),
-        slurm::check(&plain),
+        slurm::check(&plain)?,
         power::check(&manifests, &workloads, &plain),
     ]
     .concat();

@@ -6,7 +6,7 @@ use gputhrift_model::catalog::mig_slices;
 use gputhrift_model::words::some_of;
 use gputhrift_sources::slurm::hostlist;
 
-use crate::{ACROSS_TENANTS, MULTI_GPU_ON_MIG, Mistake, statements};
+use crate::{ACROSS_TENANTS, MULTI_GPU_ON_MIG, Mistake, Place, statements};
 
 fn value<'a>(line: &'a str, key: &str) -> Option<&'a str> {
     let pair = line
@@ -16,31 +16,32 @@ fn value<'a>(line: &'a str, key: &str) -> Option<&'a str> {
     pair.map(|(_, value)| value.trim_matches('"'))
 }
 
-fn hosts(list: &str) -> Vec<String> {
-    hostlist::expand(list).unwrap_or_default()
-}
-
-pub fn check(files: &[(&str, &str)]) -> Vec<Mistake> {
+pub fn check(files: &[(&str, &str)]) -> Result<Vec<Mistake>, String> {
+    let budget = hostlist::Budget::default();
+    let hosts = |place: Place, list: &str| match budget.expand(list) {
+        Err(cause) if budget.is_spent() => Err(format!("{}: {cause}", place.file)),
+        names => Ok(BTreeSet::from_iter(names.unwrap_or_default())),
+    };
     let lines = || files.iter().flat_map(|&(file, text)| statements(file, text));
     let is_shared = |gres: &str| {
         gres.split(',').any(|one| ["shard", "mps"].contains(&one.split(':').next().unwrap_or_default()))
     };
     let (mut shared, mut by_default) = (BTreeSet::new(), false);
-    for (_, line) in lines() {
+    for (place, line) in lines() {
         let shares = value(line, "Gres").or(value(line, "Name")).map(is_shared);
         match value(line, "NodeName") {
             Some("DEFAULT") => by_default = shares.unwrap_or(by_default),
-            Some(nodes) if shares.unwrap_or(by_default) => shared.extend(hosts(nodes)),
+            Some(nodes) if shares.unwrap_or(by_default) => shared.extend(hosts(place, nodes)?),
             _ => {}
         }
     }
     let mut mistakes = Vec::new();
     for (place, line) in lines() {
         if let Some((partition, nodes)) = value(line, "PartitionName").zip(value(line, "Nodes")) {
-            let listed = hosts(nodes);
+            let listed = hosts(place, nodes)?;
             let own: Vec<&String> = shared
                 .iter()
-                .filter(|node| nodes.eq_ignore_ascii_case("all") || listed.contains(node))
+                .filter(|node| nodes.eq_ignore_ascii_case("all") || listed.contains(*node))
                 .collect();
             let is_one = |key| {
                 value(line, key)
@@ -73,5 +74,5 @@ pub fn check(files: &[(&str, &str)]) -> Vec<Mistake> {
             }));
         }
     }
-    mistakes
+    Ok(mistakes)
 }

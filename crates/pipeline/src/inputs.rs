@@ -15,7 +15,8 @@ use gputhrift_store::Location;
 
 use crate::audit::Request;
 use crate::error::Error;
-use crate::judging::{refuse_decades, refuse_the_future};
+use crate::judging::refuse_the_future;
+use crate::limits::refuse_decades;
 use crate::period::Period;
 
 /// How far back Slurm is asked when neither a window nor telemetry says.

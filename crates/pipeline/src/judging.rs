@@ -1,19 +1,17 @@
 //! Settles the window, joins the roster to the cards, and judges them all.
 
-use gputhrift_ledger::{Calendar, CardPlan, CardRecord, Judge, Ledger, cadence, join};
+use gputhrift_ledger::{Calendar, CardRecord, Judge, Ledger, cadence, join};
 use gputhrift_model::catalog::Catalog;
 use gputhrift_model::roster::Roster;
 use gputhrift_model::telemetry::Card;
-use gputhrift_model::time::{DAY, END_OF_TIME, HOUR, Interval, Millis};
+use gputhrift_model::time::{END_OF_TIME, Interval, Millis};
 use gputhrift_model::words::{count, moment};
 use gputhrift_sources::{Progress, Telemetry, Work};
 use rayon::prelude::*;
 
 use crate::audit::Request;
 use crate::error::Error;
-
-/// One stray timestamp would otherwise fill memory with decades of unmeasured hours.
-const LONGEST_WINDOW: Millis = 3_660 * DAY;
+use crate::limits::{self, LONGEST_WINDOW};
 
 pub fn refuse_the_future(from: Option<Millis>, request: &Request) -> Result<(), Error> {
     match from.filter(|&from| from >= request.now) {
@@ -23,14 +21,6 @@ pub fn refuse_the_future(from: Option<Millis>, request: &Request) -> Result<(), 
         ))),
         None => Ok(()),
     }
-}
-
-/// Before a live source is asked for all of it.
-pub fn refuse_decades(from: Option<Millis>, to: Millis) -> Result<(), Error> {
-    if from.is_some_and(|from| to - from > LONGEST_WINDOW) {
-        return Err(Error::BadInput("the window is over ten years; give a later --from".to_owned()));
-    }
-    Ok(())
 }
 
 /// The time that the data spans. A listing of what runs now does not widen it, since it lacks all that ended.
@@ -120,22 +110,15 @@ impl<'a> Frame<'a> {
         Error::BadInput(format!("the data runs from {from} to {to}, {cause}"))
     }
 
-    /// The ledger has a row for each, and a few samples or jobs can stand for very many.
-    fn refuse_too_many_hours(&self, cards: &[(Card, CardPlan)]) -> Result<(), Error> {
-        let present = cards.iter().enumerate().filter_map(|(number, (_, plan))| {
-            let sampled = self.telemetry.census().series.get(number).into_iter().flatten();
-            let times = sampled.filter_map(|series| series.sampled).chain(plan.present);
-            times.reduce(Interval::hull)?.intersect(self.bounds)
-        });
-        let hours = present.map(|times| times.length() / HOUR).sum::<Millis>() as usize;
-        let most = self.request.settings.limits.gpu_hours as usize;
+    fn refuse_too_many_hours(&self, hours: u64) -> Result<(), Error> {
+        let most = self.request.settings.limits.gpu_hours;
         if hours <= most {
             return Ok(());
         }
         Err(self.refusal(&format!(
             "and the window would hold {}; shorten it with --from and --to, or raise `gpu_hours` under [limits] \
              from {most}",
-            count(hours, "GPU-hour")
+            count(hours as usize, "GPU-hour")
         )))
     }
 
@@ -172,13 +155,15 @@ impl<'a> Frame<'a> {
         let (roster, used) = (&telemetry.roster, self.used());
         // A last sample stands for one interval, which is no longer than all the samples' time.
         let reach = Interval::new(used.start, (used.end + self.span.length()).min(bounds.end));
+        limits::refuse_too_many_devices(roster, &request.settings.limits)?;
+        self.refuse_too_many_hours(limits::claimed_hours(roster, bounds))?;
         let joined = join(
             telemetry.census(),
             roster,
             catalog,
             self.sampled.map_or(bounds, |sampled| sampled.hull(bounds)),
         );
-        self.refuse_too_many_hours(&joined.cards)?;
+        self.refuse_too_many_hours(limits::card_hours(telemetry.census(), &joined.cards, bounds))?;
         let judge = Judge {
             thresholds: &request.settings.thresholds,
             catalog,

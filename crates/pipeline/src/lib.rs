@@ -13,6 +13,7 @@ pub mod fixes;
 pub mod init;
 mod inputs;
 mod judging;
+mod limits;
 pub mod lint;
 pub mod measuring;
 pub mod period;

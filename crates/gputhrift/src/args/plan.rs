@@ -53,7 +53,7 @@ struct SketchOptions {
     /// The part of the time that each is active [default: 1]
     #[arg(long, value_name = "PART", allow_negative_numbers = true, value_parser = between(0.0, 1.0))]
     duty: Option<f64>,
-    /// [default: serving; for whatif, interactive]
+    /// What kind of work it is [default: serving; for whatif, interactive]
     #[arg(long, value_parser = one_of(&Class::ALL, Class::name))]
     class: Option<Class>,
     /// Among how many tenants they are divided [default: one for each; for whatif, 1]
@@ -94,7 +94,7 @@ pub struct PlanOptions {
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = one_of(&Mode::ALL, Mode::name), help_heading = SEARCH)]
     modes: Option<Vec<Mode>>,
 
-    /// [default: money, where prices differ]
+    /// What the plan has least of [default: money, where prices differ]
     #[arg(long, alias = "minimize", value_name = "WHAT", value_parser = one_of(&Objective::ALL, Objective::name), help_heading = SEARCH)]
     minimise: Option<Objective>,
 
@@ -149,6 +149,7 @@ pub struct SharingOptions {
     #[arg(long, default_value = "100", value_name = "MS", value_parser = between(0.001, 1e9), help_heading = "The simulation")]
     work_ms: f64,
 
+    /// Another seed gives other arrivals
     #[arg(long, default_value_t = 1, value_name = "N", help_heading = "The simulation")]
     seed: u64,
 

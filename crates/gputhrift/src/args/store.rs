@@ -67,6 +67,7 @@ pub enum Task {
     },
     /// Print a month's report as it was closed; as CSV, its charges
     Statement {
+        /// Such as 2026-04
         month: String,
         /// For a month that was closed more than once: so many closings before the latest
         #[arg(long, default_value_t = 0, value_name = "N")]
@@ -74,15 +75,22 @@ pub enum Task {
     },
     /// Let a closed month's charges follow the settings again; its statement is set aside, not removed
     Reopen {
+        /// Such as 2026-04
         month: String,
         /// Although the store lacks some of it
         #[arg(long)]
         incomplete: bool,
     },
     /// Copy it into a new SQLite file, even while a sync runs
-    Backup { file: PathBuf },
+    Backup {
+        /// It must not exist yet
+        file: PathBuf,
+    },
     /// Copy a backup, or any SQLite store, into a store that is new or empty
-    Restore { file: PathBuf },
+    Restore {
+        /// The backup
+        file: PathBuf,
+    },
     /// Remove old days, or those of a wrong import; statements stay
     Prune {
         /// Only days that start at this time or later
@@ -97,6 +105,7 @@ pub enum Task {
     },
     /// Write hours.parquet, cards.parquet and spans.parquet into a folder
     Export {
+        /// It is made if need be
         #[arg(value_name = "DIR")]
         folder: PathBuf,
         #[command(flatten)]

@@ -13,6 +13,19 @@ struct Group {
     rows: Vec<[String; 2]>,
 }
 
+impl Group {
+    /// And a paragraph for what the heading has in brackets.
+    fn title(&self) -> (&str, String) {
+        match self.heading.strip_suffix(')').and_then(|heading| heading.split_once(" (")) {
+            Some((title, remark)) => {
+                let remark = remark.replace('*', "`*`").replace('?', "`?`");
+                (title, format!("\n{}{}.\n", remark[..1].to_uppercase(), &remark[1..]))
+            }
+            None => (&self.heading, String::new()),
+        }
+    }
+}
+
 /// A group that several commands have is listed once, at the end.
 pub fn page(root: &Command) -> String {
     let commands = with_descendants(root);
@@ -33,11 +46,9 @@ pub fn page(root: &Command) -> String {
                 shared.push(group.clone());
             }
             if shared.contains(&group) {
-                links.push(format!(
-                    "[{}](#{})",
-                    group.heading,
-                    group.heading.to_lowercase().replace(' ', "-")
-                ));
+                let title = group.title().0;
+                links
+                    .push(format!("[{title}](#{})", title.to_lowercase().replace(' ', "-").replace(',', "")));
             } else {
                 own.extend(group.rows);
             }
@@ -47,9 +58,10 @@ pub fn page(root: &Command) -> String {
             _ = writeln!(text, "It takes the options under {}.\n", links.join(", "));
         }
     }
-    let shared = shared
-        .into_iter()
-        .map(|group| format!("## {}\n{}", group.heading, table(["Option", "Means"], group.rows)));
+    let shared = shared.into_iter().map(|group| {
+        let (title, remark) = group.title();
+        format!("## {title}\n{remark}{}", table(["Option", "Means"], group.rows.clone()))
+    });
     text + &shared.collect::<Vec<_>>().join("\n")
 }
 

@@ -77,6 +77,11 @@ fn vast_lists_of_nodes() {
         assert_refused(jobs(100, "2016-06-02", nodes, 1), "report input", "over 200,000");
     }
     assert_refused(jobs(10_000, "2016-06-02", "n[1-200000]", 1), "report input", "over 5 million nodes");
+    assert_refused(
+        "NodeName=n[1-200000] Gres=shard:8\n".repeat(10_000),
+        "lint input",
+        "over 5 million nodes",
+    );
 }
 
 #[test]
@@ -121,6 +126,12 @@ fn a_window_of_decades_or_of_too_many_hours() {
     let server = gputhrift_testbed::Receiver::http();
     assert_refused("", &format!("report --prometheus {} --from 1990-01-01", server.url()), "over ten years");
     assert_refused(jobs(1, "2026-01-01", "n[1-2000]", 16_000), "report input", "`gpu_hours` under [limits]");
+}
+
+#[test]
+fn jobs_with_more_gpus_than_there_can_be() {
+    assert_refused(jobs(1, "2016-06-02", "n", 90_000), "report input", "no node has over 4,096");
+    assert_refused(jobs(2_000, "2016-06-02", "n", 4_000), "report input", "`series` under [limits]");
 }
 
 #[test]

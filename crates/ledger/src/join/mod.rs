@@ -86,15 +86,22 @@ pub fn join(census: &Census, roster: &Roster, catalog: &Catalog, bounds: Interva
     // A job on one node has no choice of node, so those go first.
     unplaced.sort_by_key(|&(number, _)| (demands[number].nodes.len() > 1, demands[number].time.start));
     let mut doubts: Vec<Vec<Interval>> = vec![Vec::new(); census.cards.len()];
-    for (turn, (number, need)) in unplaced.into_iter().enumerate() {
-        let demand = &demands[number];
-        let cards = demand
-            .nodes
-            .iter()
-            .flat_map(|&node| &books.nodes.groups[node].cards)
-            .filter(|&&card| card < census.cards.len());
-        cards.for_each(|&card| doubts[card].extend(need.iter().map(|&(time, _)| time)));
-        books.spread(demand, need, turn);
+    let mut turn = 0;
+    for devices in unplaced.chunk_by_mut(|a, b| a.0 == b.0) {
+        let demand = &demands[devices[0].0];
+        let times: IntervalSet = devices.iter().flat_map(|(_, need)| need).map(|&(time, _)| time).collect();
+        let cards = || demand.nodes.iter().flat_map(|&node| &books.nodes.groups[node].cards);
+        cards()
+            .filter(|&&card| card < census.cards.len())
+            .for_each(|&card| doubts[card].extend(times.iter()));
+        let has_known_cards = cards().any(|&card| !books.is_implied(card));
+        for (_, need) in devices {
+            // Successive devices start at successive nodes, which spreads a job evenly over them.
+            let (before, after) = demand.nodes.split_at(turn % demand.nodes.len());
+            let nodes = if has_known_cards { [after, before].concat() } else { vec![after[0]] };
+            books.spread(demand, std::mem::take(need), &nodes);
+            turn += 1;
+        }
     }
     let mut cards = books.nodes.cards;
     cards.iter_mut().zip(doubts).for_each(|((_, plan), doubts)| plan.in_doubt = doubts.into_iter().collect());
@@ -232,19 +239,17 @@ impl Books<'_> {
         rest
     }
 
-    /// Books an unplaced device on whichever cards of its nodes have room, and on a new one if none has.
-    /// Successive turns start at successive nodes, which spreads a job evenly over them.
-    fn spread(&mut self, demand: &Demand, mut need: Timeline, turn: usize) {
+    /// Books an unplaced device on whichever cards of the nodes have room, or else on a new one of the first.
+    fn spread(&mut self, demand: &Demand, mut need: Timeline, nodes: &[usize]) {
         let unplaced =
             |card| Device { card, instance: None, label: None, attribution: Attribution::Unplaced };
-        let (before, after) = demand.nodes.split_at(turn % demand.nodes.len());
-        for card in self.best_first(demand, &[after, before].concat(), &need) {
+        for card in self.best_first(demand, nodes, &need) {
             need = self.book(demand.run, &unplaced(card), need);
             if need.is_empty() {
                 return;
             }
         }
-        let card = self.nodes.imply_card(after[0], &demand.claim.model);
+        let card = self.nodes.imply_card(nodes[0], &demand.claim.model);
         self.loads.push(Load::new(None));
         self.book(demand.run, &unplaced(card), need);
     }
@@ -252,7 +257,7 @@ impl Books<'_> {
     /// The known cards of the nodes, then the implied ones of the first node.
     fn best_first(&self, demand: &Demand, nodes: &[usize], need: &Timeline) -> Vec<usize> {
         let cards_of = |node: usize| self.nodes.cards_for(node, &demand.claim.model, self.catalog);
-        let is_implied = |card: usize| self.nodes.cards[card].1.listing == Listing::Implied;
+        let is_implied = |card: usize| self.is_implied(card);
         let known = || nodes.iter().flat_map(|&node| cards_of(node)).filter(|&card| !is_implied(card));
         let drawbacks = |card: usize| {
             [is_implied(card), self.is_labelled(card, demand.time), !self.loads[card].has_room(need)]
@@ -264,6 +269,10 @@ impl Books<'_> {
             known().chain(cards_of(nodes[0]).filter(|&card| is_implied(card))).collect();
         cards.sort_by_cached_key(|&card| drawbacks(card));
         cards
+    }
+
+    fn is_implied(&self, card: usize) -> bool {
+        self.nodes.cards[card].1.listing == Listing::Implied
     }
 
     /// Whether a label that the scheduler does not know may hold the card.

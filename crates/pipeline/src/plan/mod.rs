@@ -3,6 +3,7 @@
 mod cards;
 pub mod files;
 mod fleet;
+mod machines;
 mod subjects;
 pub mod whatif;
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use gputhrift_model::plan::{Brief, CardType, Workload};
-use gputhrift_model::words::some_of;
+use gputhrift_model::words::{count, some_of};
 use gputhrift_report::document::SCHEMA_VERSION;
 use gputhrift_report::plan::SharingWhatIf;
 use gputhrift_sharing::whatif::{MOST_ON_A_CARD, Question, answer, deal};
@@ -71,7 +71,8 @@ pub fn sharing(
             }
             if workloads.iter().map(|one| one.replicas as usize).sum::<usize>() > MOST_REPLICAS {
                 return refuse(format!(
-                    "at most {MOST_REPLICAS} replicas can be simulated; take a sample of them"
+                    "at most {} can be simulated; take a sample of them",
+                    count(MOST_REPLICAS, "replica")
                 ));
             }
             let planned = || {

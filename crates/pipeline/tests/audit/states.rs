@@ -172,7 +172,7 @@ fn hour_rows_keep_what_later_readers_need() {
     assert_eq!(row.signals[gputhrift_model::signal::Signal::MemoryUsed as usize].max, 900);
     let [still] = &holding.stills[..] else { panic!("one pause: {:?}", holding.stills) };
     assert_eq!(
-        (still.interval.length(), still.means().power_w, still.memory_growth_mib()),
+        (still.interval.length(), still.means().power_w, still.memory_mib.map(|(first, last)| last - first)),
         (10 * MINUTE, Some(70.0), Some(800))
     );
 }

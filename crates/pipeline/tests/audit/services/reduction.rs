@@ -54,15 +54,13 @@ pub fn assert_agree(name: &str, audit: impl Fn(&str) -> Audit) -> (Report, f64) 
 }
 
 fn telemetry(length: Millis, step: Millis) -> String {
-    let mut fleet = small_fleet(5, length, step);
-    fleet.devices = fleet.devices.into_iter().step_by(3).collect();
-    formats::exposition(&fleet, Clock::Seconds)
+    formats::exposition(&small_fleet(5, length, step), Clock::Seconds)
 }
 
 #[test]
 #[ignore = "needs real servers"]
 fn a_simulated_fleet_has_the_same_hours_in_each_state() {
-    let openmetrics = telemetry(3 * DAY, 30 * SECOND);
+    let openmetrics = telemetry(3 * DAY, MINUTE);
     for program in SERVERS {
         let server = Server::start(program, &openmetrics, &[]);
         let (report, raw_percent) = assert_agree(program, |settings| {

@@ -72,17 +72,20 @@ impl Card<'_> {
     }
 }
 
-/// A scrape near a boundary may fall on either side of it, so one sample more or less is usual.
+/// An edge has no neighbour on one side, or lacks a scrape. One that fell just past a boundary is not lacking.
 fn mark_edges(summaries: &[Option<Summary>], edges: &mut [bool]) {
     let mut counts: Vec<u32> = summaries.iter().flatten().map(|summary| summary.count).collect();
     counts.sort_unstable();
     let usual = counts.get(counts.len() / 2).copied().unwrap_or(0);
-    let is_reported = |at: Option<usize>| at.and_then(|at| summaries.get(at)).is_some_and(Option::is_some);
+    // Where scrapes do not divide an interval, many intervals have one less than most.
+    let is_uneven = 5 * counts.iter().filter(|&&count| count + 1 == usual).count() > counts.len();
+    let count_at = |at: Option<usize>| Some((*summaries.get(at?)?)?.count);
     for (at, summary) in summaries.iter().enumerate() {
-        edges[at] |= summary.is_some_and(|summary| {
-            let is_inside = is_reported(at.checked_sub(1)) && is_reported(Some(at + 1));
-            !is_inside || usual < FEWEST_SAMPLES || summary.count.abs_diff(usual) > 1
-        });
+        let Some(Summary { count, .. }) = *summary else { continue };
+        let beside = [count_at(at.checked_sub(1)), count_at(Some(at + 1))];
+        let lacks_one = count < usual && !is_uneven && !beside.contains(&Some(usual + 1));
+        edges[at] |=
+            beside.contains(&None) || usual < FEWEST_SAMPLES || count.abs_diff(usual) > 1 || lacks_one;
     }
 }
 

@@ -1,0 +1,126 @@
+//! Time and signals that the samples lack.
+
+use gputhrift_ledger::{Listing, State};
+use gputhrift_model::time::{self, Interval, Millis};
+use gputhrift_model::warning::Code;
+use gputhrift_model::words::{count, duration, moment, percent, quantity, some_of};
+use std::collections::BTreeSet;
+
+use super::Caveats;
+
+impl Caveats<'_> {
+    pub(super) fn window(&mut self, window: Interval, start_is_explained: bool) {
+        let (ledger, zone, limits) = (self.view.ledger, self.view.zone, &self.settings.thresholds);
+        let Some(measured) = ledger.measured.hull() else { return };
+        if ledger.measured.length() < limits.idle_window {
+            let (seen, needed) = (duration(ledger.measured.length()), duration(limits.idle_window));
+            self.add(
+                Code::TooShort,
+                format!(
+                    "{seen} of samples is too short to judge: telling idleness from a pause takes {needed}."
+                ),
+            );
+        }
+        let starts_late = !start_is_explained && measured.start - window.start > limits.sample_gap;
+        if starts_late || window.end - measured.end > limits.sample_gap {
+            let (from, to) = (moment(measured.start, zone), moment(measured.end, zone));
+            let is_scheduled = ledger.allocations.iter().any(|allocation| allocation.scheduler.is_some());
+            let rest = if is_scheduled {
+                "Useful hours rest on that part alone, while the fleet's cost per useful hour bears \
+                 the whole window's unallocated hours; --from and --to can narrow it."
+            } else {
+                "Cards are counted only from their first sample to their last."
+            };
+            let share = percent(measured.length() as f64 / window.length() as f64);
+            self.add(
+                Code::Coverage,
+                format!("The samples cover {share} of the window, from {from} to {to}. {rest}"),
+            );
+        }
+    }
+
+    pub(super) fn gaps(&mut self) {
+        let unmeasured = self.total.state(State::Unmeasured);
+        if !unmeasured.is_empty() {
+            let spans = self
+                .view
+                .holdings()
+                .flat_map(|(id, holding)| holding.spans.iter().map(move |span| (id, span)));
+            let longest = spans
+                .filter(|(_, span)| span.state == State::Unmeasured)
+                .min_by_key(|(_, span)| -span.interval.length());
+            let example = longest.map(|(id, span)| {
+                let (length, start) =
+                    (duration(span.interval.length()), moment(span.interval.start, self.view.zone));
+                format!(" The longest gap is {length} from {start} on {}.", self.view.ledger.device_name(id))
+            });
+            let (hours, share) =
+                (quantity(unmeasured.hours()), percent(unmeasured.hours() / self.total.allocated().hours()));
+            self.add(Code::Unmeasured, format!(
+                "{hours} allocated GPU-hours ({share}) have no reading of utilisation or, on MIG, of engine activity. They \
+                 are billed, and never called idle.{}",
+                example.unwrap_or_default()
+            ));
+        }
+        let whole_cards = self.cards_where(|record| {
+            record.listing == Listing::Telemetry && self.view.filter.keeps_whole(record)
+        });
+        let silent_and_free = whole_cards.iter().flat_map(|record| &record.hours).map(|hour| {
+            time::hours(Millis::from(hour.present - hour.reporting)).min(hour.unallocated.hours())
+        });
+        let hours: f64 = silent_and_free.sum();
+        if hours > 0.0 {
+            self.add(
+                Code::Unmeasured,
+                format!(
+                    "About {} of the unallocated GPU-hours have no telemetry either; something may have run \
+                 in them unseen.",
+                    quantity(hours)
+                ),
+            );
+        }
+    }
+
+    pub(super) fn signals(&mut self) {
+        let contradicted: Vec<_> =
+            self.view.holdings().filter(|(_, holding)| !holding.contradicted.is_empty()).collect();
+        if let Some(longest) = contradicted.iter().map(|(_, holding)| holding.contradicted.length()).max() {
+            let devices: BTreeSet<String> =
+                contradicted.iter().map(|&(id, _)| self.view.ledger.device_name(id)).collect();
+            self.add(Code::Contradiction, format!(
+                "On {}, for up to {}, utilisation or engine activity says that nothing ran, while another signal says \
+                 that something did. That time is never called dormant, and its useful hours may be too low.",
+                some_of(devices),
+                duration(longest)
+            ));
+        }
+        let gap = self.settings.thresholds.sample_gap;
+        let coarse = self.cards_where(|record| record.cadence.is_some_and(|cadence| cadence > gap));
+        if let Some(slowest) = coarse.iter().filter_map(|record| record.cadence).max() {
+            let cards = count(coarse.len(), "card");
+            self.add(
+                Code::Coarse,
+                format!(
+                    "Samples are up to {} apart on {cards}. Work between them is invisible, so dormant hours \
+                 may be too high.",
+                    duration(slowest)
+                ),
+            );
+        }
+        let hours = || self.view.cards().flat_map(|(_, record)| &record.hours);
+        let (metered, present): (u64, u64) = (
+            hours().map(|hour| u64::from(hour.metered)).sum(),
+            hours().map(|hour| u64::from(hour.present)).sum(),
+        );
+        // An explanation shows no energy.
+        if self.view.filter.subject.is_none() && metered > 0 && metered * 100 < present * 99 {
+            self.add(
+                Code::MissingSignal,
+                format!(
+                    "Power was reported for {} of the cards' time, and the energy covers only that.",
+                    percent(metered as f64 / present as f64)
+                ),
+            );
+        }
+    }
+}
