@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use gputhrift_model::plan::{Brief, CardType, FleetNode, Mode, Objective, Platform, Sharing};
+use gputhrift_model::prices::glob_matches;
 use gputhrift_model::roster::{Node, Roster};
 use gputhrift_model::telemetry::Labels;
 use gputhrift_model::warning::{Code, Warning};
@@ -27,6 +28,27 @@ struct Builder<'a> {
     /// By the name that an input gives it.
     known: BTreeMap<String, usize>,
     has_flat_price: bool,
+    /// The patterns of `--cluster`.
+    clusters: &'a [String],
+}
+
+/// The nodes that have cards now.
+fn of_one_cluster<'a>(roster: &'a Roster, patterns: &[String]) -> Result<Vec<&'a Node>, Error> {
+    let mut clusters: BTreeMap<&str, Vec<&Node>> = BTreeMap::new();
+    for node in roster.nodes.iter().filter(|node| !node.cards.is_empty() && node.until.is_none()) {
+        clusters.entry(&node.cluster).or_default().push(node);
+    }
+    let is_named = |name: &str| patterns.iter().any(|pattern| glob_matches(pattern, name));
+    if clusters.keys().any(|name| is_named(name)) {
+        clusters.retain(|name, _| is_named(name));
+    }
+    if clusters.len() > 1 {
+        return Err(Error::BadInput(format!(
+            "these nodes are of several clusters ({}); plan one at a time, with --cluster, --slurm or --kubernetes",
+            some_of(clusters.keys().map(|&name| if name.is_empty() { "one without a name" } else { name }))
+        )));
+    }
+    Ok(clusters.into_values().next().unwrap_or_default())
 }
 
 /// A brief with everything but its workloads.
@@ -46,6 +68,7 @@ pub fn read(
         speeds: Speeds::new(),
         known: BTreeMap::new(),
         has_flat_price: request.gpu_price.is_some(),
+clusters: &request.filter.clusters,
     };
     let listed = |inputs: &Inputs| inputs.inventory(request, progress);
     let scheduler = match &asked.fleet {
@@ -217,13 +240,7 @@ impl Builder<'_> {
     }
 
     fn add_inventory(&mut self, roster: &Roster, if_empty: &str) -> Result<Option<Platform>, Error> {
-        let nodes: Vec<&Node> =
-            roster.nodes.iter().filter(|node| !node.cards.is_empty() && node.until.is_none()).collect();
-        if nodes.windows(2).any(|pair| pair[0].cluster != pair[1].cluster) {
-            return Err(Error::BadInput(
-                "these nodes are of several clusters; plan one at a time".to_owned(),
-            ));
-        }
+        let nodes = of_one_cluster(roster, self.clusters)?;
         let mut left_out: BTreeMap<String, Vec<&str>> = BTreeMap::new();
         let mut guessed = Vec::new();
         for &node in &nodes {

@@ -62,8 +62,9 @@ impl Querier<'_> {
     }
 
     pub fn raw(&self, selector: &Selector, times: Interval, answer: &mut Answer) -> Result<(), Refusal> {
-        // Servers differ on whether a range holds its left edge, so ask for more and cut it off.
-        let end = (times.end + SECOND - 2) / SECOND * SECOND;
+        // Servers differ on whether a range holds its left edge, and VictoriaMetrics misses a series that begins on
+        // its right edge at midnight. So ask for more, and cut it off.
+        let end = (times.end + SECOND - 1) / SECOND * SECOND;
         let reply = self.instant(&format!("{selector}[{}s]", (end - times.start) / SECOND + 1), end)?;
         for mut series in answer.tally.count(reply) {
             series.points.retain(|&(at, _)| times.contains(at));

@@ -104,7 +104,9 @@ impl Site {
         wait_until("accounting has the job", || run("sacct -X -n -o State").contains("RUNNING"));
         let url = format!("http://{}", site.prometheus.address());
         site.stand_ins = vec![
-            ("http://prometheus:9090", url.clone()),
+            // The README is for a site with one scheduler.
+("gputhrift init --prometheus http://prometheus:9090  ", format!("KUBECONFIG=none gputhrift init --prometheus {url} ")),
+("http://prometheus:9090", url.clone()),
             ("https://mimir.example.com/prometheus", url),
             ("postgresql://gputhrift@db/gputhrift", "shared.db".to_owned()),
             ("/etc/slurm", "hooks".to_owned()),

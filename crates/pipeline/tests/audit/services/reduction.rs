@@ -1,6 +1,7 @@
 //! The reduced path against the raw one, on real Prometheus and VictoriaMetrics.
 
 use gputhrift_fleetsim::formats::{self, Clock};
+use gputhrift_fleetsim::{Behaviour, Phase};
 use gputhrift_model::time::{DAY, HOUR, MINUTE, Millis, SECOND};
 use gputhrift_model::warning::Code;
 use gputhrift_pipeline::{Audit, Request};
@@ -54,7 +55,10 @@ pub fn assert_agree(name: &str, audit: impl Fn(&str) -> Audit) -> (Report, f64) 
 }
 
 fn telemetry(length: Millis, step: Millis) -> String {
-    formats::exposition(&small_fleet(5, length, step), Clock::Seconds)
+    let is_long_hang = |phase: &Phase| phase.behaviour == Behaviour::Hang && phase.time.length() > 2 * HOUR;
+    let mut fleets = (0..100).map(|seed| small_fleet(seed, length, step));
+    let fleet = fleets.find(|fleet| fleet.devices.iter().flat_map(|device| &device.phases).any(is_long_hang));
+    formats::exposition(&fleet.unwrap(), Clock::Seconds)
 }
 
 #[test]

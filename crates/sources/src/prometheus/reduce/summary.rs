@@ -39,8 +39,10 @@ impl Summary {
         let stride =
             (count * 2 / 5..).find(|&stride| (2..=count).all(|factor| stride % factor + count % factor > 0));
         let stride = stride.unwrap_or(1);
+        // Beside raw samples, the last place stands for less time than the others. So each rank has its turn there.
+        let turn = (end / INTERVAL).rem_euclid(count.into()) as u32;
         (0..count).map(move |place| {
-            let value = match f64::from((place * stride + count / 2) % count) {
+            let value = match f64::from((place * stride + turn) % count) {
                 _ if is_counter => min + range * f64::from(place) / gaps,
                 rank if rank < peaks => max,
                 rank if rank == peaks => min + rest,
