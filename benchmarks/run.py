@@ -65,16 +65,18 @@ def table(bench: Bench) -> None:
     fleet = Fleet(bench.gpus or 1_024, WEEK)
     file = bench.table(fleet)
     print(f"A week of {fleet.gpus:,} GPUs: {fleet.rows:,} rows, {file.stat().st_size / 1e6:.0f} MB")
-    ours, plain, window = in_turn(
+    text, as_json, plain, window = in_turn(
         bench.rounds,
         [
-            ("gputhrift report, all levers", partial(bench.report, file)),
+            ("gputhrift report, all levers", partial(run, bench.program, "report", file)),
+            ("The same, with every finding as JSON", partial(bench.report, file)),
             ("DuckDB, GROUP BY", partial(duckdb, GROUP_BY, file)),
             ("DuckDB, the 30-minute window", partial(duckdb, WINDOW, file)),
         ],
     )
-    print(f"  Ratio to GROUP BY: {ours.seconds / plain.seconds:.2f}")
-    print(f"  Ratio to the window: {ours.seconds / window.seconds:.2f}")
+    for name, ours in [("text", text), ("JSON", as_json)]:
+        ratios = ours.seconds / window.seconds, ours.seconds / plain.seconds
+        print(f"  Ratio, {name}: {ratios[0]:.2f} to the window, {ratios[1]:.2f} to GROUP BY")
 
 
 def growth(bench: Bench) -> None:

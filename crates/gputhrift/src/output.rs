@@ -37,7 +37,11 @@ impl Output {
 
     pub fn report(&self, report: &Report, layout: &Layout) -> Result<(), Error> {
         self.warn(&report.warnings);
-        self.write(&report.render(self.format(layout.table), layout.top as usize))
+        match self.format(layout.table) {
+            // It lists every finding, so it can be large.
+            Format::Json => self.send(|to| gputhrift_report::write_json(report, to)),
+            format => self.write(&report.render(format, layout.top as usize)),
+        }
     }
 
     pub fn show(&self, warnings: &[Warning], render: impl FnOnce(Format) -> String) -> Result<(), Error> {
@@ -70,15 +74,18 @@ impl Output {
 
     /// Only text has styles. The other forms hold users' names as they are, so nothing is stripped from them.
     pub fn write(&self, result: &str) -> Result<(), Error> {
-        let written = match (&self.file, self.form) {
-            (Some(file), Form::Text) => {
-                return write_whole(file, |file| write!(file, "{}", anstream::adapter::strip_str(result)));
-            }
-            (Some(file), _) => return write_whole(file, |file| file.write_all(result.as_bytes())),
-            (None, Form::Text) => anstream::stdout().write_all(result.as_bytes()),
-            (None, _) => io::stdout().write_all(result.as_bytes()),
-        };
-        match written.and_then(|()| io::stdout().flush()) {
+        match (&self.file, self.form) {
+            (Some(_), Form::Text) => self.send(|to| write!(to, "{}", anstream::adapter::strip_str(result))),
+            (None, Form::Text) => self.send(|_| anstream::stdout().write_all(result.as_bytes())),
+            _ => self.send(|to| to.write_all(result.as_bytes())),
+        }
+    }
+
+    fn send(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Error> {
+        if let Some(file) = &self.file {
+            return write_whole(file, write);
+        }
+        match write(&mut io::stdout()).and_then(|()| io::stdout().flush()) {
             // The reader, such as `head`, has had enough.
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
             written => written.map_err(|error| Error::Failure(format!("cannot write the result: {error}"))),

@@ -58,9 +58,10 @@ pub fn report(inputs: &Inputs, mut request: Request, layout: &Layout, output: &O
             folder.join(FIXES.index).display()
         ));
     }
+    let verdict = layout.fail_over.map_or(Ok(()), |budget| budget.check(&report));
     // The program ends here, and freeing a large ledger row by row would only delay that.
-    std::mem::forget(audit);
-    layout.fail_over.map_or(Ok(()), |budget| budget.check(&report))
+    std::mem::forget((audit, report));
+    verdict
 }
 
 pub fn explain(inputs: &Inputs, request: Request, subject: &str, output: &Output) -> Result<(), Error> {

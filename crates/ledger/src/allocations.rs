@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gputhrift_model::roster::Roster;
-use gputhrift_model::telemetry::{Labels, Owner, OwnerId};
+use gputhrift_model::telemetry::{self, Labels, Owner, OwnerId};
 use gputhrift_model::time::Interval;
 
 use crate::rows::{Allocation, CardRecord, Holding, HoldingId, Ledger};
@@ -43,7 +43,7 @@ impl Ledger {
 
     /// A subject that several clusters have is written with its cluster.
     fn tell_namesakes_apart(&mut self) {
-        if self.allocations.is_sorted_by(|a, b| a.cluster == b.cluster) {
+        if self.allocations.is_sorted_by(|a, b| telemetry::key(&a.cluster) == telemetry::key(&b.cluster)) {
             return;
         }
         let mut clusters: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
@@ -64,14 +64,14 @@ impl Ledger {
                 (0..record.holdings.len()).map(move |holding| HoldingId { card, holding })
             })
             .collect();
-        ids.sort_by_key(|&id| (self.run_key(id), self.holding(id).held.start, id));
+        ids.sort_by_cached_key(|&id| (self.run_key(id), self.holding(id).held.start, id));
         ids
     }
 
-    fn run_key(&self, id: HoldingId) -> (Option<usize>, Option<OwnerId>, &str) {
+    fn run_key(&self, id: HoldingId) -> (Option<usize>, Option<OwnerId>, Option<&str>) {
         match self.holding(id) {
-            Holding { run: Some(run), .. } => (Some(*run), None, ""),
-            holding => (None, holding.owner, &self.cards[id.card].card.cluster),
+            Holding { run: Some(run), .. } => (Some(*run), None, None),
+            holding => (None, holding.owner, telemetry::key(&self.cards[id.card].card.cluster)),
         }
     }
 

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use foldhash::{HashMap, HashMapExt};
 use gputhrift_ledger::{Allocation, Amount, CardRecord, Holding, HoldingId, Ledger, State, Tally, View};
 use gputhrift_model::finding::SavingKind;
 use gputhrift_model::plan::Class;
@@ -10,6 +11,7 @@ use gputhrift_model::prices::glob_matches;
 use gputhrift_model::settings::{Role, Settings, WorkloadRule};
 use gputhrift_model::signal::Signal;
 use gputhrift_model::site::{Precision, Site};
+use gputhrift_model::telemetry;
 use gputhrift_model::time::Interval;
 use gputhrift_model::units::Share;
 use gputhrift_sharing::history::peak;
@@ -48,7 +50,7 @@ pub struct Run<'a> {
     pub nodes: u32,
 }
 
-fn controller(allocation: &Allocation) -> Option<&str> {
+pub fn controller(allocation: &Allocation) -> Option<&str> {
     allocation.scheduler.as_ref().map(|record| record.controller.as_str()).filter(|name| !name.is_empty())
 }
 
@@ -130,7 +132,10 @@ pub fn strangers<'a>(site: &'a Site, ledger: &Ledger, settings: &Settings) -> BT
 
 pub fn gather<'a>(view: &'a View<'a>, settings: &Settings) -> Vec<Work<'a>> {
     // A work is large, so the map holds only its number.
-    let (mut works, mut numbers) = (Vec::with_capacity(view.ledger.allocations.len()), BTreeMap::new());
+    let (mut works, mut numbers) = (
+        Vec::with_capacity(view.ledger.allocations.len()),
+        HashMap::with_capacity(view.ledger.allocations.len()),
+    );
     let mut traits = Arc::default();
     for (number, allocation) in view.ledger.allocations.iter().enumerate() {
         let own = self::traits(settings, allocation);
@@ -146,7 +151,7 @@ pub fn gather<'a>(view: &'a View<'a>, settings: &Settings) -> Vec<Work<'a>> {
         for ((model, kind), holdings) in parts {
             let times = || holdings.iter().flat_map(|(_, holding)| &holding.shares).map(|&(time, _)| time);
             let Some(time) = times().reduce(Interval::hull) else { continue };
-            let key = (&allocation.cluster, &allocation.tenant, name.clone(), model, kind);
+            let key = (telemetry::key(&allocation.cluster), &allocation.tenant, name.clone(), model, kind);
             let work = *numbers.entry(key).or_insert(works.len());
             if work == works.len() {
                 works.push(Work {
@@ -177,7 +182,7 @@ pub fn gather<'a>(view: &'a View<'a>, settings: &Settings) -> Vec<Work<'a>> {
         }
     }
     works.sort_by_cached_key(|work| {
-        (&work.allocation.cluster, work.tenant(), work.name.clone(), work.model(), work.kind)
+        (work.cluster(), work.tenant(), work.name.clone(), work.model(), work.kind)
     });
     works.par_iter_mut().for_each(|work| work.sum_up(view));
     works
@@ -209,6 +214,11 @@ impl<'a> Work<'a> {
 
     pub fn tally(&self) -> &Tally {
         self.tallies.1.as_deref().unwrap_or(self.tallies.0)
+    }
+
+    /// For keys.
+    pub fn cluster(&self) -> Option<&'a str> {
+        telemetry::key(&self.allocation.cluster)
     }
 
     pub fn tenant(&self) -> &'a str {

@@ -1,5 +1,7 @@
 //! What a GPU reports, as integers: ratios in parts per million, MiB, milliwatts and joules.
 
+use std::ops::RangeInclusive;
+
 /// A ratio of 1.
 pub const FULL: i32 = 1_000_000;
 
@@ -54,24 +56,36 @@ impl Signal {
         }
     }
 
-    /// Encodes a ratio (0 to 1), MiB, watts or joules. `None` for NaN, DCGM's sentinels and the impossible.
+    /// The lowest and highest real value, and the encoding of 1.
     #[inline]
-    pub fn encode(self, value: f64) -> Option<i32> {
-        let scaled = |lowest: f64, highest: f64, scale: f64| {
-            (lowest..=highest).contains(&value).then_some((value * scale + 0.5) as i32)
-        };
+    fn scale(self) -> (f64, f64, f64) {
         match self {
-            Self::MemoryUsed | Self::MemoryFree => scaled(0.0, 4_194_304.0, 1.0),
-            Self::Power => scaled(0.0, 2_500.0, 1e3),
-            Self::PowerLimit => scaled(1.0, 2_500.0, 1e3),
-            // DCGM's smallest 64-bit sentinel is 2⁴⁷ mJ.
-            Self::Energy => (0.0..1.4e11).contains(&value).then_some((value as i64 & 0x7fff_ffff) as i32),
-            // Profiling counters overshoot 1 by a rounding error.
-            _ => scaled(0.0, 1.01, 1e6).map(|ratio| ratio.min(FULL)),
+            Self::MemoryUsed | Self::MemoryFree => (0.0, 4_194_304.0, 1.0),
+            Self::Power => (0.0, 2_500.0, 1e3),
+            Self::PowerLimit => (1.0, 2_500.0, 1e3),
+            Self::Energy => (0.0, 1.4e11, 1.0),
+            _ => (0.0, 1.0, 1e6),
         }
     }
 
-    /// The inverse of [`Signal::encode`], for means as well as single readings.
+    /// Encodes a ratio (0 to 1), MiB, watts or joules. `None` for NaN, DCGM's sentinels and the impossible.
+    #[inline]
+    pub fn encode(self, value: f64) -> Option<i32> {
+        let (lowest, highest, one) = self.scale();
+        let rounded = (value * one + 0.5) as i32;
+        match self {
+            Self::Energy => (lowest..highest).contains(&value).then_some((value as i64 & 0x7fff_ffff) as i32),
+            _ if self < Self::MemoryUsed => (lowest..=1.01).contains(&value).then_some(rounded.min(FULL)),
+            _ => (lowest..=highest).contains(&value).then_some(rounded),
+        }
+    }
+
+    /// The encodings that are plain multiples of their values, and that multiple.
+    pub fn plain_encodings(self) -> (RangeInclusive<u64>, f64) {
+        let (lowest, highest, one) = self.scale();
+        ((lowest * one) as u64..=(highest * one).min(i32::MAX.into()) as u64, one)
+    }
+
     pub fn decode(self, value: f64) -> f64 {
         match self {
             Self::MemoryUsed | Self::MemoryFree | Self::Energy => value,

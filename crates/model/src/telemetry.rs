@@ -18,6 +18,13 @@ pub fn short_node_name(name: &str) -> String {
     name.split('.').next().filter(|_| !is_address).unwrap_or(name).to_lowercase()
 }
 
+/// A name as part of a key, in the same order. An empty string points at no memory, and with AVX-512 that makes
+/// `memcmp` some fifty times slower.
+#[inline]
+pub fn key(name: &str) -> Option<&str> {
+    (!name.is_empty()).then_some(name)
+}
+
 /// One physical GPU. Text that the input does not give is empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default)]

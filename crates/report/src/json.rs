@@ -7,10 +7,15 @@ use serde_json::ser::{Formatter, PrettyFormatter, Serializer};
 
 pub fn json(document: &impl Serialize) -> String {
     let mut bytes = Vec::new();
-    let mut serializer = Serializer::with_formatter(&mut bytes, Rounded(PrettyFormatter::new()));
-    document.serialize(&mut serializer).expect("documents have only text for keys");
-    bytes.push(b'\n');
+    write_json(document, &mut bytes).expect("documents have only text for keys");
     String::from_utf8(bytes).expect("serde_json writes UTF-8")
+}
+
+pub fn write_json(document: &impl Serialize, to: &mut dyn io::Write) -> io::Result<()> {
+    let mut to = io::BufWriter::with_capacity(64 << 10, to);
+    document.serialize(&mut Serializer::with_formatter(&mut to, Rounded(PrettyFormatter::new())))?;
+    to.write_all(b"\n")?;
+    to.flush()
 }
 
 /// Nine decimals keep every sum true, and drop the noise of binary fractions.

@@ -31,7 +31,7 @@ pub use build::{Context, rfc3339, totals};
 pub use diagnosis::{Check, Diagnosis, Health};
 pub use document::{Report, Source};
 pub use explanation::Explanation;
-pub use json::json;
+pub use json::{json, write_json};
 pub use page::{Table, capitalised, html::body_of};
 pub use report_page::{period, states};
 pub use views::{Audience, FIXES_TITLE};

@@ -38,6 +38,7 @@ pub struct View<'a> {
     pub filter: &'a Filter,
     pub zone: &'a TimeZone,
     calendar: Calendar,
+    keeps_all: bool,
     /// By card, then in step with its hours; or only one, if it never changes.
     charges: Vec<Vec<Option<Charge>>>,
     /// By card, then in step with its holdings.
@@ -50,8 +51,18 @@ impl<'a> View<'a> {
     pub fn new(ledger: &'a Ledger, prices: &'a PriceBook, filter: &'a Filter, zone: &'a TimeZone) -> Self {
         let calendar = Calendar::new(ledger.window.unwrap_or_default(), zone);
         let charges = ledger.cards.par_iter().map(|record| charges(record, prices)).collect();
-        let view =
-            Self { ledger, prices, filter, zone, calendar, charges, held: Vec::new(), free: Vec::new() };
+        let keeps_all = *filter == Filter::default();
+        let view = Self {
+            ledger,
+            prices,
+            filter,
+            zone,
+            calendar,
+            keeps_all,
+            charges,
+            held: Vec::new(),
+            free: Vec::new(),
+        };
         let sums = ledger.cards.par_iter().enumerate().map(|(card, record)| {
             let held = record.holdings.iter().map(|holding| view.sum(card, &holding.hours));
             (held.collect(), view.sum_free(card, 0..record.hours.len()))
@@ -122,8 +133,8 @@ impl<'a> View<'a> {
     }
 
     pub fn keeps(&self, id: HoldingId) -> bool {
-        let allocation = &self.ledger.allocations[self.ledger.holding(id).allocation];
-        self.filter.keeps_holding(&self.ledger.cards[id.card], allocation)
+        let allocation = || &self.ledger.allocations[self.ledger.holding(id).allocation];
+        self.keeps_all || self.filter.keeps_holding(&self.ledger.cards[id.card], allocation())
     }
 
     /// A card's hours, each with its charge.

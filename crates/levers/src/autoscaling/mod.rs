@@ -119,14 +119,14 @@ fn owners<'a>(scene: &Scene<'a>) -> Vec<(&'a Demand, BTreeSet<Owner>)> {
 }
 
 pub(crate) fn assess(scene: &Scene) -> Outcome {
-    let services = scene.grouped(|work| Some((&work.allocation.cluster, work.tenant(), &work.name)));
+    let services = scene.grouped(|work| Some((work.cluster(), work.tenant(), &work.name)));
     let mut demands: BTreeMap<&Vec<usize>, Vec<&Demand>> = BTreeMap::new();
     let mut strays = Vec::new();
     let all_owners = owners(scene);
     for (demand, owners) in &all_owners {
         match Vec::from_iter(owners)[..] {
             [(cluster, tenant, name)] => services
-                .get(&(cluster, tenant.as_str(), name))
+                .get(&(gputhrift_model::telemetry::key(cluster), tenant.as_str(), name))
                 .into_iter()
                 .for_each(|works| demands.entry(works).or_default().push(demand)),
             _ => strays.push(if demand.name.is_empty() { "(no name)" } else { &demand.name }),

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use gputhrift_ledger::{Allocation, Amount, HoldingId, Span, State, View};
 use gputhrift_model::finding::SavingKind;
 use gputhrift_model::settings::Settings;
+use gputhrift_model::telemetry;
 use gputhrift_model::time::{Interval, IntervalSet, Millis};
 
 use crate::Horizon;
@@ -75,8 +76,13 @@ pub fn find<'a>(view: &View<'a>, settings: &Settings, horizon: Horizon) -> Vec<W
                 if seen.is_empty() {
                     continue;
                 }
-                let key =
-                    (&allocation.cluster, &allocation.subject, allocation.tenant.as_str(), run.pattern, kind);
+                let key = (
+                    telemetry::key(&allocation.cluster),
+                    &allocation.subject,
+                    allocation.tenant.as_str(),
+                    run.pattern,
+                    kind,
+                );
                 let waste = found.entry(key).or_insert_with(|| Waste {
                     pattern: run.pattern,
                     kind,

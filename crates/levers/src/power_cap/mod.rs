@@ -125,8 +125,7 @@ pub(crate) fn assess(scene: &Scene) -> Outcome {
     );
     let key = |work| {
         let curve = measurement(scene, work);
-        (owned(&work) && (curve.is_some() || is_safe(work)))
-            .then(|| (&work.allocation.cluster, work.model(), curve))
+        (owned(&work) && (curve.is_some() || is_safe(work))).then(|| (work.cluster(), work.model(), curve))
     };
     for ((.., measured), works) in scene.grouped(key) {
         let points: Vec<_> = scene

@@ -4,6 +4,7 @@
 //! the time. So no hour is saved twice, and work that comes and goes saves little here.
 
 mod observed;
+mod readings;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -36,10 +37,14 @@ pub fn assess(
         let need = format!("at least {} of activity and memory use", words::duration(shortest));
         return (Vec::new(), status(Status::NeedsData, vec![need]));
     };
-    let found = Observer { view, settings, kv_cache_peaks, assumed_model: None, only_single: true }.observe();
+    let found = Observer { view, settings, kv_cache_peaks, assumed_model: None, only_single: true }
+        .observe_some(|one, card| !one.is_measured || could_share(one, card));
     let mut pools: BTreeMap<_, Vec<&Observed>> = BTreeMap::new();
-    for observed in found.workloads.iter().filter(|one| could_share(one, &found.cards[one.card].0)) {
-        pools.entry((&observed.cluster, observed.card, observed.kind)).or_default().push(observed);
+    for observed in found.workloads.iter().filter(|one| one.is_measured) {
+        pools
+            .entry((gputhrift_model::telemetry::key(&observed.cluster), observed.card, observed.kind))
+            .or_default()
+            .push(observed);
     }
     let pool = |members| Pool { found: &found, members, view, settings: &settings.sharing, monthly };
     let finding = |(_, members): (_, Vec<_>)| {
@@ -59,7 +64,9 @@ pub fn assess(
     }
     let verdict = match () {
         () if !findings.is_empty() => Status::Findings,
-        () if !needs.is_empty() && !found.workloads.iter().any(|one| one.is_measured) => Status::NeedsData,
+        () if !needs.is_empty() && found.passed_over == 0 && unmeasured == found.workloads.len() => {
+            Status::NeedsData
+        }
         () => Status::Clear,
     };
     (findings, status(verdict, needs))

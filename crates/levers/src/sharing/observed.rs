@@ -2,18 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use gputhrift_ledger::{Allocation, Amount, Holding, HoldingId, State, View};
-use gputhrift_model::catalog::{GpuModel, mig_share};
+use gputhrift_ledger::{Allocation, Amount, HoldingId, State, View};
+use gputhrift_model::catalog::GpuModel;
 use gputhrift_model::finding::SavingKind;
 use gputhrift_model::plan::{CardType, Class, Workload};
 use gputhrift_model::settings::{Settings, WorkloadRule};
-use gputhrift_model::signal::Signal;
-use gputhrift_model::telemetry::UNATTRIBUTED;
-use gputhrift_model::time::{HOUR, Interval, Millis};
+use gputhrift_model::telemetry::{self, UNATTRIBUTED};
+use gputhrift_model::time::Interval;
 use gputhrift_model::units::Share;
 use gputhrift_model::warning::Warning;
 use gputhrift_sharing::cards::card_type;
 use gputhrift_sharing::history::{GRAIN, History, Run, peak};
+use rayon::prelude::*;
+
+use super::readings::Readings;
 
 /// vLLM takes 90% of a device, TensorFlow nearly all, and JAX 75%.
 const PREALLOCATED: [std::ops::Range<f64>; 2] = [0.73..0.78, 0.85..2.0];
@@ -55,21 +57,11 @@ pub struct Observed {
 pub struct Observations {
     pub cards: Vec<(CardType, GpuModel)>,
     pub workloads: Vec<Observed>,
+    /// How many more there were, which were not wanted.
+    pub passed_over: usize,
     /// Models of which too little is known to plan for them, with the reason.
     pub left_out: BTreeMap<String, String>,
     pub warnings: Vec<Warning>,
-}
-
-#[derive(Default)]
-struct Readings {
-    /// Each level of activity, as a part of the card, with its time.
-    levels: Vec<(f64, f64)>,
-    still: f64,
-    peak_gib: Option<f64>,
-    /// GiB × time, and the time.
-    memory: (f64, f64),
-    device_gib: f64,
-    kv_cache_peak: Option<f64>,
 }
 
 pub struct Observer<'a> {
@@ -82,95 +74,116 @@ pub struct Observer<'a> {
     pub only_single: bool,
 }
 
-impl Observer<'_> {
+/// What makes allocations runs of one workload.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Key<'a> {
+    name: &'a str,
+    cluster: Option<&'a str>,
+    tenant: &'a str,
+    card: usize,
+    gpus: u32,
+    kind: SavingKind,
+}
+
+impl<'a> Observer<'a> {
     pub fn observe(&self) -> Observations {
-        let ledger = self.view.ledger;
+        self.observe_some(|_, _| true)
+    }
+
+    pub fn observe_some(&self, is_wanted: impl Fn(&Observed, &CardType) -> bool + Sync) -> Observations {
         let mut found = Observations::default();
-        let mut cards: BTreeMap<(&str, &str), Option<usize>> = BTreeMap::new();
-        let mut gathered: BTreeMap<_, Box<(Observed, Readings, &Allocation)>> = BTreeMap::new();
-        for (number, allocation) in ledger.allocations.iter().enumerate() {
-            let ids: Vec<HoldingId> =
-                allocation.holdings.iter().copied().filter(|&id| self.view.keeps(id)).collect();
-            let times = |&id: &HoldingId| ledger.holding(id).shares.iter().copied();
-            let Some(time) = ids.iter().flat_map(times).map(|(time, _)| time).reduce(Interval::hull) else {
-                continue;
-            };
-            let record = &ledger.cards[ids[0].card];
-            let card = *cards.entry((record.model_name(), &record.card.model)).or_insert_with(|| {
-                found.add_card(
-                    record.model.as_deref().or(self.assumed_model),
-                    record.model_name(),
-                    &record.card.model,
-                )
-            });
-            let Some(card) = card else { continue };
-            let gpus =
-                peak(ids.iter().flat_map(times).map(|(time, _)| (time, 1.0))).0.round().max(1.0) as u32;
-            if self.only_single && gpus > 1 {
-                continue;
-            }
-            let is_rented = ids.iter().all(|&id| self.view.kind_of(id) == SavingKind::Cash);
-            let worth = |&id: &HoldingId| {
-                if is_rented {
-                    self.view.tally_of(id).allocated()
-                } else {
-                    self.view.worth(id, time, SavingKind::Capacity)
-                }
-            };
-            let kind = if is_rented { SavingKind::Cash } else { SavingKind::Capacity };
-            let controller = allocation
-                .scheduler
-                .as_ref()
-                .map(|record| &record.controller)
-                .filter(|name| !name.is_empty());
-            let name = controller.unwrap_or(&allocation.subject);
-            let key = (name, &allocation.cluster, &allocation.tenant, card, gpus, kind);
-            let (observed, readings, _) = &mut **gathered.entry(key).or_insert_with(|| {
-                let workload = Workload {
-                    gpus,
-                    model: Some(found.cards[card].0.model.clone()),
-                    ..Workload::new(name, &allocation.tenant, Class::Training, 0.0, 0.0)
-                };
-                Box::new((
-                    Observed::new(workload, &allocation.cluster, card, kind),
-                    Readings::default(),
-                    allocation,
-                ))
-            });
-            let mut activity =
-                vec![0.0_f32; (time.end.div_euclid(GRAIN) - time.start.div_euclid(GRAIN) + 1) as usize];
-            for &id in &ids {
-                let holding = ledger.holding(id);
-                readings.add(holding, &found.cards[card], time.start, &mut activity);
-                observed.held_whole_cards &=
-                    holding.instance.is_none() && holding.shares.iter().all(|part| part.1 == Share::WHOLE);
-                let wasted =
-                    holding.spans.iter().filter(|span| matches!(span.state, State::Dormant | State::Stuck));
-                observed.reclaimable += wasted.map(|span| self.view.worth(id, span.interval, kind)).sum();
-            }
-            let kv_cache = self.kv_cache_peaks.get(&allocation.subject).copied();
-            readings.kv_cache_peak = readings.kv_cache_peak.into_iter().chain(kv_cache).reduce(f64::max);
-            observed.allocations.push(number);
-            observed.held += ids.iter().map(worth).sum();
-            let held = ids.iter().flat_map(times).map(|(time, share)| (time, share.cards()));
-            observed.runs.push((Run { workload: 0, time, activity: activity.into() }, peak(held).0));
-        }
-        let mut namesakes: BTreeMap<String, usize> = BTreeMap::new();
-        found.workloads.reserve_exact(gathered.len());
-        for (mut observed, readings, allocation) in gathered.into_values().map(|boxed| *boxed) {
-            self.settle(&mut observed, readings, allocation, &found.cards);
-            let seen =
-                namesakes.entry(observed.workload.name.clone()).and_modify(|seen| *seen += 1).or_insert(1);
-            if *seen > 1 {
+        let mut keys = self.keys(&mut found);
+        keys.sort_unstable();
+        let namesakes = keys.chunk_by(|a, b| a.0.name == b.0.name);
+        let groups: Vec<_> = namesakes.flat_map(|all| all.chunk_by(|a, b| a.0 == b.0).zip(1..)).collect();
+        let observed = groups.par_iter().filter_map(|&(runs, seen)| {
+            let key = runs[0].0;
+            let mut observed = self.workload(key, runs.iter().map(|run| run.1).collect(), &found.cards);
+            if seen > 1 {
                 observed.workload.name += &format!(" ({seen})");
             }
             // Nothing says that unknown owners trust each other.
             if observed.workload.tenant == UNATTRIBUTED {
                 observed.workload.tenant = format!("({})", observed.workload.name);
             }
-            found.workloads.push(observed);
-        }
+            is_wanted(&observed, &found.cards[key.card].0).then_some(observed)
+        });
+        found.workloads = observed.collect();
+        found.passed_over = groups.len() - found.workloads.len();
         found
+    }
+
+    fn kept(&self, allocation: &'a Allocation) -> impl Iterator<Item = HoldingId> {
+        allocation.holdings.iter().copied().filter(|&id| self.view.keeps(id))
+    }
+
+    fn shares(&self, allocation: &'a Allocation) -> impl Iterator<Item = (Interval, Share)> {
+        self.kept(allocation).flat_map(|id| self.view.ledger.holding(id).shares.iter().copied())
+    }
+
+    /// Each with its allocation's number. The cards that they are on are added to `found`.
+    fn keys(&self, found: &mut Observations) -> Vec<(Key<'a>, usize)> {
+        let ledger = self.view.ledger;
+        let mut cards: BTreeMap<(&str, &str), Option<usize>> = BTreeMap::new();
+        let key = |(number, allocation): (usize, &'a Allocation)| {
+            self.shares(allocation).next()?;
+            let record = &ledger.cards[self.kept(allocation).next()?.card];
+            let card = (*cards.entry((record.model_name(), &record.card.model)).or_insert_with(|| {
+                found.add_card(
+                    record.model.as_deref().or(self.assumed_model),
+                    record.model_name(),
+                    &record.card.model,
+                )
+            }))?;
+            let gpus = peak(self.shares(allocation).map(|(time, _)| (time, 1.0))).0.round().max(1.0) as u32;
+            let is_rented = self.kept(allocation).all(|id| self.view.kind_of(id) == SavingKind::Cash);
+            let key = Key {
+                name: crate::work::controller(allocation).unwrap_or(&allocation.subject),
+                cluster: telemetry::key(&allocation.cluster),
+                tenant: &allocation.tenant,
+                card,
+                gpus,
+                kind: if is_rented { SavingKind::Cash } else { SavingKind::Capacity },
+            };
+            (gpus == 1 || !self.only_single).then_some((key, number))
+        };
+        ledger.allocations.iter().enumerate().filter_map(key).collect()
+    }
+
+    fn workload(&self, key: Key, allocations: Vec<usize>, cards: &[(CardType, GpuModel)]) -> Observed {
+        let (ledger, Key { card, gpus, kind, .. }) = (self.view.ledger, key);
+        let workload = Workload {
+            gpus,
+            model: Some(cards[card].0.model.clone()),
+            ..Workload::new(key.name, key.tenant, Class::Training, 0.0, 0.0)
+        };
+        let mut observed = Observed::new(workload, key.cluster.unwrap_or_default(), card, kind);
+        let mut readings = Readings::default();
+        for allocation in allocations.iter().map(|&number| &ledger.allocations[number]) {
+            let time =
+                self.shares(allocation).map(|(time, _)| time).reduce(Interval::hull).unwrap_or_default();
+            let mut activity =
+                vec![0.0_f32; (time.end.div_euclid(GRAIN) - time.start.div_euclid(GRAIN) + 1) as usize];
+            for id in self.kept(allocation) {
+                let holding = ledger.holding(id);
+                readings.add(holding, &cards[card], time.start, &mut activity);
+                observed.held_whole_cards &=
+                    holding.instance.is_none() && holding.shares.iter().all(|part| part.1 == Share::WHOLE);
+                let wasted =
+                    holding.spans.iter().filter(|span| matches!(span.state, State::Dormant | State::Stuck));
+                observed.reclaimable += wasted.map(|span| self.view.worth(id, span.interval, kind)).sum();
+                observed.held += match kind {
+                    SavingKind::Cash => self.view.tally_of(id).allocated(),
+                    SavingKind::Capacity => self.view.worth(id, time, kind),
+                };
+            }
+            let kv_cache = self.kv_cache_peaks.get(&allocation.subject).copied();
+            readings.kv_cache_peak = readings.kv_cache_peak.into_iter().chain(kv_cache).reduce(f64::max);
+            let held = self.shares(allocation).map(|(time, share)| (time, share.cards()));
+            observed.runs.push((Run { workload: 0, time, activity: activity.into() }, peak(held).0));
+        }
+        self.settle(&mut observed, readings, &ledger.allocations[allocations[0]], cards);
+        Observed { allocations, ..observed }
     }
 
     fn settle(
@@ -214,7 +227,7 @@ impl Observed {
             cluster: cluster.to_owned(),
             card,
             runs: Vec::with_capacity(1),
-            allocations: Vec::with_capacity(1),
+            allocations: Vec::new(),
             kind,
             held: Amount::default(),
             reclaimable: Amount::default(),
@@ -273,80 +286,4 @@ pub fn half_of(card: &CardType) -> f64 {
 pub fn cards_held<'a>(of: impl IntoIterator<Item = &'a Observed>) -> usize {
     let runs = of.into_iter().flat_map(|observed| &observed.runs);
     (peak(runs.map(|(run, cards)| (run.time, *cards))).0 - 1e-6).ceil() as usize
-}
-
-impl Readings {
-    /// An instance's activity is of itself, and a shared card's figures are divided by the holders' shares.
-    fn add(
-        &mut self,
-        holding: &Holding,
-        (card, model): &(CardType, GpuModel),
-        start: Millis,
-        activity: &mut [f32],
-    ) {
-        let profile = holding.instance.as_ref().and_then(|instance| card.profile(&instance.profile));
-        let of_device = holding
-            .instance
-            .as_ref()
-            .and_then(|one| mig_share(Some(model), &one.profile))
-            .unwrap_or(Share::WHOLE)
-            .cards();
-        let sms = profile.map_or(of_device, |profile| f64::from(profile.sms) / f64::from(card.sms));
-        let device_gib = profile.map_or(card.memory_gib * of_device, |profile| profile.memory_gib);
-        let largest_share = holding.shares.iter().map(|(_, share)| share.cards()).fold(0.0, f64::max);
-        self.device_gib = self.device_gib.max(device_gib * (largest_share / of_device).min(1.0));
-        for row in &holding.hours {
-            let own = (row.share.cards() / of_device).min(1.0);
-            let signal =
-                |signal: Signal| Some(row.signals[signal as usize]).filter(|summary| summary.time > 0);
-            let sources = [Signal::Utilisation, Signal::Engine, Signal::Encoder, Signal::Decoder];
-            let highest = sources
-                .into_iter()
-                .filter_map(signal)
-                .map(|summary| f64::from(summary.max) / 1e6)
-                .fold(0.0, f64::max);
-            // Only the tenth is recorded, so its upper edge is taken, unless the hour never got that high.
-            for (tenth, &time) in (1..).zip(&row.activity_histogram).filter(|(_, time)| **time > 0) {
-                let level = (f64::from(tenth) / 10.0).min(highest) * sms * own;
-                match self.levels.iter_mut().rev().take(16).find(|known| known.0 == level) {
-                    Some(known) => known.1 += f64::from(time),
-                    None => self.levels.push((level, time.into())),
-                }
-            }
-            if let Some(memory) = signal(Signal::MemoryUsed) {
-                self.peak_gib = Some(self.peak_gib.unwrap_or(0.0).max(f64::from(memory.max) / 1024.0 * own));
-                self.memory = (
-                    self.memory.0 + memory.sum as f64 / 1024.0 * own,
-                    self.memory.1 + f64::from(memory.time),
-                );
-            }
-            let first = (row.slot.div_euclid(HOUR) * HOUR).div_euclid(GRAIN) - start.div_euclid(GRAIN);
-            for (grain, part) in (first..).zip(row.five_minutes).filter(|(_, part)| part.time > 0) {
-                let Some(mean) = usize::try_from(grain).ok().and_then(|grain| activity.get_mut(grain)) else {
-                    continue;
-                };
-                *mean = mean.max((f64::from(part.sum) / 1e4 / f64::from(part.time) * sms * own) as f32);
-            }
-        }
-        let held = holding.shares.iter().map(|&(time, _)| time).reduce(Interval::hull).unwrap_or_default();
-        self.still += holding
-            .stills
-            .iter()
-            .filter_map(|span| span.interval.intersect(held))
-            .map(Interval::length)
-            .sum::<Millis>() as f64;
-    }
-
-    /// That percentile of its activity outside stillness, and the part of the time that this is.
-    fn while_active(mut self, percentile: f64) -> Option<(f64, f64)> {
-        let measured: f64 = self.levels.iter().map(|(_, time)| time).sum();
-        let active = (measured - self.still).max(0.0);
-        self.levels.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let mut above = 0.0;
-        let reached = self.levels.iter().find(|(_, time)| {
-            above += time;
-            above > active * (1.0 - percentile) || above >= measured
-        });
-        reached.map(|&(level, _)| (level, active / measured))
-    }
 }

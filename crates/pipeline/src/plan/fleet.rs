@@ -68,7 +68,7 @@ pub fn read(
         speeds: Speeds::new(),
         known: BTreeMap::new(),
         has_flat_price: request.gpu_price.is_some(),
-clusters: &request.filter.clusters,
+        clusters: &request.filter.clusters,
     };
     let listed = |inputs: &Inputs| inputs.inventory(request, progress);
     let scheduler = match &asked.fleet {

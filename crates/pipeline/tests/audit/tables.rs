@@ -202,3 +202,31 @@ fn what_would_be_misread_is_refused_or_doubted() {
         (vec![Code::Ambiguous], 1.0)
     );
 }
+
+/// Short numbers are read in integers, and a blank before one sends it the other way.
+#[test]
+fn short_numbers_mean_what_padded_ones_do() {
+    let mut dice = fastrand::Rng::with_seed(1);
+    for (titles, settings) in [
+        ("gpu_util,tensor_active,memory_used_mib,power_w,power_limit_w", ""),
+        (
+            "gpu_util [%],tensor_active,memory_used [GiB],power [W],power_limit_w",
+            "table.ratio_scale = 'percent'",
+        ),
+        ("gpu_util,dram_active,encoder_util,power [kW],power_limit_w", "table.util_scale = 'fraction'"),
+    ] {
+        let mut row = |minute: i64| {
+            let numbers = [103.0, 1.05, 90.0, 2.6, 700.0].map(|highest| {
+                let highest = if dice.bool() { highest } else { 1.05 };
+                format!("{:.*}", [0, 1, 2, 4, 5][dice.usize(..5)], dice.f64() * highest)
+            });
+            format!("{},0,t,a,{}\r\n", 1_775_001_600 + 60 * minute, numbers.join(","))
+        };
+        let rows: String = (0..3_000).map(&mut row).collect();
+        let [short, padded] = [rows.clone(), rows.replace(',', ", ")].map(|rows| {
+            let audit = read(format!("timestamp,gpu,tenant,workload,{titles}\n{rows}"), settings).unwrap();
+            (by_tenant(&audit).warnings, audit.ledger)
+        });
+        assert!(short == padded && !short.1.allocations.is_empty(), "{titles}");
+    }
+}

@@ -3,6 +3,8 @@
 //! A record is a byte of flags, then whichever of its series, time step and signal mask differ from the
 //! record before, then its values.
 
+use std::borrow::Cow;
+
 use gputhrift_model::signal::{Readings, Signal};
 use gputhrift_model::time::Millis;
 
@@ -10,57 +12,49 @@ const NEW_SERIES: u8 = 1;
 const NEW_STEP: u8 = 2;
 const NEW_MASK: u8 = 4;
 const SCALE_UNSETTLED: u8 = 8;
-const LONGEST: usize = 1 + 4 + 8 + 2 + 4 * Signal::COUNT;
 
-#[derive(Clone, Copy)]
-pub struct Record {
+/// All of a record but its values.
+#[derive(Clone, Copy, Default)]
+pub struct Head {
     pub series: u32,
     pub at: Millis,
-    pub readings: Readings,
+    /// A bit for each signal that has a value.
+    pub mask: u16,
     /// Its utilisation was taken as a percentage, and may turn out to be a fraction.
     pub scale_unsettled: bool,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Previous {
-    series: u32,
-    at: Millis,
-    step: Millis,
-    mask: u16,
 }
 
 #[derive(Default)]
 pub struct Writer {
     bytes: Vec<u8>,
-    previous: Previous,
+    previous: Head,
+    step: Millis,
 }
 
 impl Writer {
-    /// Returns how many bytes it took.
-    #[inline]
-    pub fn push(&mut self, record: &Record) -> usize {
-        let Self { bytes, previous } = self;
-        let start = bytes.len();
-        let (step, mask) = (record.at - previous.at, record.readings.mask());
+    /// Takes the values in the order of their signals, and returns how many bytes it all took.
+    #[inline(always)]
+    pub fn push(&mut self, head: Head, values: impl Iterator<Item = i32>) -> usize {
+        let Self { bytes, previous, .. } = self;
+        let (start, step) = (bytes.len(), head.at - previous.at);
         let flag = |set: bool, flag: u8| if set { flag } else { 0 };
-        let flags = flag(record.series != previous.series, NEW_SERIES)
-            | flag(step != previous.step, NEW_STEP)
-            | flag(mask != previous.mask, NEW_MASK)
-            | flag(record.scale_unsettled, SCALE_UNSETTLED);
-        // One resize and one truncation cost less than a check of the capacity for each part.
-        bytes.extend_from_slice(&[flags; LONGEST]);
-        let (room, mut length) = (&mut bytes[start..start + LONGEST], 1);
-        let mut put = |part: &[u8], is_wanted: bool| {
-            room[length..length + part.len()].copy_from_slice(part);
-            length += if is_wanted { part.len() } else { 0 };
-        };
-        put(&record.series.to_ne_bytes(), flags & NEW_SERIES != 0);
-        put(&step.to_ne_bytes(), flags & NEW_STEP != 0);
-        put(&mask.to_ne_bytes(), flags & NEW_MASK != 0);
-        set_bits(mask).for_each(|signal| put(&record.readings.0[signal].to_ne_bytes(), true));
-        bytes.truncate(start + length);
-        *previous = Previous { series: record.series, at: record.at, step, mask };
-        length
+        let flags = flag(head.series != previous.series, NEW_SERIES)
+            | flag(step != self.step, NEW_STEP)
+            | flag(head.mask != previous.mask, NEW_MASK)
+            | flag(head.scale_unsettled, SCALE_UNSETTLED);
+        bytes.push(flags);
+        if flags & NEW_SERIES != 0 {
+            bytes.extend_from_slice(&head.series.to_ne_bytes());
+        }
+        if flags & NEW_STEP != 0 {
+            bytes.extend_from_slice(&step.to_ne_bytes());
+        }
+        if flags & NEW_MASK != 0 {
+            bytes.extend_from_slice(&head.mask.to_ne_bytes());
+        }
+        values.for_each(|value| bytes.extend_from_slice(&value.to_ne_bytes()));
+        (*previous, self.step) = (head, step);
+        bytes.len() - start
     }
 
     /// The records so far, which can be read without any before them.
@@ -74,37 +68,54 @@ impl Writer {
 
     /// Keeps room for at most this many bytes.
     pub fn clear(&mut self, room: usize) {
-        self.previous = Previous::default();
+        (self.previous, self.step) = Default::default();
         self.bytes.clear();
         self.bytes.shrink_to(room);
     }
 }
 
-pub fn read(mut bytes: &[u8]) -> impl Iterator<Item = Record> {
-    let mut previous = Previous::default();
-    std::iter::from_fn(move || {
-        let [flags] = next(&mut bytes)?;
+/// Reads chunks in turn. Each head is followed by its values, which go straight to where they are kept.
+pub struct Reader<'a> {
+    chunks: std::slice::Iter<'a, Cow<'a, [u8]>>,
+    bytes: &'a [u8],
+    pub head: Head,
+    step: Millis,
+}
+
+impl<'a> Reader<'a> {
+    /// `None` without any record.
+    pub fn new(chunks: &'a [Cow<'a, [u8]>]) -> Option<Self> {
+        let mut reader = Self { chunks: chunks.iter(), bytes: &[], head: Head::default(), step: 0 };
+        reader.next_head().map(|()| reader)
+    }
+
+    #[inline(always)]
+    pub fn next_head(&mut self) -> Option<()> {
+        let Self { chunks, bytes, head, step } = self;
+        while bytes.is_empty() {
+            (*bytes, *head, *step) = (chunks.next()?, Head::default(), 0);
+        }
+        let [flags] = next(bytes)?;
         if flags & NEW_SERIES != 0 {
-            previous.series = u32::from_ne_bytes(next(&mut bytes)?);
+            head.series = u32::from_ne_bytes(next(bytes)?);
         }
         if flags & NEW_STEP != 0 {
-            previous.step = Millis::from_ne_bytes(next(&mut bytes)?);
+            *step = Millis::from_ne_bytes(next(bytes)?);
         }
         if flags & NEW_MASK != 0 {
-            previous.mask = u16::from_ne_bytes(next(&mut bytes)?);
+            head.mask = u16::from_ne_bytes(next(bytes)?);
         }
-        previous.at += previous.step;
-        let mut readings = Readings::NONE;
-        for signal in set_bits(previous.mask) {
-            readings.0[signal] = i32::from_ne_bytes(next(&mut bytes)?);
+        head.at += *step;
+        head.scale_unsettled = flags & SCALE_UNSETTLED != 0;
+        Some(())
+    }
+
+    #[inline(always)]
+    pub fn values(&mut self, into: &mut Readings) {
+        for signal in set_bits(self.head.mask) {
+            into.0[signal] = next(&mut self.bytes).map_or(Readings::MISSING, i32::from_ne_bytes);
         }
-        Some(Record {
-            series: previous.series,
-            at: previous.at,
-            readings,
-            scale_unsettled: flags & SCALE_UNSETTLED != 0,
-        })
-    })
+    }
 }
 
 #[inline]
@@ -115,7 +126,7 @@ fn next<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
 }
 
 #[inline]
-fn set_bits(mut mask: u16) -> impl Iterator<Item = usize> {
+pub fn set_bits(mut mask: u16) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
         let bit = mask.trailing_zeros() as usize;
         mask &= mask.wrapping_sub(1);

@@ -5,7 +5,7 @@ use std::hash::Hash;
 
 use foldhash::HashMap;
 use gputhrift_model::telemetry::{
-    Card, Census, Labels, MigInstance, Owner, OwnerId, SeriesSummary, WorkloadKind,
+    self, Card, Census, Labels, MigInstance, Owner, OwnerId, SeriesSummary, WorkloadKind,
 };
 
 /// Everything that a series or row says about whose reading it is.
@@ -35,10 +35,10 @@ enum CardKey {
 }
 
 /// Cluster, node and index.
-type Place = (String, String, String);
+type Place = [Option<String>; 3];
 
 fn place(card: &Card) -> Place {
-    (card.cluster.clone(), card.node.clone(), card.index.clone())
+    [&card.cluster, &card.node, &card.index].map(|name| telemetry::key(name).map(str::to_owned))
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -107,22 +107,21 @@ impl Registry {
     }
 
     pub fn settle(self) -> Settled {
+        let met = self.owners.values;
         let owner_of = |key: &SeriesKey| {
-            let entry = &self.owners.values[key.owner? as usize];
-            let pod = (entry.0.namespace.clone(), family(&entry.0.workload).to_owned());
-            let is_exporter =
-                key.may_be_exporter && entry.0.kind == WorkloadKind::Pod && self.exporters.contains(&pod);
-            (!is_exporter).then_some(entry)
+            let (number, owner) = key.owner.map(|number| (number as usize, &met[number as usize].0))?;
+            let is_exporter = key.may_be_exporter
+                && owner.kind == WorkloadKind::Pod
+                && self.exporters.contains(&(owner.namespace.clone(), family(&owner.workload).to_owned()));
+            (!is_exporter).then_some(number)
         };
-        let owners: BTreeSet<&(Owner, Labels)> = self.series.values.iter().filter_map(owner_of).collect();
-        let owners: Vec<(Owner, Labels)> = owners.into_iter().cloned().collect();
+        let holders: Vec<Option<usize>> = self.series.values.iter().map(owner_of).collect();
+        let (owners, ids) = settle_owners(met, holders.iter().flatten().copied());
         let (cards, card_of) = settle_cards(&self.cards.values);
 
-        let settled: Vec<_> = (self.series.values.iter())
-            .map(|key| {
-                let owner =
-                    owner_of(key).map(|entry| OwnerId(owners.partition_point(|other| other < entry) as u32));
-                (card_of[key.card as usize], (key.instance.clone(), owner))
+        let settled: Vec<_> = (self.series.values.into_iter().zip(holders))
+            .map(|(key, holder)| {
+                (card_of[key.card as usize], (key.instance, holder.map(|number| ids[number])))
             })
             .collect();
         let mut series = vec![Vec::new(); cards.len()];
@@ -137,6 +136,21 @@ impl Registry {
         let series = series.into_iter().map(|keys| keys.into_iter().map(summary).collect()).collect();
         Settled { census: Census { cards, owners, series, sampled: None }, card_of, position_of }
     }
+}
+
+/// Sorts those that hold something, and gives the id of each by its first number.
+fn settle_owners(
+    mut met: Vec<(Owner, Labels)>,
+    holders: impl Iterator<Item = usize>,
+) -> (Vec<(Owner, Labels)>, Vec<OwnerId>) {
+    let mut order: Vec<usize> = holders.collect::<BTreeSet<_>>().into_iter().collect();
+    order.sort_unstable_by_key(|&number| {
+        let owner = &met[number].0;
+        (telemetry::key(&owner.tenant), telemetry::key(&owner.workload), owner)
+    });
+    let mut ids = vec![OwnerId(0); met.len()];
+    (0..).zip(&order).for_each(|(id, &number)| ids[number] = OwnerId(id));
+    (order.into_iter().map(|number| std::mem::take(&mut met[number])).collect(), ids)
 }
 
 /// Joins a card known only by its place to the one card with a UUID there, then sorts.
@@ -176,7 +190,14 @@ fn merge_cards(kept: &mut Card, other: Card) {
     keep_least(&mut kept.model, other.model);
     kept.device_file = kept.device_file.max(other.device_file);
     for (key, values) in other.labels {
-        kept.labels.entry(key).or_default().extend(values);
+        let known = kept.labels.entry(key).or_default();
+        if known
+            .iter()
+            .map(|value| telemetry::key(value))
+            .ne(values.iter().map(|value| telemetry::key(value)))
+        {
+            known.extend(values);
+        }
     }
 }
 

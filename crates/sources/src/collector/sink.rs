@@ -3,7 +3,7 @@
 use gputhrift_model::signal::{Readings, Signal};
 use gputhrift_model::time::{Interval, Millis};
 
-use super::records::{Record, Writer};
+use super::records::{Head, Writer, set_bits};
 use super::registry::{Identity, SeriesRef};
 use super::spill::{Chunk, Spill};
 use super::{Collector, locked};
@@ -110,7 +110,23 @@ impl<'a> Sink<'a> {
 
     #[inline]
     pub fn push(&mut self, series: SeriesRef, at: Millis, readings: Readings) -> Result<(), SourceError> {
-        self.write(series, &Record { series: series.series, at, readings, scale_unsettled: false })
+        self.write_readings(series, at, &readings, false)
+    }
+
+    /// The encoded values of the signals in `mask`, in their order.
+    #[inline(always)]
+    pub fn push_values(
+        &mut self,
+        series: SeriesRef,
+        at: Millis,
+        mask: u16,
+        values: &[i32],
+    ) -> Result<(), SourceError> {
+        self.write(
+            series,
+            Head { series: series.series, at, mask, scale_unsettled: false },
+            values.iter().copied(),
+        )
     }
 
     /// For a utilisation, written as `value`, whose scale only the rest of the data can tell.
@@ -122,7 +138,19 @@ impl<'a> Sink<'a> {
         value: f64,
     ) -> Result<(), SourceError> {
         self.card(series).unsettled.observe(value);
-        self.write(series, &Record { series: series.series, at, readings, scale_unsettled: true })
+        self.write_readings(series, at, &readings, true)
+    }
+
+    #[inline]
+    fn write_readings(
+        &mut self,
+        series: SeriesRef,
+        at: Millis,
+        readings: &Readings,
+        scale_unsettled: bool,
+    ) -> Result<(), SourceError> {
+        let head = Head { series: series.series, at, mask: readings.mask(), scale_unsettled };
+        self.write(series, head, set_bits(head.mask).map(|signal| readings.0[signal]))
     }
 
     #[inline]
@@ -135,9 +163,14 @@ impl<'a> Sink<'a> {
     }
 
     #[inline(always)]
-    fn write(&mut self, series: SeriesRef, record: &Record) -> Result<(), SourceError> {
-        self.buffers.held_bytes += self.card(series).writer.push(record);
-        let instant = Interval::new(record.at, record.at + 1);
+    fn write(
+        &mut self,
+        series: SeriesRef,
+        head: Head,
+        values: impl Iterator<Item = i32>,
+    ) -> Result<(), SourceError> {
+        self.buffers.held_bytes += self.card(series).writer.push(head, values);
+        let instant = Interval::new(head.at, head.at + 1);
         if series.series as usize >= self.buffers.sampled.len() {
             self.buffers.sampled.resize(series.series as usize + 1, None);
         }

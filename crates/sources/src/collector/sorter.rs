@@ -1,31 +1,32 @@
 //! Puts waiting records in time order.
 
-use gputhrift_model::signal::{FULL, Signal};
+use gputhrift_model::signal::{FULL, Readings, Signal};
 use gputhrift_model::telemetry::Sample;
 use gputhrift_model::time::Millis;
 
-use super::records::Record;
+use super::records::Reader;
 
 /// Threads take turns through a file, so taking turns among their records brings its order back.
-pub fn interleave(
-    streams: impl Iterator<Item = impl Iterator<Item = Record>>,
-    mut visit: impl FnMut(Record),
-) {
-    let mut streams: Vec<_> = streams.filter_map(|mut rest| Some((rest.next()?, rest))).collect();
-    while !streams.is_empty() {
-        streams.sort_by_key(|(first, _)| first.at);
-        let until = streams.get(1).map_or(Millis::MAX, |(second, _)| second.at);
-        let (first, rest) = &mut streams[0];
-        visit(*first);
-        let later = rest.find(|&record| {
-            if record.at <= until {
-                visit(record);
+/// `visit` takes the values of the reader's record.
+#[inline]
+pub fn interleave(mut readers: Vec<Reader>, mut visit: impl FnMut(&mut Reader)) {
+    while !readers.is_empty() {
+        let (mut first, mut until) = (0, Millis::MAX);
+        for number in 1..readers.len() {
+            let (at, earliest) = (readers[number].head.at, readers[first].head.at);
+            until = until.min(at.max(earliest));
+            first = if at < earliest { number } else { first };
+        }
+        let reader = &mut readers[first];
+        let has_more = loop {
+            visit(reader);
+            match reader.next_head() {
+                Some(()) if reader.head.at <= until => {}
+                next => break next.is_some(),
             }
-            record.at > until
-        });
-        match later {
-            Some(later) => *first = later,
-            None => _ = streams.swap_remove(0),
+        };
+        if !has_more {
+            readers.swap_remove(first);
         }
     }
 }
@@ -41,12 +42,18 @@ pub struct Sorter {
 }
 
 impl Sorter {
-    #[inline]
-    pub fn add(&mut self, sample: Sample) {
-        let Self { ordered, cursor, stragglers, conflicts } = self;
-        if ordered.last().is_none_or(|last| last.at < sample.at) {
-            return ordered.push(sample);
+    #[inline(always)]
+    pub fn add(&mut self, at: Millis, fill: impl FnOnce(&mut Readings)) {
+        let is_latest = self.ordered.last().is_none_or(|last| last.at < at);
+        fill(&mut self.ordered.push_mut(Sample { at, readings: Readings::NONE }).readings);
+        if !is_latest {
+            self.move_last_into_place();
         }
+    }
+
+    fn move_last_into_place(&mut self) {
+        let Self { ordered, cursor, stragglers, conflicts } = self;
+        let Some(sample) = ordered.pop() else { return };
         let fits = |position: usize| {
             ordered.get(position).is_some_and(|here| sample.at <= here.at)
                 && (position == 0 || ordered[position - 1].at < sample.at)

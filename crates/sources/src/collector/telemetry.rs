@@ -7,16 +7,17 @@ use std::sync::Mutex;
 use gputhrift_model::roster::Roster;
 use gputhrift_model::settings::Scale;
 use gputhrift_model::signal::{FULL, Signal};
-use gputhrift_model::telemetry::{Census, Sample, Series};
+use gputhrift_model::telemetry::{Census, Series};
 use gputhrift_model::time::Interval;
 use gputhrift_model::warning::{Code, Warning};
 use gputhrift_model::words;
 
+use super::records::{Head, Reader};
 use super::registry::Settled;
 use super::sink::{Buffers, Dropped, ScaleEvidence};
 use super::sorter::{Sorter, interleave};
 use super::spill::{Chunk, Spill};
-use super::{Origin, ReadOptions, locked, records};
+use super::{Origin, ReadOptions, locked};
 use crate::error::SourceError;
 
 pub struct Telemetry {
@@ -116,19 +117,18 @@ impl Telemetry {
             threads.push(loaded.map_err(SourceError::scratch)?);
         }
         let is_fraction = self.scales[card] == Scale::Fraction;
-        interleave(
-            threads.iter().map(|chunks| chunks.iter().flat_map(|bytes| records::read(bytes))),
-            |mut record| {
-                if record.scale_unsettled
+        interleave(threads.iter().filter_map(|chunks| Reader::new(chunks)).collect(), |reader| {
+            let Head { series, at, scale_unsettled, .. } = reader.head;
+            sorters[self.settled.position_of[series as usize].1].add(at, |readings| {
+                reader.values(readings);
+                if scale_unsettled
                     && is_fraction
-                    && let Some(hundredth) = record.readings.get(Signal::Utilisation)
+                    && let Some(hundredth) = readings.get(Signal::Utilisation)
                 {
-                    record.readings.set(Signal::Utilisation, (hundredth * 100).min(FULL));
+                    readings.set(Signal::Utilisation, (hundredth * 100).min(FULL));
                 }
-                let sorter = &mut sorters[self.settled.position_of[record.series as usize].1];
-                sorter.add(Sample { at: record.at, readings: record.readings });
-            },
-        );
+            });
+        });
         sorters.iter_mut().for_each(Sorter::finish);
         if sorters.iter().any(|sorter| sorter.conflicts * 10 > sorter.ordered.len()) {
             locked(&self.colliding).insert(card);

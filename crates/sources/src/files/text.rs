@@ -70,3 +70,15 @@ pub(crate) fn name(bytes: &[u8]) -> String {
     };
     composed(decode(bytes).trim_matches(is_blank))
 }
+
+/// As `==`, without the call, which costs more than comparing a name or a time does.
+#[inline(always)]
+pub fn same(a: &[u8], b: &[u8]) -> bool {
+    match (a.last_chunk::<16>(), b.last_chunk::<16>()) {
+        _ if a.len() != b.len() => false,
+        (Some(a_end), Some(b_end)) => {
+            a_end == b_end && a.as_chunks::<16>().0.iter().zip(b.as_chunks::<16>().0).all(|(a, b)| a == b)
+        }
+        _ => a == b,
+    }
+}

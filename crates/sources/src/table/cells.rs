@@ -7,7 +7,7 @@ use gputhrift_model::settings::DecimalMark;
 use super::Table;
 use super::dates::{self, SERIAL_DAYS, Spelled, When};
 use super::header::{Kind, Place};
-use super::numbers::{self, Measure, Quantity, Written};
+use super::numbers::{self, Measure, Quantity, Short, Written};
 use super::records::Record;
 use crate::error::{SourceError, excerpt};
 use crate::files::text;
@@ -31,6 +31,10 @@ pub struct LastTime {
 pub struct Stretches(Vec<Range<usize>>);
 
 impl Table<'_> {
+    pub fn place(&self, column: usize) -> Option<Place> {
+        self.header.places[column]
+    }
+
     pub fn stretches(&self, columns: Range<usize>) -> Stretches {
         let mut cells: Vec<usize> =
             self.header.places[columns].iter().flatten().map(|place| place.cell).collect();
@@ -102,17 +106,18 @@ impl<'a> Row<'a> {
         scratch
     }
 
-    /// A number in the form that nearly all have. `None` leaves the cell to [`Self::number`].
+    /// A number in the form that nearly all have, by its place in the row.
     #[inline(always)]
-    pub fn short_number(&self, column: usize) -> Option<Quantity> {
-        let place = self.table.header.places[column].as_ref()?;
+    pub fn short_number(&self, place: &Place) -> Option<Short> {
         let (word, length) = self.record.word(place.cell)?;
-        let (value, could_group) = numbers::plain_word(word, length)?;
-        (!could_group).then_some(Quantity { value, unit: place.unit })
+        numbers::plain_word(word, length)
     }
 
     pub fn number(&self, column: usize) -> Result<Option<Quantity>, RowError> {
         let Some(place) = &self.table.header.places[column] else { return Ok(None) };
+        if let Some(short) = self.short_number(place) {
+            return Ok(Some(Quantity { value: short.value(), unit: place.unit }));
+        }
         let cell = self.record.cell(place.cell);
         match numbers::plain(cell) {
             Some((value, could_group)) if !could_group || self.point_is_decimal() => {
@@ -174,7 +179,7 @@ impl<'a> Row<'a> {
     #[inline(always)]
     pub fn time(&mut self, column: usize) -> Result<When, RowError> {
         let cell = self.raw(column);
-        if let Some(when) = self.last_time.when.filter(|_| self.last_time.cell == cell) {
+        if let Some(when) = self.last_time.when.filter(|_| text::same(&self.last_time.cell, cell)) {
             return Ok(when);
         }
         let when = self.read_time(column, cell.trim_ascii())?;

@@ -19,8 +19,8 @@ use gputhrift_model::settings::DecimalMark;
 
 pub(crate) use cells::{Row, RowError, Stretches};
 pub use converted::is_catching_panics;
-pub(crate) use header::{Column, Kind, Schema};
-pub(crate) use numbers::{Measure, Quantity};
+pub(crate) use header::{Column, Kind, Place, Schema};
+pub(crate) use numbers::{Measure, Quantity, Unit};
 
 use self::cells::LastTime;
 use self::header::Header;

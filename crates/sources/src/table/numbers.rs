@@ -29,6 +29,20 @@ pub struct Quantity {
     pub unit: Option<Unit>,
 }
 
+/// A number of up to eight characters, whose point can only be a decimal one.
+#[derive(Clone, Copy)]
+pub struct Short {
+    pub digits: u64,
+    pub decimals: usize,
+}
+
+impl Short {
+    #[inline]
+    pub fn value(self) -> f64 {
+        self.digits as i64 as f64 / POWERS[self.decimals]
+    }
+}
+
 impl Measure {
     pub const ALL: [Self; 3] = [Self::Ratio, Self::Mebibytes, Self::Watts];
 
@@ -78,7 +92,7 @@ const POWERS: [f64; 16] =
 /// As [`plain`], for a cell in the low `length` bytes of a word. It has no loop, since cells of varying
 /// length make a processor guess wrongly where one ends.
 #[inline]
-pub fn plain_word(word: u64, length: usize) -> Option<(f64, bool)> {
+pub fn plain_word(word: u64, length: usize) -> Option<Short> {
     const EACH: u64 = 0x0101_0101_0101_0101;
     let digits = (word ^ (0x30 * EACH)) << (64 - 8 * length);
     let others = (((digits & (0x7f * EACH)) + 0x76 * EACH) | digits) & (0x80 * EACH);
@@ -95,7 +109,8 @@ pub fn plain_word(word: u64, length: usize) -> Option<(f64, bool)> {
     let pairs = (digits.wrapping_mul(10) + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
     let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
     let value = (fours & 0xffff) * 10_000 + (fours >> 32);
-    Some((value as i64 as f64 / POWERS[decimals], decimals == 3 && length <= 7 && word as u8 != b'0'))
+    let could_group = (decimals == 3) & (length <= 7) & (word as u8 != b'0');
+    (!could_group).then_some(Short { digits: value, decimals })
 }
 
 /// Digits with at most one point, which is nearly every cell. The flag is set when the point could group thousands.
@@ -240,8 +255,8 @@ mod tests {
                 let bytes: [u8; 8] =
                     std::array::from_fn(|place| symbols[choice / 7_usize.pow(place as u32) % 7]);
                 assert_eq!(
-                    plain_word(u64::from_le_bytes(bytes), length),
-                    plain(&bytes[..length]),
+                    plain_word(u64::from_le_bytes(bytes), length).map(|short| (short.value(), false)),
+                    plain(&bytes[..length]).filter(|&(_, could_group)| !could_group),
                     "{bytes:?}"
                 );
             }

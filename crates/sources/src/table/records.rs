@@ -47,7 +47,7 @@ impl<'a> Record<'a> {
     #[inline]
     pub fn word(&self, position: usize) -> Option<(u64, usize)> {
         let &[start, next] = self.starts.get(position..position + 2)? else { return None };
-        let length = next - 1 - start;
+        let length = next - 1 - start - usize::from(self.bytes.get(next.wrapping_sub(2)) == Some(&b'\r'));
         let word = self.bytes.get(start..)?.first_chunk()?;
         (1..=8).contains(&length).then_some((u64::from_le_bytes(*word), length))
     }

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use crate::files::text;
+
 /// Tables list their devices in the same order again and again, so the key that followed the last one before is
 /// tried first, which spares the hash.
 pub struct Known<T> {
@@ -23,10 +25,10 @@ impl<T: Copy> Known<T> {
         Self { numbers: HashMap::default(), entries: Vec::new(), last: 0 }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get<E>(&mut self, key: &[u8], make: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
         match self.entries.get(self.last).map(|last| last.follower) {
-            Some(guess) if *self.entries[guess].key == *key => self.last = guess,
+            Some(guess) if text::same(&self.entries[guess].key, key) => self.last = guess,
             _ => self.look_up(key, make)?,
         }
         Ok(self.entries[self.last].value)

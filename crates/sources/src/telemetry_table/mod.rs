@@ -3,10 +3,10 @@
 mod columns;
 mod folds;
 mod known;
+mod plain;
 mod scales;
 
 use gputhrift_model::catalog::mig_slices;
-use gputhrift_model::settings::Scale;
 use gputhrift_model::signal::{Readings, Signal};
 use gputhrift_model::telemetry::{Card, MigInstance, Owner};
 use gputhrift_model::warning::Code;
@@ -16,6 +16,7 @@ pub use scales::Scales;
 use self::columns::*;
 use self::folds::Folded;
 use self::known::Known;
+use self::plain::{Plain, Values};
 use self::scales::Observed;
 use crate::collector::{Collector, Identity, Origin, ReadOptions, SeriesRef, Sink, locked};
 use crate::error::{Fault, SourceError};
@@ -36,7 +37,9 @@ pub fn read(
         let place = table.input.name.as_str();
         let identity_cells = table.stretches(CLUSTER..schema.columns.len());
         let number_columns: Vec<usize> = (GPU_UTIL..CLUSTER).filter(|&column| table.has(column)).collect();
+        let plain = Plain::of(&table, &number_columns, &collector.options);
         let start = || Reader {
+            plain: plain.as_ref(),
             is_dated: table.has(TIMESTAMP),
             number_columns: &number_columns,
             sink: collector.sink(),
@@ -80,6 +83,7 @@ pub fn read(
 struct Reader<'a> {
     sink: Sink<'a>,
     options: &'a ReadOptions,
+    plain: Option<&'a Plain>,
     is_dated: bool,
     number_columns: &'a [usize],
     identity_cells: &'a Stretches,
@@ -99,15 +103,25 @@ impl Reader<'_> {
             return self.series(row).map(drop);
         }
         let when = row.time(TIMESTAMP)?;
+        let mut values = Values::default();
+        match (self.plain, when) {
+            (Some(plain), When::At(at)) if plain.read(row, &mut values) => {
+                let (series, activity) = self.series(row)?;
+                let (mask, values) = plain.accept(&values, activity, &mut self.observed);
+                self.sink.push_values(series, at, mask, values).map_err(RowError::Fatal)
+            }
+            _ => self.row_of_any_form(row, when),
+        }
+    }
+
+    #[inline(never)]
+    fn row_of_any_form(&mut self, row: &Row, when: When) -> Result<(), RowError> {
         if self.number_columns.first() == Some(&GPU_UTIL) && !row.reaches(GPU_UTIL) {
             return Err(RowError::Bad("the row ends before its `gpu_util`".to_owned()));
         }
         // All is read before any of it is kept, so that a bad row leaves no trace.
         for (number, &column) in self.numbers.iter_mut().zip(self.number_columns) {
-            *number = match row.short_number(column) {
-                None => row.number(column)?,
-                short => short,
-            };
+            *number = row.number(column)?;
         }
         let (series, activity) = self.series(row)?;
         let (When::At(at) | When::Twice(at, _)) = when;
@@ -115,8 +129,11 @@ impl Reader<'_> {
         for (position, &column) in self.number_columns.iter().enumerate() {
             if let Some(quantity) = self.numbers[position] {
                 let signal = if column == GPU_UTIL { activity } else { SIGNALS[column - GPU_UTIL] };
-                let value = quantity.value * self.factor(column, quantity, row.line());
-                self.sink.read(&mut readings, signal, value, (at, series, quantity.value));
+                let (factor, watched) = scales::factor(column, quantity.unit, &self.options.table);
+                watched
+                    .into_iter()
+                    .for_each(|watched| self.observed.note(watched, quantity.value, row.line()));
+                self.sink.read(&mut readings, signal, quantity.value * factor, (at, series, quantity.value));
             }
         }
         match when {
@@ -126,26 +143,6 @@ impl Reader<'_> {
             }
         }
         Ok(())
-    }
-
-    /// What brings a number to its signal's unit. A ratio with nothing to state its scale is watched.
-    #[inline]
-    fn factor(&mut self, column: usize, quantity: Quantity, line: u64) -> f64 {
-        let table = &self.options.table;
-        let scale = match (quantity.unit, column) {
-            (Some(unit), _) => return unit.0,
-            (None, GPU_UTIL) => {
-                table.util_scale.unwrap_or_else(|| self.observed.utilisation(quantity.value, line))
-            }
-            (None, TENSOR_ACTIVE | DRAM_ACTIVE) => table
-                .ratio_scale
-                .unwrap_or_else(|| self.observed.ratio(column - TENSOR_ACTIVE, quantity.value, line)),
-            _ if SIGNALS[column - GPU_UTIL] < Signal::MemoryUsed => {
-                table.util_scale.unwrap_or(Scale::Percent)
-            }
-            _ => return 1.0,
-        };
-        if scale == Scale::Percent { 0.01 } else { 1.0 }
     }
 
     #[inline(always)]

@@ -1,9 +1,12 @@
 //! Catches ratio columns that are on the other scale than the table's form says: 0 to 1, or 0 to 100.
 
-use gputhrift_model::settings::Scale;
+use gputhrift_model::settings::{Scale, TableSettings};
+use gputhrift_model::signal::Signal;
 use gputhrift_model::warning::{Code, Warning};
 
+use super::columns::{DRAM_ACTIVE, GPU_UTIL, SIGNALS, TENSOR_ACTIVE};
 use crate::error::SourceError;
+use crate::table::Unit;
 
 const RATIO_COLUMNS: [&str; 2] = ["tensor_active", "dram_active"];
 
@@ -39,21 +42,51 @@ pub struct Observed {
     large_ratios: [Sightings; 2],
 }
 
+/// A column whose scale nothing states.
+#[derive(Clone, Copy)]
+pub enum Watched {
+    Utilisation,
+    /// An index into [`RATIO_COLUMNS`].
+    Ratio(usize),
+}
+
+/// What brings a number of this column to its signal's unit.
+pub fn factor(column: usize, unit: Option<Unit>, stated: &TableSettings) -> (f64, Option<Watched>) {
+    let (scale, usual, watched) = match (unit, column) {
+        (Some(unit), _) => return (unit.0, None),
+        (None, GPU_UTIL) => (stated.util_scale, Scale::Percent, Some(Watched::Utilisation)),
+        (None, TENSOR_ACTIVE | DRAM_ACTIVE) => {
+            (stated.ratio_scale, Scale::Fraction, Some(Watched::Ratio(column - TENSOR_ACTIVE)))
+        }
+        _ if SIGNALS[column - GPU_UTIL] < Signal::MemoryUsed => (stated.util_scale, Scale::Percent, None),
+        _ => return (1.0, None),
+    };
+    (if scale.unwrap_or(usual) == Scale::Percent { 0.01 } else { 1.0 }, watched.filter(|_| scale.is_none()))
+}
+
 impl Observed {
-    /// Notes a `gpu_util`, and gives the scale to take it on.
-    #[inline]
-    pub fn utilisation(&mut self, value: f64, line: u64) -> Scale {
-        self.percentages += u64::from((2.0..=100.0).contains(&value));
-        self.ones += u64::from(value == 1.0);
-        self.fractions.note(value > 0.0 && value < 1.0, line, value);
-        Scale::Percent
+    pub fn note(&mut self, watched: Watched, value: f64, line: u64) {
+        match watched {
+            Watched::Utilisation => {
+                self.count_percentage((2.0..=100.0).contains(&value), value == 1.0);
+                self.fractions.note(value > 0.0 && value < 1.0, line, value);
+            }
+            Watched::Ratio(column) => {
+                self.count_ratio(column, value > 0.0);
+                self.large_ratios[column].note(value > 1.5 && value <= 100.0, line, value);
+            }
+        }
     }
 
     #[inline]
-    pub fn ratio(&mut self, column: usize, value: f64, line: u64) -> Scale {
-        self.nonzero_ratios[column] += u64::from(value > 0.0);
-        self.large_ratios[column].note(value > 1.5 && value <= 100.0, line, value);
-        Scale::Fraction
+    pub fn count_percentage(&mut self, is_two_or_more: bool, is_one: bool) {
+        self.percentages += u64::from(is_two_or_more);
+        self.ones += u64::from(is_one);
+    }
+
+    #[inline]
+    pub fn count_ratio(&mut self, column: usize, is_above_zero: bool) {
+        self.nonzero_ratios[column] += u64::from(is_above_zero);
     }
 }
 

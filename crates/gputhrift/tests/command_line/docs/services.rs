@@ -105,8 +105,11 @@ impl Site {
         let url = format!("http://{}", site.prometheus.address());
         site.stand_ins = vec![
             // The README is for a site with one scheduler.
-("gputhrift init --prometheus http://prometheus:9090  ", format!("KUBECONFIG=none gputhrift init --prometheus {url} ")),
-("http://prometheus:9090", url.clone()),
+            (
+                "gputhrift init --prometheus http://prometheus:9090  ",
+                format!("KUBECONFIG=none gputhrift init --prometheus {url} "),
+            ),
+            ("http://prometheus:9090", url.clone()),
             ("https://mimir.example.com/prometheus", url),
             ("postgresql://gputhrift@db/gputhrift", "shared.db".to_owned()),
             ("/etc/slurm", "hooks".to_owned()),

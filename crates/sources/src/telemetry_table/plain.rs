@@ -1,0 +1,89 @@
+//! Reads the rows that nearly all are, whose numbers are short and in range, in integers alone.
+
+use std::ops::RangeInclusive;
+
+use gputhrift_model::signal::{FULL, Signal};
+
+use super::columns::{GPU_UTIL, SIGNALS};
+use super::scales::{self, Observed, Watched};
+use crate::collector::ReadOptions;
+use crate::table::{Place, Row, Table};
+
+const ONE_PERCENT: i32 = FULL / 100;
+
+struct Channel {
+    place: Place,
+    /// By a number's decimals, what brings its digits to the signal's encoding; 0 where that would need rounding.
+    multiples: [u64; 8],
+    encodings: RangeInclusive<u64>,
+}
+
+pub struct Plain {
+    /// In the order of their signals, `gpu_util` first.
+    channels: Vec<Channel>,
+    /// Of the signals after `gpu_util`.
+    mask: u16,
+    watched: Vec<(usize, Watched)>,
+}
+
+pub type Values = [i32; SIGNALS.len()];
+
+impl Plain {
+    pub fn of(table: &Table, columns: &[usize], options: &ReadOptions) -> Option<Self> {
+        let mut plain = Self { channels: Vec::new(), mask: 0, watched: Vec::new() };
+        for (position, &column) in columns.iter().enumerate() {
+            let (place, signal) = (table.place(column)?, SIGNALS[column - GPU_UTIL]);
+            let (factor, watched) = scales::factor(column, place.unit, &options.table);
+            let (encodings, one) = signal.plain_encodings();
+            let multiples = std::array::from_fn(|decimals| {
+                let multiple = factor * one / 10_f64.powi(decimals as i32);
+                if (multiple - multiple.round()).abs() < 1e-9 * multiple {
+                    multiple.round() as u64
+                } else {
+                    0
+                }
+            });
+            plain.channels.push(Channel { place, multiples, encodings });
+            plain.mask |= u16::from(column != GPU_UTIL) << signal as usize;
+            plain.watched.extend(watched.map(|watched| (position, watched)));
+        }
+        (columns.first() == Some(&GPU_UTIL)).then_some(plain)
+    }
+
+    /// False leaves the row to the reader of every form.
+    #[inline(always)]
+    pub fn read(&self, row: &Row, values: &mut Values) -> bool {
+        let mut is_plain = true;
+        for (channel, value) in self.channels.iter().zip(values.iter_mut()) {
+            let Some(number) = row.short_number(&channel.place) else { return false };
+            let multiple = channel.multiples[number.decimals % 8];
+            let encoded = number.digits.saturating_mul(multiple);
+            is_plain &= (multiple > 0) & channel.encodings.contains(&encoded);
+            *value = encoded as i32;
+        }
+        // Under 1% may be a fraction, which is noted with its line.
+        is_plain
+            && !(matches!(self.watched[..], [(_, Watched::Utilisation), ..])
+                && (1..ONE_PERCENT).contains(&values[0]))
+    }
+
+    /// Notes the values, and gives those that there are with the mask of their signals.
+    #[inline(always)]
+    pub fn accept<'a>(
+        &self,
+        values: &'a Values,
+        activity: Signal,
+        observed: &mut Observed,
+    ) -> (u16, &'a [i32]) {
+        for &(position, watched) in &self.watched {
+            let value = values[position];
+            match watched {
+                Watched::Utilisation => {
+                    observed.count_percentage(value >= 2 * ONE_PERCENT, value == ONE_PERCENT)
+                }
+                Watched::Ratio(column) => observed.count_ratio(column, value > 0),
+            }
+        }
+        (self.mask | 1 << activity as usize, &values[..self.channels.len()])
+    }
+}
