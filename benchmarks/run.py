@@ -109,19 +109,33 @@ def prometheus(bench: Bench) -> None:
             return run("curl", "--silent", "--fail", *options, f"{url}/api/v1/query_range")
 
         source = ["--prometheus", url, *during(0, WEEK)]
-        plain, both, raw, reduced = in_turn(
+        plain, both, ours = in_turn(
             bench.rounds,
             [
                 ("Prometheus, the idle rule", partial(evaluate, IDLE_RULE)),
                 ("Prometheus, the rule with tensor activity", partial(evaluate, WITH_TENSOR)),
-                ("gputhrift report, raw", partial(bench.report, *source, "--reduce=never")),
-                ("gputhrift report, reduced", partial(bench.report, *source, "--reduce=always")),
+                ("gputhrift report", partial(bench.report, *source)),
             ],
         )
-    print(f"  Reduced: {bench.last_report()}")
-    for name, ours in [("raw", raw), ("reduced", reduced)]:
-        ratios = ours.seconds / plain.seconds, ours.seconds / both.seconds
-        print(f"  Ratio, {name}: {ratios[0]:.2f} to the rule, {ratios[1]:.2f} with tensor activity")
+    ratios = ours.seconds / plain.seconds, ours.seconds / both.seconds
+    print(f"  Ratio: {ratios[0]:.2f} to the rule, {ratios[1]:.2f} with tensor activity")
+
+
+def reduction(bench: Bench) -> None:
+    for step in [60, 15]:
+        fleet = Fleet(bench.gpus or 256, 2 * DAY, step)
+        print(
+            f"Two days of {fleet.gpus:,} GPUs at {step} s in VictoriaMetrics: {4 * fleet.rows:,} values"
+        )
+        with servers.victoria_metrics(
+            fleet, bench.folder / f"reduction-{fleet.gpus}-{step}"
+        ) as url:
+            for name, path in [("raw", "never"), ("reduced", "always")]:
+                source = ["--prometheus", url, f"--reduce={path}", *during(0, fleet.seconds)]
+                in_turn(
+                    bench.rounds, [(f"gputhrift report, {name}", partial(bench.report, *source))]
+                )
+                print(f"    {bench.last_report()}")
 
 
 def sync(bench: Bench) -> None:
@@ -131,16 +145,15 @@ def sync(bench: Bench) -> None:
     store = bench.folder / "store"
     with servers.victoria_metrics(fleet, bench.folder / f"victoria-{fleet.gpus}") as url:
 
-        def collect(path: str) -> Cost:
+        def collect() -> Cost:
             shutil.rmtree(store, ignore_errors=True)
             store.mkdir()
-            source = ["--prometheus", url, f"--reduce={path}", *during(2 * HOUR, 3 * HOUR)]
+            source = ["--prometheus", url, *during(2 * HOUR, 3 * HOUR)]
             return run(bench.program, "sync", *source, "--store", store / "fleet.db")
 
-        for name, path in [("raw", "never"), ("reduced", "always")]:
-            in_turn(bench.rounds, [(f"gputhrift sync, {name}", partial(collect, path))])
-            bench.report("--store", store / "fleet.db")
-            print(f"  Stored: {bench.last_report()}")
+        in_turn(bench.rounds, [("gputhrift sync", collect)])
+    bench.report("--store", store / "fleet.db")
+    print(f"  Stored: {bench.last_report()}")
 
 
 def day(bench: Bench) -> None:
@@ -160,7 +173,7 @@ def day(bench: Bench) -> None:
 
 
 BENCHMARKS: dict[str, Callable[[Bench], None]] = {
-    benchmark.__name__: benchmark for benchmark in [table, growth, prometheus, sync, day]
+    benchmark.__name__: benchmark for benchmark in [table, growth, prometheus, reduction, sync, day]
 }
 
 

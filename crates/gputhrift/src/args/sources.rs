@@ -67,7 +67,7 @@ pub struct Sources {
     #[arg(long, help_heading = SERVER)]
     allow_partial: bool,
 
-    /// Whether the server sends five-minute summaries in place of most samples [default: auto, above 512 nodes]
+    /// Whether the server sends five-minute summaries in place of most samples [default: auto, for long windows of large fleets that are scraped often]
     #[arg(long, value_name = "WHEN", value_parser = one_of(REDUCTIONS), help_heading = SERVER)]
     reduce: Option<Reduce>,
 

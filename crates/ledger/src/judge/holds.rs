@@ -6,7 +6,7 @@ use gputhrift_model::signal::Readings;
 use gputhrift_model::telemetry::{MigInstance, OwnerId, Sample, Series};
 use gputhrift_model::time::{Interval, IntervalSet, Millis, SECOND};
 
-use super::standing::{self, Segment, StandingRule};
+use super::standing::{self, Segment, Signals, StandingRule};
 use super::states::Gauge;
 use crate::join::{Booking, CardPlan, LABEL_LAG};
 use crate::rows::Attribution;
@@ -18,6 +18,7 @@ const SAME_SCRAPE: Millis = SECOND;
 pub struct Track<'a> {
     pub series: &'a Series,
     pub reporting: IntervalSet,
+    pub signals: Signals,
     rule: StandingRule,
     times: Vec<Millis>,
     ends: Vec<Millis>,
@@ -45,10 +46,11 @@ pub struct Found<'a> {
 impl<'a> Track<'a> {
     pub fn new(series: &'a Series, rule: StandingRule) -> Self {
         let times: Vec<Millis> = series.samples.iter().map(|sample| sample.at).collect();
-        let (segments, ends) = rule.segments(&series.samples, &times);
+        let signals = Signals::of(&series.samples);
+        let (segments, ends) = rule.segments(&series.samples, &times, signals);
         let mut reporting = IntervalSet::default();
         times.iter().zip(&ends).for_each(|(&at, &end)| reporting.push(Interval::new(at, end)));
-        Self { series, reporting, rule, times, ends, segments }
+        Self { series, reporting, signals, rule, times, ends, segments }
     }
 
     pub fn times_when(&self, holds: impl Fn(&Readings) -> bool) -> IntervalSet {

@@ -30,14 +30,23 @@ impl Meter {
         Self { hours, times }
     }
 
-    pub fn read_power(&mut self, series: &[Series], rule: StandingRule, catalog_limit_w: Option<f64>) {
-        self.read_limit(series, catalog_limit_w.map(|watts| (watts * 1e3) as i32));
-        let (times, power) = card_wide(series, Signal::Power);
+    /// `signals` is the mask of those that any series has.
+    pub fn read_power(
+        &mut self,
+        series: &[Series],
+        signals: u16,
+        rule: StandingRule,
+        catalog_limit_w: Option<f64>,
+    ) {
+        let with = |signal: Signal| if signals & 1 << signal as usize == 0 { &[] } else { series };
+        self.read_limit(with(Signal::PowerLimit), catalog_limit_w.map(|watts| (watts * 1e3) as i32));
+        let (times, power) = card_wide(with(Signal::Power), Signal::Power);
         if times.is_empty() {
-            return self.read_counter(series);
+            return self.read_counter(with(Signal::Energy));
         }
         let draws = times.iter().zip(rule.ends(&times)).zip(power);
-        self.add(draws.map(|((&start, end), milliwatts)| (Interval::new(start, end), milliwatts as u64)));
+        let draws = draws.map(|((&start, end), milliwatts)| (Interval::new(start, end), milliwatts as u64));
+        self.add(&draws.collect::<Vec<_>>());
     }
 
     /// Each slot takes the last limit reported by its end.
@@ -56,25 +65,24 @@ impl Meter {
             let risen = (joules[1].wrapping_sub(joules[0]) & i32::MAX) as u64;
             (time, risen * 1_000_000 / time.length() as u64)
         });
-        self.add(draws.filter(|&(_, milliwatts)| milliwatts <= HIGHEST_DRAW_MW));
+        self.add(&draws.filter(|&(_, milliwatts)| milliwatts <= HIGHEST_DRAW_MW).collect::<Vec<_>>());
     }
 
     /// Adds draws that come in time order.
-    fn add(&mut self, draws: impl Iterator<Item = (Interval, u64)>) {
-        let mut first = 0;
-        for (time, milliwatts) in draws {
-            while self.times.get(first).is_some_and(|slot| slot.end <= time.start) {
-                first += 1;
-            }
-            let parts = self.times[first..].iter().map_while(|slot| slot.intersect(time));
-            for (part, hour) in parts.zip(&mut self.hours[first..]) {
-                hour.metered += part.length() as u32;
-                hour.microjoules += milliwatts * part.length() as u64;
+    fn add(&mut self, mut draws: &[(Interval, u64)]) {
+        for (hour, slot) in self.hours.iter_mut().zip(&self.times) {
+            draws = &draws[draws.partition_point(|(time, _)| time.end <= slot.start)..];
+            let (mut metered, mut microjoules) = (0, 0);
+            for &(time, milliwatts) in draws.iter().take_while(|(time, _)| time.start < slot.end) {
+                let length = (time.end.min(slot.end) - time.start.max(slot.start)) as u32;
+                metered += length;
+                microjoules += milliwatts * u64::from(length);
                 if let Some(limit) = hour.power_limit_mw {
                     let tenth = milliwatts as u32 * 10 / limit.max(1) as u32;
-                    hour.power_histogram[tenth.min(9) as usize] += part.length() as u32;
+                    hour.power_histogram[tenth.min(9) as usize] += length;
                 }
             }
+            (hour.metered, hour.microjoules) = (metered, microjoules);
         }
     }
 
@@ -96,10 +104,18 @@ impl Meter {
 
 /// One signal across all of a card's series, with one value per instant.
 fn card_wide(series: &[Series], signal: Signal) -> (Vec<Millis>, Vec<i32>) {
-    let mut points: Vec<(Millis, i32)> = Vec::new();
+    let most = series.iter().map(|series| series.samples.len()).sum();
+    let (mut times, mut values) = (Vec::with_capacity(most), Vec::with_capacity(most));
     for samples in by_start(series) {
-        points.extend(samples.iter().filter_map(|sample| Some((sample.at, sample.readings.get(signal)?))));
+        for sample in samples.iter().filter(|sample| sample.readings.raw(signal) >= 0) {
+            times.push(sample.at);
+            values.push(sample.readings.raw(signal));
+        }
     }
+    if times.is_sorted_by(|a, b| a < b) {
+        return (times, values);
+    }
+    let mut points: Vec<(Millis, i32)> = times.into_iter().zip(values).collect();
     points.sort_by_key(|&(at, _)| at);
     points.dedup_by(|later, kept| {
         let same = later.0 == kept.0;

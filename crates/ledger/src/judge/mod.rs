@@ -124,7 +124,8 @@ impl Judge<'_> {
             .chain(holdings.iter().map(|holding| holding.held));
         let present = known.reduce(Interval::hull).and_then(|hull| hull.intersect(self.bounds));
         let mut meter = meter::Meter::new(self.calendar, present, &reporting);
-        meter.read_power(series, rule, limit_w);
+        let signals = tracks.iter().fold(0, |mask, track| mask | track.signals.ever);
+        meter.read_power(series, signals, rule, limit_w);
         let measured = tracks.iter().chain(&guests).flat_map(|track| {
             let times =
                 track.times_when(|readings| gauge(track.series.instance.as_ref()).activity(readings) >= 0);

@@ -44,23 +44,30 @@ impl<'a> Recorder<'a> {
         let limits = gauge.thresholds;
         let Self { bounds, calendar, cuts_spans, .. } = *self;
         let in_window = |run: &Range<usize>| extent(&tiles[run.clone()]).intersect(bounds);
-        let spans = |runs: Vec<Range<usize>>| {
+        // A still or suspect run is mostly a whole span too.
+        let spans = |runs: Vec<Range<usize>>, known: &[Span]| {
+            let span = |time: Interval| match known.binary_search_by_key(&time, |span| span.interval) {
+                Ok(found) => known[found].clone(),
+                Err(_) => span(tiles, verdicts, time, gauge),
+            };
             let mut spans = Vec::new();
             for (run, inside) in
                 runs.into_iter().filter_map(|run| Some((extent(&tiles[run.clone()]), in_window(&run)?)))
             {
                 if cuts_spans {
-                    spans.extend(calendar.cut(inside).map(|(_, time)| span(tiles, verdicts, time, gauge)));
+                    spans.extend(calendar.cut(inside).map(|(_, time)| span(time)));
                 } else {
-                    spans.push(span(tiles, verdicts, run, gauge));
+                    spans.push(span(run));
                 }
             }
             spans
         };
         let holding = &mut self.holding;
-        holding.spans.extend(spans(runs_of(&verdicts.states).collect()));
-        holding.stills.extend(spans(verdicts.runs(tiles, Look::Still, limits.still_after)));
-        holding.suspects.extend(spans(verdicts.runs(tiles, Look::Suspect, limits.stuck_after)));
+        holding.spans.extend(spans(runs_of(&verdicts.states).collect(), &[]));
+        holding.stills.extend(spans(verdicts.runs(tiles, Look::Still, limits.still_after), &holding.spans));
+        holding
+            .suspects
+            .extend(spans(verdicts.runs(tiles, Look::Suspect, limits.stuck_after), &holding.spans));
         let contradictions = verdicts.runs(tiles, Look::Contradictory, limits.still_after);
         contradictions.iter().filter_map(in_window).for_each(|time| holding.contradicted.push(time));
 

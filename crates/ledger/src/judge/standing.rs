@@ -18,6 +18,26 @@ pub struct Segment {
     pub readings: Readings,
 }
 
+/// Masks of the signals that a series reports.
+#[derive(Clone, Copy)]
+pub struct Signals {
+    always: u16,
+    pub ever: u16,
+}
+
+impl Signals {
+    pub fn of(samples: &[Sample]) -> Self {
+        // Only the signs matter.
+        let (mut always, mut ever) = ([0; Signal::COUNT], Readings::NONE.0);
+        for sample in samples {
+            for ((always, ever), value) in always.iter_mut().zip(&mut ever).zip(sample.readings.0) {
+                (*always, *ever) = (*always | value, *ever & value);
+            }
+        }
+        Self { always: Readings(always).mask(), ever: Readings(ever).mask() }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct StandingRule {
     /// A gap up to this long is bridged, however short the usual interval.
@@ -53,11 +73,16 @@ impl StandingRule {
     }
 
     /// The segments of a series, and for each sample how long it shows the device to be reporting.
-    pub fn segments(self, samples: &[Sample], times: &[Millis]) -> (Vec<Segment>, Vec<Millis>) {
+    pub fn segments(
+        self,
+        samples: &[Sample],
+        times: &[Millis],
+        signals: Signals,
+    ) -> (Vec<Segment>, Vec<Millis>) {
         let mut ends = self.ends(times);
-        let mask = samples.first().map(|sample| sample.readings.mask());
-        if samples.iter().all(|sample| Some(sample.readings.mask()) == mask) {
-            let standing = samples.iter().zip(&ends).filter(|&(sample, &end)| sample.at < end);
+        if signals.always == signals.ever {
+            // Only a lone sample can stand for no time.
+            let standing = samples.iter().zip(&ends).take(if ends == times { 0 } else { ends.len() });
             let segments = standing.map(|(sample, &end)| Segment {
                 time: Interval::new(sample.at, end),
                 readings: sample.readings,

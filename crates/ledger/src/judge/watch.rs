@@ -6,7 +6,7 @@ use gputhrift_model::telemetry::{MigInstance, OwnerId, Sample, Series};
 use gputhrift_model::time::{END_OF_TIME, Interval, IntervalSet, MINUTE, Millis, SECOND};
 
 use super::holds::merged;
-use super::standing::StandingRule;
+use super::standing::{Signals, StandingRule};
 use super::states::{Gauge, Look};
 use crate::rows::{CardRecord, State};
 
@@ -76,7 +76,7 @@ impl Watch {
         let mut watch =
             Self { instance: series[0].instance.clone(), labels: labels.collect(), ..Self::default() };
         let times: Vec<Millis> = samples.iter().map(|sample| sample.at).collect();
-        rule.segments(&samples, &times)
+        rule.segments(&samples, &times, Signals::of(&samples))
             .0
             .iter()
             .for_each(|segment| watch.add(segment.time, &segment.readings, gauge));

@@ -162,8 +162,8 @@ impl Collector {
 
     pub fn earliest_sample(&self) -> Option<Millis> {
         locked(&self.buffers)
-            .iter()
-            .flat_map(|buffers| buffers.sampled.iter().flatten())
+            .iter_mut()
+            .flat_map(|buffers| buffers.sampled().iter().flatten())
             .map(|sampled| sampled.start)
             .min()
     }

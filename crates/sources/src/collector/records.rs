@@ -1,7 +1,7 @@
 //! The byte form of waiting samples. It lives only as long as the process.
 //!
 //! A record is a byte of flags, then whichever of its series, time step and signal mask differ from the
-//! record before, then its values.
+//! record before, then its values in three bytes each.
 
 use std::borrow::Cow;
 
@@ -12,6 +12,8 @@ const NEW_SERIES: u8 = 1;
 const NEW_STEP: u8 = 2;
 const NEW_MASK: u8 = 4;
 const SCALE_UNSETTLED: u8 = 8;
+/// The last signal, and the only one that needs a fourth byte.
+const ENERGY: u16 = 1 << Signal::Energy as usize;
 
 /// All of a record but its values.
 #[derive(Clone, Copy, Default)]
@@ -52,7 +54,14 @@ impl Writer {
         if flags & NEW_MASK != 0 {
             bytes.extend_from_slice(&head.mask.to_ne_bytes());
         }
-        values.for_each(|value| bytes.extend_from_slice(&value.to_ne_bytes()));
+        let mut highest_byte = 0;
+        for [low, middle, high, highest] in values.map(i32::to_le_bytes) {
+            bytes.extend_from_slice(&[low, middle, high]);
+            highest_byte = highest;
+        }
+        if head.mask & ENERGY != 0 {
+            bytes.push(highest_byte);
+        }
         (*previous, self.step) = (head, step);
         bytes.len() - start
     }
@@ -113,7 +122,12 @@ impl<'a> Reader<'a> {
     #[inline(always)]
     pub fn values(&mut self, into: &mut Readings) {
         for signal in set_bits(self.head.mask) {
-            into.0[signal] = next(&mut self.bytes).map_or(Readings::MISSING, i32::from_ne_bytes);
+            let [low, middle, high] = next(&mut self.bytes).unwrap_or_default();
+            into.0[signal] = i32::from_le_bytes([low, middle, high, 0]);
+        }
+        if self.head.mask & ENERGY != 0 {
+            let [highest] = next(&mut self.bytes).unwrap_or_default();
+            into.0[Signal::Energy as usize] |= i32::from(highest) << 24;
         }
     }
 }

@@ -15,8 +15,7 @@ const CARDS_PER_BUFFER: usize = 4_096;
 pub struct Buffers {
     /// By the registry's card number.
     pub cards: Vec<CardBuffer>,
-    /// By the registry's series number.
-    pub sampled: Vec<Option<Interval>>,
+    sampled: Vec<Option<Interval>>,
     pub dropped: [Dropped; Signal::COUNT],
     held_bytes: usize,
 }
@@ -26,6 +25,8 @@ pub struct CardBuffer {
     pub writer: Writer,
     pub chunks: Vec<Chunk>,
     pub unsettled: ScaleEvidence,
+    /// The series that it had last, with the time that is not yet in [`Buffers::sampled`].
+    latest: Option<(u32, Interval)>,
 }
 
 /// What the values of a utilisation column say about whether it runs to 1 or to 100.
@@ -169,20 +170,37 @@ impl<'a> Sink<'a> {
         head: Head,
         values: impl Iterator<Item = i32>,
     ) -> Result<(), SourceError> {
-        self.buffers.held_bytes += self.card(series).writer.push(head, values);
-        let instant = Interval::new(head.at, head.at + 1);
-        if series.series as usize >= self.buffers.sampled.len() {
-            self.buffers.sampled.resize(series.series as usize + 1, None);
+        let (card, instant) = (self.card(series), Interval::new(head.at, head.at + 1));
+        let length = card.writer.push(head, values);
+        match &mut card.latest {
+            Some((latest, sampled)) if *latest == head.series => *sampled = sampled.hull(instant),
+            latest => {
+                let earlier = latest.replace((head.series, instant));
+                note_sampled(&mut self.buffers.sampled, earlier);
+            }
         }
-        let sampled = &mut self.buffers.sampled[series.series as usize];
-        *sampled = Some(sampled.map_or(instant, |sampled| sampled.hull(instant)));
+        self.buffers.held_bytes += length;
         // A large fleet gets more room, or its cards' chunks would be too small to be worth a read each.
         let room = self.collector.options.buffer_bytes * (1 + self.buffers.cards.len() / CARDS_PER_BUFFER);
         if self.buffers.held_bytes > room { self.buffers.spill(&self.collector.spill, room) } else { Ok(()) }
     }
 }
 
+fn note_sampled(all: &mut Vec<Option<Interval>>, latest: Option<(u32, Interval)>) {
+    let Some((series, time)) = latest.map(|(series, time)| (series as usize, time)) else { return };
+    if series >= all.len() {
+        all.resize(series + 1, None);
+    }
+    all[series] = Some(all[series].map_or(time, |sampled| sampled.hull(time)));
+}
+
 impl Buffers {
+    /// By the registry's series number.
+    pub fn sampled(&mut self) -> &[Option<Interval>] {
+        self.cards.iter_mut().for_each(|card| note_sampled(&mut self.sampled, card.latest.take()));
+        &self.sampled
+    }
+
     /// Cards keep at most twice their part of `room`, so that in time order none has to grow again.
     #[cold]
     pub fn spill(&mut self, spill: &Spill, room: usize) -> Result<(), SourceError> {

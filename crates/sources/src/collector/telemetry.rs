@@ -46,8 +46,8 @@ impl Telemetry {
         let mut chunks: Vec<Vec<Vec<Chunk>>> = settled.census.cards.iter().map(|_| Vec::new()).collect();
         let mut evidence = vec![ScaleEvidence::default(); chunks.len()];
         let mut dropped = [Dropped::default(); Signal::COUNT];
-        for buffers in all_buffers {
-            for (sampled, &(card, position)) in buffers.sampled.into_iter().zip(&settled.position_of) {
+        for mut buffers in all_buffers {
+            for (&sampled, &(card, position)) in buffers.sampled().iter().zip(&settled.position_of) {
                 for hull in [&mut settled.census.sampled, &mut settled.census.series[card][position].sampled]
                 {
                     *hull = hull.iter().copied().chain(sampled).reduce(Interval::hull);

@@ -1,7 +1,7 @@
 //! Decides how a fleet is fetched: in which groups of nodes, and raw or reduced.
 
 use gputhrift_model::settings::{PrometheusSettings, Reduce};
-use gputhrift_model::time::Interval;
+use gputhrift_model::time::{HOUR, Interval, Millis};
 use gputhrift_model::words;
 
 use super::fetch::{Fetch, Fetched};
@@ -9,14 +9,19 @@ use super::query::Querier;
 use super::reduce::{self, RECORDED_PREFIX, Reducer};
 use super::selector::Selector;
 use crate::collector::Collector;
-use crate::dcgm::metric_names;
+use crate::dcgm::{Reply, metric_names};
 use crate::error::SourceError;
 use crate::progress::Progress;
 
 /// So that one query holds hours of each series, and its labels are sent seldom.
 const NODES_PER_GROUP: usize = 32;
-/// A fleet with more is reduced unless the settings say otherwise.
+/// A fleet with more is reduced where that pays, unless the settings say otherwise.
 const LARGE_FLEET_NODES: usize = 512;
+
+/// In less, the labels, which come four times, outweigh the samples that are spared.
+const LONG_READING: Millis = 12 * HOUR;
+/// In five minutes. A summary is four values, and costs the server more than sending a few samples does.
+const DENSE_SAMPLES: f64 = 15.0;
 
 pub struct Route<'a> {
     pub querier: &'a Querier<'a>,
@@ -38,7 +43,11 @@ impl Route<'_> {
             vec![selector.clone()]
         };
         let wants_reduced = match settings.reduce {
-            Reduce::Auto => nodes.len() > LARGE_FLEET_NODES,
+            Reduce::Auto => {
+                nodes.len() > LARGE_FLEET_NODES
+                    && times.length() >= LONG_READING
+                    && self.is_dense(&groups[groups.len() - 1], times)
+            }
             choice => choice == Reduce::Always,
         };
         let reducer = (wants_reduced && self.may_reduce).then(|| self.reducer(times)).flatten();
@@ -50,6 +59,14 @@ impl Route<'_> {
             collector,
         };
         fetch.run(times, progress)
+    }
+
+    /// By some nodes in the middle of the time.
+    fn is_dense(&self, group: &Selector, times: Interval) -> bool {
+        let promql = format!("max(count_over_time({}[5m]))", group.named("DCGM_FI_DEV_GPU_UTIL"));
+        let reply = self.querier.instant(&promql, times.start + times.length() / 2);
+        let mut counts = reply.into_iter().flat_map(Reply::into_series).flat_map(|series| series.points);
+        counts.any(|(_, count)| count >= DENSE_SAMPLES)
     }
 
     /// The label that names them, and its values.

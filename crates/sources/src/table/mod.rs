@@ -161,7 +161,7 @@ impl<'a> Table<'a> {
     }
 
     /// Spreadsheets leave out empty cells at a row's end, and pad rows with them, but add no filled ones.
-    #[inline]
+    #[inline(always)]
     fn check_shape(&self, record: &Record) -> Result<(), RowError> {
         let is_usual = record.len() == self.header.width
             && !record.spans_lines
