@@ -34,7 +34,7 @@ class Bench:
     gpus: int | None
 
     def table(self, fleet: Fleet, order: str = "second, card") -> Path:
-        path = self.folder / f"{fleet.gpus}-{fleet.seconds}-{order[:4]}.csv"
+        path = self.folder / f"{fleet.gpus}-{fleet.seconds}-{fleet.step}-{order[:4]}.csv"
         if not path.exists():
             fleet.write_table(path.with_suffix(".part"), order)
             path.with_suffix(".part").rename(path)

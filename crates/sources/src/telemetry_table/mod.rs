@@ -15,10 +15,10 @@ pub use scales::Scales;
 
 use self::columns::*;
 use self::folds::Folded;
-use self::known::Known;
+use self::known::{Known, Meaning};
 use self::plain::{Plain, Values};
 use self::scales::Observed;
-use crate::collector::{Collector, Identity, Origin, ReadOptions, SeriesRef, Sink, locked};
+use crate::collector::{Collector, Identity, Origin, ReadOptions, Sink, locked};
 use crate::error::{Fault, SourceError};
 use crate::files::{Content, Input};
 use crate::progress::Progress;
@@ -48,7 +48,7 @@ pub fn read(
             names_cards: table.has(GPU) || table.has(UUID),
             numbers: [None; SIGNALS.len()],
             key: Vec::new(),
-            known: Known::new(),
+            known: Known::default(),
             observed: Observed::default(),
             folded: Vec::new(),
         };
@@ -90,8 +90,8 @@ struct Reader<'a> {
     names_cards: bool,
     numbers: [Option<Quantity>; SIGNALS.len()],
     key: Vec<u8>,
-    /// By a row's identity cells: its series, and what its `gpu_util` is.
-    known: Known<(SeriesRef, Signal)>,
+    /// By a row's identity cells.
+    known: Known,
     observed: Observed,
     folded: Vec<Folded>,
 }
@@ -146,7 +146,7 @@ impl Reader<'_> {
     }
 
     #[inline(always)]
-    fn series(&mut self, row: &Row) -> Result<(SeriesRef, Signal), RowError> {
+    fn series(&mut self, row: &Row) -> Result<Meaning, RowError> {
         self.known.get(row.key(self.identity_cells, &mut self.key), || {
             let identity = identify(row, self.names_cards, self.options)?;
             let activity = if identity.instance.is_some() { Signal::Engine } else { Signal::Utilisation };

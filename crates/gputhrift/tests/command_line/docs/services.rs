@@ -132,6 +132,7 @@ impl Site {
             .env("SLURM_CONF", self.slurm.path("slurm.conf"))
             .env("KUBECONFIG", self.kubernetes.path("kubeconfig"));
         shell.env("KUBECACHEDIR", self.kubernetes.path("cache")).env("LD_LIBRARY_PATH", self.driver.0.path());
+        shell.env("HOME", folder.0.path());
         shell.env("FAKE_GPU_PID", std::process::id().to_string()).env("TZ", "UTC");
         shell
     }
