@@ -4,7 +4,7 @@
 
 use std::sync::LazyLock;
 
-use gputhrift_fuzzing::{TARGETS, Target};
+use gputhrift_fuzzing::{TARGETS, Target, with_extremes};
 
 static TARGET: LazyLock<Target> = LazyLock::new(|| {
     let name = std::env::var("FUZZ_TARGET").unwrap_or_default();
@@ -29,3 +29,17 @@ libfuzzer_sys::fuzz_target!(
         (TARGET.accepts)(bytes);
     }
 );
+
+libfuzzer_sys::fuzz_mutator!(|bytes: &mut [u8], size: usize, most: usize, seed: u32| {
+    match seed
+        .is_multiple_of(2)
+        .then(|| with_extremes(&bytes[..size], seed.into()))
+        .filter(|changed| changed.len() <= most)
+    {
+        Some(changed) => {
+            bytes[..changed.len()].copy_from_slice(&changed);
+            changed.len()
+        }
+        None => libfuzzer_sys::fuzzer_mutate(bytes, size, most),
+    }
+});

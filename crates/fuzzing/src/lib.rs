@@ -1,5 +1,6 @@
 //! One entry for each family of parsers. An entry may refuse its bytes, and must neither panic nor hang.
 
+mod extremes;
 mod seeds;
 mod store;
 
@@ -15,6 +16,8 @@ use gputhrift_pipeline::{Audit, Inputs, Request, fixes, period};
 use gputhrift_report::Format;
 use gputhrift_sources::{Input, ReadOptions, Silent, planning, site, slurm};
 use tempfile::TempDir;
+
+pub use extremes::with_extremes;
 
 /// 2026-04-01.
 const START: Millis = 1_775_001_600_000;
@@ -137,6 +140,18 @@ mod tests {
                 assert!(accepts(&seed), "{name}: {:.300}", String::from_utf8_lossy(&seed));
             }
             assert!(!accepts(b"\x01 = [no|such"), "{name}");
+        }
+    }
+
+    #[test]
+    fn extreme_numbers_cause_no_panic() {
+        let rounds = std::env::var("FUZZ_ROUNDS").map_or(50, |rounds| rounds.parse().unwrap());
+        for Target { name, accepts, seeds } in TARGETS {
+            for (round, seed) in (0..rounds).zip(seeds().iter().cycle()) {
+                let bytes = with_extremes(seed, round);
+                let survives = std::panic::catch_unwind(|| accepts(&bytes)).is_ok();
+                assert!(survives, "{name}, round {round}: {:.1000}", String::from_utf8_lossy(&bytes));
+            }
         }
     }
 

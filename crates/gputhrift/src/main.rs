@@ -34,7 +34,12 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     hide_caught_panics();
-    let Err(error) = run(Cli::parse()) else { return ExitCode::SUCCESS };
+    let outcome = match Cli::try_parse() {
+        Ok(cli) => run(cli),
+        Err(usage) if usage.use_stderr() => usage.exit(),
+        Err(help) => output::after_writing(help.print()),
+    };
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
     output::note(&format!("error: {}", printable(&error.to_string())));
     ExitCode::from(match error {
         Error::BadInput(_) => 2,
@@ -55,7 +60,16 @@ fn run(cli: Cli) -> Result<(), Error> {
         return Err(Error::BadInput("only a report can be written as FOCUS".to_owned()));
     }
     let output = Output::new(cli.format, cli.output.clone());
-    let settings = || load_settings(cli.config.as_deref());
+    if !matches!(cli.command, Command::Init { .. }) {
+        output.spare(&[cli.config.clone().unwrap_or(DEFAULT_SETTINGS.into())])?;
+    }
+    let settings = || {
+        let mut settings = load_settings(cli.config.as_deref())?;
+        let named = settings.paths_mut().into_iter().map(|path| path.clone());
+        output
+            .spare(&named.chain([gputhrift_pipeline::stored::DEFAULT_STORE.into()]).collect::<Vec<_>>())
+            .map(|()| settings)
+    };
     let now = now();
     let prepare = |Reading { files, scope, sources }: Reading| {
         output.spare(&files)?;

@@ -85,11 +85,7 @@ impl Output {
         if let Some(file) = &self.file {
             return write_whole(file, write);
         }
-        match write(&mut io::stdout()).and_then(|()| io::stdout().flush()) {
-            // The reader, such as `head`, has had enough.
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-            written => written.map_err(|error| Error::Failure(format!("cannot write the result: {error}"))),
-        }
+        after_writing(write(&mut io::stdout()))
     }
 
     fn is_on_screen(&self) -> bool {
@@ -117,6 +113,15 @@ impl Output {
         if self.form != Form::Text || !self.is_on_screen() {
             list(warnings);
         }
+    }
+}
+
+/// To standard output.
+pub fn after_writing(written: io::Result<()>) -> Result<(), Error> {
+    match written.and_then(|()| io::stdout().flush()) {
+        // The reader, such as `head`, has had enough.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.map_err(|error| Error::Failure(format!("cannot write the result: {error}"))),
     }
 }
 

@@ -48,7 +48,7 @@ fn impossible(entry: &Value, catalog: &Catalog) -> Option<String> {
     let slices: usize = devices
         .iter()
         .filter(|(name, _)| !name.contains("c."))
-        .filter_map(|(name, count)| Some(name.split_once('g')?.0.parse::<usize>().ok()? * count))
+        .filter_map(|(name, count)| Some(name.split_once('g')?.0.parse::<usize>().ok()?.min(255) * count))
         .sum();
     match () {
         () if devices.is_empty() => None,

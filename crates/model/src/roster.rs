@@ -162,6 +162,11 @@ pub struct Reservation {
     pub nodes: Vec<String>,
 }
 
+impl Node {
+    /// Of one kind.
+    pub const MOST_CARDS: u32 = 1_024;
+}
+
 impl Run {
     /// The name that telemetry labels give it.
     pub fn label_key(&self) -> LabelKey<'_> {

@@ -69,8 +69,11 @@ impl Demo {
             self.site().into_iter().map(|(name, text)| (folder.join("site").join(name), text.into())),
         );
         let month = folder.join(MONTH_FILE);
+        // A write that was interrupted can be repeated.
+        let others =
+            files.iter().filter(|(path, bytes)| !std::fs::read(path).is_ok_and(|found| found == *bytes));
         if let Some(taken) =
-            files.iter().map(|(path, _)| path).chain([&month]).find(|path| path.symlink_metadata().is_ok())
+            others.map(|(path, _)| path).chain([&month]).find(|path| path.symlink_metadata().is_ok())
         {
             return Err(Error::BadInput(format!("{} exists; give --write a new folder", taken.display())));
         }

@@ -110,14 +110,21 @@ impl<'a> Frame<'a> {
         Error::BadInput(format!("the data runs from {from} to {to}, {cause}"))
     }
 
-    fn refuse_too_many_hours(&self, hours: u64) -> Result<(), Error> {
-        let most = self.request.settings.limits.gpu_hours;
-        if hours <= most {
-            return Ok(());
-        }
+    fn refuse_too_many_hours(&self, hours: u64, held_hours: u64) -> Result<(), Error> {
+        let (most, needed) =
+            (self.request.settings.limits.gpu_hours, limits::ledger_bytes(hours, held_hours));
+        let gib = |bytes: u64| format!("{:.1} GiB", bytes as f64 / f64::from(1 << 30));
+        let remedy = match limits::memory_bytes().filter(|&room| room < needed) {
+            _ if hours > most => format!("raise `gpu_hours` under [limits] from {most}"),
+            Some(room) => format!(
+                "give it more memory: they take over {}, and this process can have {}",
+                gib(needed),
+                gib(room)
+            ),
+            None => return Ok(()),
+        };
         Err(self.refusal(&format!(
-            "and the window would hold {}; shorten it with --from and --to, or raise `gpu_hours` under [limits] \
-             from {most}",
+            "and the window would hold {}; shorten it with --from and --to, or {remedy}",
             count(hours as usize, "GPU-hour")
         )))
     }
@@ -156,14 +163,15 @@ impl<'a> Frame<'a> {
         // A last sample stands for one interval, which is no longer than all the samples' time.
         let reach = Interval::new(used.start, (used.end + self.span.length()).min(bounds.end));
         limits::refuse_too_many_devices(roster, &request.settings.limits)?;
-        self.refuse_too_many_hours(limits::claimed_hours(roster, bounds))?;
+        let claimed = limits::claimed_hours(roster, bounds);
+        self.refuse_too_many_hours(claimed, claimed)?;
         let joined = join(
             telemetry.census(),
             roster,
             catalog,
             self.sampled.map_or(bounds, |sampled| sampled.hull(bounds)),
         );
-        self.refuse_too_many_hours(limits::card_hours(telemetry.census(), &joined.cards, bounds))?;
+        self.refuse_too_many_hours(limits::card_hours(telemetry.census(), &joined.cards, bounds), claimed)?;
         let judge = Judge {
             thresholds: &request.settings.thresholds,
             catalog,

@@ -1,6 +1,6 @@
 //! Sizes up a reading before it is judged, since a few samples or jobs can stand for very many ledger rows.
 
-use gputhrift_ledger::CardPlan;
+use gputhrift_ledger::{CardHour, CardPlan, HourRow};
 use gputhrift_model::roster::{Part, Roster};
 use gputhrift_model::settings::Limits;
 use gputhrift_model::telemetry::{Card, Census};
@@ -29,7 +29,7 @@ pub fn refuse_too_many_devices(roster: &Roster, limits: &Limits) -> Result<(), E
         let (gpus, nodes) = (claim.count as usize, claim.nodes.len().max(1));
         if claim.part == Part::All && gpus > MOST_GPUS_PER_NODE * nodes {
             return Err(Error::BadInput(format!(
-                "{:?} holds {} on {}, and no node has over {}",
+                "the job or pod `{}` holds {} on {}, and no node has over {}",
                 run.owner.workload,
                 count(gpus, "GPU"),
                 count(nodes, "node"),
@@ -68,4 +68,25 @@ pub fn card_hours(census: &Census, cards: &[(Card, CardPlan)], bounds: Interval)
         sampled.filter_map(|series| series.sampled).chain(plan.present).reduce(Interval::hull)
     });
     present.map(|time| hours(time, bounds)).sum()
+}
+
+/// The least that the ledger takes for so many hours of cards, and of those held.
+pub fn ledger_bytes(card_hours: u64, held_hours: u64) -> u64 {
+    card_hours * size_of::<CardHour>() as u64 + held_hours * size_of::<HourRow>() as u64
+}
+
+/// The lowest of the limits that the machine, the container and `ulimit` set.
+pub fn memory_bytes() -> Option<u64> {
+    let after = |file: &str, title: &str| {
+        let text = std::fs::read_to_string(file).ok()?;
+        text.lines().find_map(|line| line.strip_prefix(title))?.split_whitespace().next()?.parse::<u64>().ok()
+    };
+    let swap_kib = after("/proc/meminfo", "SwapTotal:").unwrap_or(0);
+    let limits = [
+        after("/proc/meminfo", "MemTotal:").map(|kib| (kib + swap_kib) << 10),
+        after("/sys/fs/cgroup/memory.max", "").map(|bytes| bytes + (swap_kib << 10)),
+        after("/proc/self/limits", "Max data size"),
+        after("/proc/self/limits", "Max address space"),
+    ];
+    limits.into_iter().flatten().min()
 }

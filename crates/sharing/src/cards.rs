@@ -60,7 +60,8 @@ pub fn card_type(
     }
     let compute_slices = model.mig_compute_slices.unwrap_or(0);
     // No known card has more SMs than two slices beyond its MIG slices would hold.
-    let most_sms = unit.and_then(|unit| unit.sms).map(|sms| sms * (compute_slices + 2));
+    let most_sms =
+        unit.and_then(|unit| unit.sms).map(|sms| sms.saturating_mul(compute_slices.saturating_add(2)));
     let board = model.vgpu_boards.iter().find(|&(_, &gb)| named_gb.is_none_or(|named| named == gb));
     let sizes = board.and_then(|(board, _)| model.vgpu_sizes.get(board)).into_iter().flatten();
     let mut card = CardType {
@@ -126,6 +127,9 @@ pub fn validate(card: &CardType) -> Result<(), String> {
     let model = &card.model;
     if !(card.memory_gib > 0.0 && card.memory_gib.is_finite() && card.speed > 0.0) {
         return Err(format!("the memory and the speed of {model} must be above 0"));
+    }
+    if card.compute_slices.max(card.memory_slices) >= u32::BITS || card.sms > u16::MAX.into() {
+        return Err(format!("{model} cannot have so many slices or SMs"));
     }
     if let Some(profile) = card.profiles.iter().find(|profile| !is_sound(profile)) {
         return Err(format!(

@@ -77,7 +77,7 @@ pub enum Task {
     Reopen {
         /// Such as 2026-04
         month: String,
-        /// Although the store lacks some of it
+        /// Although some of its days were pruned, and its charges will then lack them
         #[arg(long)]
         incomplete: bool,
     },

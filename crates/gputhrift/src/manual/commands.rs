@@ -88,6 +88,7 @@ fn row(option: &Arg) -> [String; 2] {
             option.get_default_values().iter().map(|value| format!("By default `{}`", value.display())),
         );
     }
+    parts.extend(option.is_required_set().then(|| "Required".to_owned()));
     let short = option.get_short().map(|letter| format!("-{letter}, ")).unwrap_or_default();
     [format!("`{short}{option}`"), parts.join(". ")]
 }

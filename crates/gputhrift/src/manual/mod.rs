@@ -82,7 +82,11 @@ fn man_page(command: &Command) -> (String, String) {
     let (page, mut text) =
         (Man::new(command).source(concat!("gputhrift ", env!("CARGO_PKG_VERSION"))), Vec::new());
     page.render(&mut text).expect("memory can be written to");
-    (page.get_filename(), String::from_utf8_lossy(&text).into_owned())
+    // Options would be hyphenated like words.
+    let text = String::from_utf8_lossy(&text)
+        .replace(".SH NAME", ".nh\n.ad l\n.SH NAME")
+        .replace(".SH EXTRA", ".SH EXAMPLES");
+    (page.get_filename(), text + include_str!("ending.roff"))
 }
 
 /// A Markdown table; nothing if it has no rows.

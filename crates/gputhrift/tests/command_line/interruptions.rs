@@ -80,3 +80,18 @@ fn a_full_standard_output_is_a_failure() {
             && String::from_utf8_lossy(&done.stderr).contains("cannot write the result")
     );
 }
+
+#[test]
+fn a_result_never_replaces_the_settings_or_a_store() {
+    let kept = [("gputhrift.toml", "store.path = 'own.db'"), ("own.db", "days"), ("gputhrift.db", "days")];
+    let folder = Folder::with(&[&kept[..], &[("usage.csv", crate::USAGE)]].concat());
+    let before = contents(folder.0.path());
+    for (name, _) in kept {
+        assert!(
+            folder.run(&format!("report usage.csv -o {name}")).stderr.contains("would replace"),
+            "{name}"
+        );
+    }
+    assert_eq!(folder.run("token ops --operator -o gputhrift.toml").code, 2);
+    assert!(contents(folder.0.path()) == before);
+}

@@ -33,11 +33,12 @@ fn jobs(count: usize, end: &str, nodes: &str, gpus: usize) -> String {
 
 #[test]
 fn a_long_line() {
-    let long = "x".repeat(40 << 20);
+    let long = "x".repeat(17 << 20) + "\n";
     for start in [USAGE, "DCGM_FI_DEV_GPU_UTIL{gpu=\"0\"} 1 1775001600\n", &jobs(1, "2016-06-02", "n", 1)] {
         assert_refused(format!("{start}{long}"), "report input", "longer than 16 MiB");
     }
     assert_refused(format!("# {long}"), "report --config input", "larger than 16 MiB");
+    assert_refused("", "lint /dev/zero", "larger than 16 MiB");
 }
 
 #[test]
@@ -104,6 +105,12 @@ fn packed_data_that_unpacks_without_end() {
     let frame = zstd::encode_all(mebibyte.as_bytes(), 3).unwrap();
     let stream = [zstd::encode_all(USAGE.as_bytes(), 3).unwrap(), frame.repeat(100_000)].concat();
     assert_refused(stream, "report input", "over 1,000 times its size");
+    let blank_lines = zstd::encode_all("\n".repeat(1 << 20).as_bytes(), 3).unwrap().repeat(100_000);
+    assert_refused(
+        [zstd::encode_all(USAGE.as_bytes(), 3).unwrap(), blank_lines].concat(),
+        "report input",
+        "over 1,000 times",
+    );
 
     let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
     let options =
@@ -126,6 +133,7 @@ fn a_window_of_decades_or_of_too_many_hours() {
     let server = gputhrift_testbed::Receiver::http();
     assert_refused("", &format!("report --prometheus {} --from 1990-01-01", server.url()), "over ten years");
     assert_refused(jobs(1, "2026-01-01", "n[1-2000]", 16_000), "report input", "`gpu_hours` under [limits]");
+    assert_refused(jobs(1, "2017-06-01", "n[1-128]", 1_024), "report input", "this process can have 1.5 GiB");
 }
 
 #[test]
@@ -139,5 +147,6 @@ fn too_many_replicas() {
     let table = "name,replicas,gpus,memory_gib,compute\na,1000000,100000,10,0.1\n";
     assert_refused(table, "plan input --gpu h100", "more than a million");
     assert_refused("", "plan --gpu h100 --count 4000000000 --memory 1 --compute 0.1", "--count");
+    assert_refused("", "whatif autoscaling --rate 1000 --service-seconds 3600", "16,384 replicas");
     assert_refused("", "whatif sharing --gpu h100 --count 100000 --memory 1 --duty 0.1", "5,000");
 }

@@ -19,7 +19,7 @@ use gputhrift_sharing::history::peak;
 
 use self::replay::Tail;
 pub use self::replay::{Replay, Service};
-pub use self::search::{Candidate, Kind, always_on, search};
+pub use self::search::{Candidate, Kind, MOST_REPLICAS, always_on, search};
 use crate::SHORTEST;
 use crate::proposal::{Outcome, Proposal};
 use crate::scene::Scene;

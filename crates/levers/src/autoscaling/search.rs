@@ -12,7 +12,7 @@ use super::replay::{Replay, Service};
 const FILLS: [f64; 4] = [0.25, 0.4, 0.6, 0.8];
 const WINDOWS: [u32; 3] = [300, 900, 3_600];
 const MOST_FLAPS_PER_DAY: f64 = 12.0;
-const MOST_REPLICAS: u32 = 1 << 14;
+pub const MOST_REPLICAS: u32 = 1 << 14;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {

@@ -11,7 +11,9 @@ use gputhrift_model::time::{DAY, Millis};
 use gputhrift_model::words::{count, duration, quantity, some_of};
 
 use super::{Answer, between, freed, model};
-use crate::autoscaling::{Kind, Service, about_tokens, always_on, figures_of, merged, poisson, search};
+use crate::autoscaling::{
+    Kind, MOST_REPLICAS, Service, about_tokens, always_on, figures_of, merged, poisson, search,
+};
 use crate::quantization::{opened_profile, replicas_after, supported, usual_speedup};
 
 const MOST_REQUESTS: f64 = 2e6;
@@ -66,6 +68,12 @@ pub struct Autoscaling {
 impl Autoscaling {
     fn load(&self, demands: &[Demand]) -> Result<Load, String> {
         if let Some((rate, seconds)) = self.rate.zip(self.service_seconds) {
+            if rate * seconds > f64::from(MOST_REPLICAS * self.concurrency) {
+                return Err(format!(
+                    "this load needs over {}, which are too many to replay; divide --rate and --replicas alike",
+                    gputhrift_model::words::count(MOST_REPLICAS as usize, "replica")
+                ));
+            }
             let days = (MOST_REQUESTS / rate / 86_400.0).floor().min(7.0);
             let length =
                 if days >= 1.0 { days as Millis * DAY } else { (MOST_REQUESTS / rate * 1e3) as Millis };

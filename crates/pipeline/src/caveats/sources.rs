@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use gputhrift_ledger::{CardRecord, Ledger, Listing};
-use gputhrift_model::roster::Roster;
+use gputhrift_model::roster::{Node, Roster};
 use gputhrift_model::telemetry::{Census, WorkloadKind};
 use gputhrift_model::time::{self, Interval, Millis};
 use gputhrift_model::warning::{Code, Warning};
@@ -56,6 +56,15 @@ pub fn of_roster(
             );
             warnings.push(Warning::new(Code::Snapshot, message));
         }
+    }
+    let crowded = || roster.nodes.iter().filter(|node| node.cards.len() >= Node::MOST_CARDS as usize);
+    if crowded().next().is_some() {
+        let message = format!(
+            "The scheduler lists {} or more on {}. Any beyond that number are left out; check that these are cards.",
+            count(Node::MOST_CARDS as usize, "GPU"),
+            some_of(crowded().map(|node| &node.name))
+        );
+        warnings.push(Warning::new(Code::Ambiguous, message));
     }
     let open = roster.runs.iter().filter(|run| run.start.is_some() && run.end.is_none()).count();
     if let Some(as_of) = roster.as_of.filter(|&as_of| open > 0 && as_of + time::HOUR < window.end) {

@@ -173,3 +173,42 @@ fn what_a_small_fleet_leaves_out_is_counted_in_replicas_and_claims_no_saving() {
         &["14 of 20 replicas fit", "The whole fleet 2 $5,766* Whole", "leaves out 12 more replicas"],
     );
 }
+
+#[test]
+fn a_spreadsheets_total_is_no_workload() {
+    let table = "name,replicas,memory_gib,compute\na,2,10,0.1\nb,1,10,0.1\nTotal,3,20,0.2\n";
+    let report = plan_for(table, "", &classic()).unwrap();
+    assert_eq!(report.brief.workloads.len(), 2);
+    assert_says(&page(&report), &["looks like a note or a total"]);
+}
+
+#[test]
+fn of_several_clusters_one_must_be_chosen() {
+    let folder = TempDir::new().unwrap();
+    let mut inputs = gputhrift_pipeline::Inputs::default();
+    for name in ["east", "west"] {
+        let nodes = folder.path().join(name);
+        let usage = folder.path().join(format!("{name}.csv"));
+        let rows = (0..60).map(|minute| format!("{},{name},0,t,job,5,900\n", 1_775_001_600 + 60 * minute));
+        std::fs::write(&nodes, format!("NodeName={name} State=IDLE Gres=gpu:h100:4\n")).unwrap();
+        std::fs::write(
+            &usage,
+            "timestamp,node,gpu,tenant,workload,gpu_util,memory_used_mib\n".to_owned()
+                + &rows.collect::<String>(),
+        )
+        .unwrap();
+        let cluster = gputhrift_model::settings::ClusterSettings {
+            name: name.to_owned(),
+            files: vec![nodes, usage],
+            ..Default::default()
+        };
+        inputs.clusters.push(cluster);
+    }
+    let (mut request, asked) =
+        (request(""), PlanRequest { fleet: Some(FleetSource::Scheduler), ..PlanRequest::default() });
+    let refusal = plan::plan(&inputs, &request, &asked, &Silent).err().unwrap();
+    assert_says(&refusal.to_string(), &["east", "west", "--cluster"]);
+    request.filter.clusters.push("w*".to_owned());
+    let brief = plan::plan(&inputs, &request, &asked, &Silent).unwrap().brief;
+    assert_eq!(brief.nodes.iter().map(|node| node.name.as_str()).collect::<Vec<_>>(), ["west"]);
+}

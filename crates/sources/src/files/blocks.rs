@@ -55,7 +55,8 @@ impl<'a> Blocks<'a> {
         block.bytes.append(&mut self.carried);
         block.first_line = self.line;
         while !self.is_done {
-            let wanted = self.block_bytes.max(block.bytes.len());
+            let wanted =
+                block.bytes.len().min(LONGEST_RECORD.saturating_sub(block.bytes.len())).max(self.block_bytes);
             block.bytes.reserve(wanted);
             let read = self.stream.by_ref().take(wanted as u64).read_to_end(&mut block.bytes);
             self.is_done = read.map_err(|error| self.input.unreadable(error))? < wanted;

@@ -49,9 +49,14 @@ impl Input {
 
     /// A pipe can be read only once, so it is first copied to a temporary file.
     pub fn file(path: &Path) -> Result<Self, SourceError> {
+        Self::file_or_pipe(path, u64::MAX)
+    }
+
+    /// A pipe can be read only once, so up to `most` bytes of it are copied first.
+    pub(super) fn file_or_pipe(path: &Path, most: u64) -> Result<Self, SourceError> {
         if path == Path::new("-") {
             return Self::spooled("standard input", |file| {
-                io::copy(&mut io::stdin(), file).map_err(SourceError::scratch)
+                io::copy(&mut io::stdin().take(most), file).map_err(SourceError::scratch)
             });
         }
         let name = path.display().to_string();
@@ -59,7 +64,7 @@ impl Input {
         let metadata = std::fs::metadata(path).map_err(failed)?;
         if !metadata.is_file() {
             return Self::spooled(&name, |file| {
-                io::copy(&mut File::open(path).map_err(failed)?, file).map_err(failed)
+                io::copy(&mut File::open(path).map_err(failed)?.take(most), file).map_err(failed)
             });
         }
         let path = path.to_owned();

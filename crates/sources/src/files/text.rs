@@ -15,7 +15,7 @@ use crate::progress::Silent;
 /// A small file, such as the settings, in any encoding that telemetry may have.
 pub fn read_text(path: &Path) -> Result<String, SourceError> {
     const LONGEST: u64 = 16 << 20;
-    let input = Input::file(path)?;
+    let input = Input::file_or_pipe(path, LONGEST)?;
     let mut bytes = Vec::new();
     input.text(&Silent)?.take(LONGEST).read_to_end(&mut bytes).map_err(|error| input.unreadable(error))?;
     if bytes.len() as u64 == LONGEST {

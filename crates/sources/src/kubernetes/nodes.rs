@@ -19,7 +19,6 @@ const PRODUCT_LABELS: [&str; 4] = [
     "k8s.amazonaws.com/accelerator",
     "karpenter.k8s.aws/instance-gpu-name",
 ];
-const MOST_CARDS: u32 = 1_024;
 
 /// What one unit of a resource is on some node.
 #[derive(Clone, Debug, Default)]
@@ -207,7 +206,10 @@ fn describe(object: &Object, options: &ReadOptions) -> Described {
         cluster: String::new(),
         name: object.metadata.name.clone(),
         cards: if hami.is_empty() {
-            vec![ListedCard { model, uuid: String::new() }; count.min(MOST_CARDS) as usize]
+            vec![
+                ListedCard { model, uuid: String::new() };
+                count.min(gputhrift_model::roster::Node::MOST_CARDS) as usize
+            ]
         } else {
             hami
         },

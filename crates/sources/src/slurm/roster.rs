@@ -194,7 +194,6 @@ impl Cluster<'_> {
 }
 
 fn listed(node: &Node, cluster: &str, catalog: &Catalog) -> roster::Node {
-    const MOST_CARDS: u32 = 1_024;
     let (instances, whole): (Vec<&Gres>, Vec<&Gres>) = node
         .gres
         .iter()
@@ -212,7 +211,10 @@ fn listed(node: &Node, cluster: &str, catalog: &Catalog) -> roster::Node {
         mig_cards(catalogued, instances.iter().map(|gres| (gres.mig_profile.as_str(), gres.count)));
     let models = whole.iter().map(|gres| (gres.model.as_str(), gres.count)).chain([(mig_model, partitioned)]);
     let cards = models.flat_map(|(model, count)| {
-        vec![ListedCard { model: model.to_owned(), uuid: String::new() }; count.min(MOST_CARDS) as usize]
+        vec![
+            ListedCard { model: model.to_owned(), uuid: String::new() };
+            count.min(roster::Node::MOST_CARDS) as usize
+        ]
     });
     let state = node.state.to_lowercase();
     let reasons = [

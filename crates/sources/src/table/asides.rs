@@ -12,6 +12,14 @@ pub fn is_decoration(cells: &[String]) -> bool {
     is_rule || cells.first().is_some_and(is_comment)
 }
 
+/// Such a row may read well, as one more workload or node. `sum` and `mean` could be real names.
+pub fn is_surely_a_total(first_cell: &[u8]) -> bool {
+    let word = first_cell.strip_suffix(b":").unwrap_or(first_cell);
+    ["total", "totals", "subtotal", "grand total", "gesamt"]
+        .iter()
+        .any(|total| word.eq_ignore_ascii_case(total.as_bytes()))
+}
+
 /// A total, a line of units, or a remark such as `(3 rows)`.
 pub fn is_note(cells: &[String]) -> bool {
     let Some(first) = cells.first().map(|cell| cell.to_lowercase()) else { return false };

@@ -129,6 +129,9 @@ impl<'a> Table<'a> {
         };
         let work = |worker: &mut Worker<S>, block: &Block| {
             records::each(&self.input.name, block, self.header.delimiter, |record| {
+                if record.len() == 1 && record.cell(0).is_empty() {
+                    return Ok(());
+                }
                 let mut row = Row { table: self, record, last_time: &mut worker.last_time };
                 match self.check_shape(record).and_then(|()| visit(&mut worker.state, &mut row)) {
                     Ok(()) => worker.rows += 1,

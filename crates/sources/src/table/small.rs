@@ -2,7 +2,7 @@
 
 use gputhrift_model::warning::{Code, Warning};
 
-use super::{Column, Kind, Row, RowError, Schema, Table};
+use super::{Column, Kind, Row, RowError, Schema, Table, asides};
 use crate::collector::ReadOptions;
 use crate::error::SourceError;
 use crate::files::Input;
@@ -30,7 +30,10 @@ pub fn rows<T: Send>(
     let mut all = Vec::new();
     for table in Table::open(input, &input.content()?, schema, &options, &Silent)? {
         let visit =
-            |rows: &mut Vec<(u64, T)>, row: &mut Row| read(row).map(|one| rows.push((row.line(), one)));
+            |rows: &mut Vec<(u64, T)>, row: &mut Row| match asides::is_surely_a_total(row.record.cell(0)) {
+                true => Err(RowError::Bad("the row is a total".to_owned())),
+                false => read(row).map(|one| rows.push((row.line(), one))),
+            };
         let outcome = table.read(&Silent, Vec::new, visit)?;
         let mut rows: Vec<(u64, T)> = outcome.states.into_iter().flatten().collect();
         rows.sort_by_key(|&(line, _)| line);

@@ -158,6 +158,12 @@ pub fn encode(excerpt: Excerpt, day: Millis) -> Vec<Value> {
 /// The excerpt has only names until its cards are filled from the figures.
 pub fn decode(parts: &[Value], day: Millis) -> Result<(Excerpt, Figures), StoreError> {
     let Names { cards, owners, roster } = unpacked(&parts[0])?;
+    let is_unknown = |Holder(owner, run, ..): &Holder| {
+        owner.is_some_and(|id| id as usize >= owners.len()) || run.is_some_and(|run| run >= roster.runs.len())
+    };
+    if cards.iter().flat_map(|named| named.holdings.iter().chain(&named.beside)).any(is_unknown) {
+        return Err(StoreError::damaged("a day names a holder that it does not list"));
+    }
     let holdings = |holders: Vec<Holder>| {
         let holding = |Holder(owner, run, attribution, instance)| Holding {
             owner: owner.map(OwnerId),
