@@ -9,9 +9,10 @@ stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 cd "$root"
 umask 022
-export SOURCE_DATE_EPOCH=${SOURCE_DATE_EPOCH:-$(git log -1 --format=%ct 2>/dev/null || date +%s)}
 
 cargo build --release --locked --package gputhrift
+# Only now, since Cargo would build every C library again for it.
+export SOURCE_DATE_EPOCH=${SOURCE_DATE_EPOCH:-$(git log -1 --format=%ct 2>/dev/null || date +%s)}
 program=$build/release/gputhrift
 version=$("$program" --version | cut -d' ' -f2)
 
