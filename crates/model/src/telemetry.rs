@@ -19,7 +19,7 @@ pub fn short_node_name(name: &str) -> String {
 }
 
 /// A name as part of a key, in the same order. An empty string points at no memory, and with AVX-512 that makes
-/// `memcmp` some fifty times slower.
+/// `memcmp` slow.
 #[inline]
 pub fn key(name: &str) -> Option<&str> {
     (!name.is_empty()).then_some(name)
