@@ -13,6 +13,11 @@ use gputhrift_report::{CsvTable, Diagnosis, Format, Report};
 use crate::args::{Form, Layout, Rows};
 
 const USUAL_WIDTH: usize = 100;
+/// Endings that people expect to work, and what to do in their place.
+const NOT_WRITTEN: [(&[&str], &str); 2] = [
+    (&["pdf", "doc", "docx", "odt"], "write .html, and print that from a browser"),
+    (&["xls", "xlsx", "ods"], "write .csv, which a spreadsheet opens"),
+];
 
 pub struct Output {
     form: Form,
@@ -21,8 +26,15 @@ pub struct Output {
 
 impl Output {
     pub fn new(form: Option<Form>, file: Option<PathBuf>) -> Self {
-        let by_ending = file.as_ref().and_then(|file| Form::from_str(file.extension()?.to_str()?, true).ok());
-        Self { form: form.or(by_ending).unwrap_or(Form::Text), file }
+        let ending =
+            file.as_ref().and_then(|file| file.extension()?.to_str()).unwrap_or_default().to_lowercase();
+        if let Some((_, advice)) = NOT_WRITTEN.iter().find(|(endings, _)| endings.contains(&ending.as_str()))
+        {
+            note(&format!(
+                "warning: gputhrift writes no .{ending} files, so this one will not open as one; {advice}"
+            ));
+        }
+        Self { form: form.or(Form::from_str(&ending, true).ok()).unwrap_or(Form::Text), file }
     }
 
     pub fn spare(&self, inputs: &[PathBuf]) -> Result<(), Error> {

@@ -33,7 +33,6 @@ const PROFILE: usize = 3;
 const TENANT: usize = 4;
 const CLASS: usize = 5;
 const MODEL: usize = 6;
-const MOST_CARDS: usize = 1_024;
 
 /// One card of a host, and a machine's part of it. Without a `vm`, only the card.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -153,7 +152,7 @@ fn take(
         for of_card in of_host.chunk_by(|a, b| a.gpu == b.gpu) {
             let Seat { gpu, host, .. } = &of_card[0];
             let model = of_card.iter().map(|seat| seat.model.clone()).max().unwrap_or_default();
-            let index = gpu.parse().ok().filter(|&index: &usize| index < MOST_CARDS);
+            let index = gpu.parse().ok().filter(|&index: &usize| index < Node::MOST_CARDS as usize);
             let position = index.unwrap_or(cards.len());
             // An index shows that the cards before it exist.
             cards.resize(

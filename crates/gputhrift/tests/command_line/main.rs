@@ -123,6 +123,7 @@ fn an_output_file_takes_its_form_from_its_ending_and_survives_a_failure() {
     assert_eq!((folder.run("report absent.csv -o report.md").code, folder.read("report.md")), (2, written));
     folder.run("report usage.csv -o report.txt");
     assert!(!folder.read("report.txt").contains('\u{1b}'));
+    assert!(folder.run("report usage.csv -o report.XLSX").stderr.contains("write .csv"));
 }
 
 #[test]

@@ -42,7 +42,7 @@ impl Route<'_> {
         } else {
             vec![selector.clone()]
         };
-        let wants_reduced = match settings.reduce {
+        let wants_reduced = || match settings.reduce {
             Reduce::Auto => {
                 nodes.len() > LARGE_FLEET_NODES
                     && times.length() >= LONG_READING
@@ -50,7 +50,7 @@ impl Route<'_> {
             }
             choice => choice == Reduce::Always,
         };
-        let reducer = (wants_reduced && self.may_reduce).then(|| self.reducer(times)).flatten();
+        let reducer = (self.may_reduce && wants_reduced()).then(|| self.reducer(times)).flatten();
         let fetch = Fetch {
             querier,
             groups: &groups,

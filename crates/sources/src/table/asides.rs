@@ -1,6 +1,8 @@
 //! Tells lines that were never meant as rows from rows that are wrong. Both take a line's filled cells.
 
-const TOTALS: [&str; 7] = ["total", "subtotal", "grand total", "sum", "average", "mean", "gesamt"];
+const SURE_TOTALS: [&str; 5] = ["total", "totals", "subtotal", "grand total", "gesamt"];
+/// These could be real names.
+const OTHER_TOTALS: [&str; 3] = ["sum", "average", "mean"];
 
 /// A blank line, a rule or a comment, which holds nothing to report.
 pub fn is_decoration(cells: &[String]) -> bool {
@@ -12,12 +14,10 @@ pub fn is_decoration(cells: &[String]) -> bool {
     is_rule || cells.first().is_some_and(is_comment)
 }
 
-/// Such a row may read well, as one more workload or node. `sum` and `mean` could be real names.
+/// Such a row may read well, as one more workload or node.
 pub fn is_surely_a_total(first_cell: &[u8]) -> bool {
     let word = first_cell.strip_suffix(b":").unwrap_or(first_cell);
-    ["total", "totals", "subtotal", "grand total", "gesamt"]
-        .iter()
-        .any(|total| word.eq_ignore_ascii_case(total.as_bytes()))
+    SURE_TOTALS.iter().any(|total| word.eq_ignore_ascii_case(total.as_bytes()))
 }
 
 /// A total, a line of units, or a remark such as `(3 rows)`.
@@ -29,7 +29,7 @@ pub fn is_note(cells: &[String]) -> bool {
             .strip_prefix(word)
             .is_some_and(|rest| matches!(rest.trim_start_matches('s'), "" | ":") || rest.starts_with(' '))
     };
-    TOTALS.iter().any(is_total)
+    SURE_TOTALS.iter().chain(&OTHER_TOTALS).any(is_total)
         || !cells.iter().any(|cell| cell.contains(is_figure))
         || cells.len() == 1 && !first.starts_with(is_figure)
 }
