@@ -31,6 +31,11 @@ LABELS = {
 }
 
 
+def spill_to(folder: Path) -> None:
+    """Sorting a large fleet needs the disk, and DuckDB would take the current folder."""
+    duckdb.execute("SET temp_directory = ?", [str(folder / "duckdb")])
+
+
 @dataclass(frozen=True)
 class Fleet:
     """Every GPU runs six-hour jobs of its own, which start at different minutes."""

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import servers
-from fleet import DAY, HOUR, START, Fleet
+from fleet import DAY, HOUR, START, Fleet, spill_to
 from measure import Cost, in_turn, run
 
 WEEK = 7 * DAY
@@ -186,6 +186,7 @@ def main() -> None:
     parser.add_argument("--gpus", type=int, help="in place of each benchmark's own number")
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
+    spill_to(options.folder)
     bench = Bench(options.program, options.folder.resolve(), options.rounds, options.gpus)
     for name in options.benchmarks:
         BENCHMARKS[name](bench)
