@@ -32,9 +32,9 @@ pub struct Hold<'a> {
     pub attribution: Attribution,
     pub instance: Option<&'a MigInstance>,
     pub times: IntervalSet,
-    own: &'a [Segment],
+    own: Option<&'a Track<'a>>,
     /// The device's series without an owner, which on a shared card is its total.
-    total: &'a [Segment],
+    total: Option<&'a Track<'a>>,
 }
 
 /// The holds that labels show, and beside them what the card did while an unplaced run may have held it.
@@ -114,8 +114,8 @@ impl<'a> Hold<'a> {
             attribution,
             instance: instance.as_ref(),
             times,
-            own: &track.segments,
-            total: segments_of(total),
+            own: Some(track),
+            total,
         }
     }
 
@@ -133,14 +133,19 @@ impl<'a> Hold<'a> {
             attribution: booking.attribution,
             instance: booking.instance.as_ref(),
             times: booking.shares.iter().map(|&(time, _)| time).collect(),
-            own: segments_of(guest.or_else(|| booking.label.and_then(|label| track(Some(label))))),
-            total: segments_of(track(None)),
+            own: guest.or_else(|| booking.label.and_then(|label| track(Some(label)))),
+            total: track(None),
         }
     }
 
     /// The readings that this holder is judged by, covering `part` without gaps.
     pub fn tiles(&self, part: Interval) -> Cow<'a, [Segment]> {
-        standing::tiles(self.own, self.total, part)
+        standing::tiles(segments_of(self.own), segments_of(self.total), part)
+    }
+
+    /// The mask of the signals in any of its tiles.
+    pub fn signals(&self) -> u16 {
+        self.own.iter().chain(&self.total).fold(0, |mask, track| mask | track.signals.ever)
     }
 }
 

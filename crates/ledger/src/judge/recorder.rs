@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use gputhrift_model::signal::{Readings, Signal};
+use gputhrift_model::signal::Signal;
 use gputhrift_model::time::{HOUR, Interval, MINUTE, Millis};
 use gputhrift_model::units::Share;
 
@@ -11,15 +11,17 @@ use super::holds::Hold;
 use super::standing::Segment;
 use super::states::{Gauge, Look, Verdicts, extent, runs_of};
 use crate::calendar::Calendar;
-use crate::rows::{Holding, HourRow, Span, State};
+use crate::rows::{Holding, HourRow, Span, State, Summary};
 
-const FIVE_MINUTES: Millis = 5 * MINUTE;
+const FIVE_MINUTES: u32 = 5 * MINUTE as u32;
 
 pub struct Recorder<'a> {
     holding: Holding,
     calendar: &'a Calendar,
     bounds: Interval,
     cuts_spans: bool,
+    /// The mask of those that any tile may have.
+    signals: u16,
 }
 
 impl<'a> Recorder<'a> {
@@ -37,7 +39,7 @@ impl<'a> Recorder<'a> {
                 .collect(),
             ..Holding::default()
         };
-        Some(Self { holding, calendar, bounds, cuts_spans })
+        Some(Self { holding, calendar, bounds, cuts_spans, signals: hold.signals() })
     }
 
     pub fn add(&mut self, tiles: &[Segment], verdicts: &Verdicts, gauge: &Gauge) {
@@ -85,24 +87,27 @@ impl<'a> Recorder<'a> {
         let part = extent(tiles);
         let Holding { shares, hours, .. } = &mut self.holding;
         let first = shares.partition_point(|(time, _)| time.end <= part.start);
-        let mut tile = 0;
+        let (mut next, mut durations) = (0, Vec::with_capacity(tiles.len()));
         for (time, share) in
             shares[first..].iter().map_while(|&(time, share)| Some((time.intersect(part)?, share)))
         {
             for (slot, time) in self.calendar.cut(time) {
                 let row = row_for(hours, slot, share);
-                let hour = slot - slot.rem_euclid(HOUR);
-                let mut from = time.start;
-                while from < time.end {
-                    while tiles[tile].time.end <= from {
-                        tile += 1;
-                    }
-                    let fifth = (from - hour) / FIVE_MINUTES;
-                    let until = tiles[tile].time.end.min(time.end).min(hour + (fifth + 1) * FIVE_MINUTES);
-                    let moment = (verdicts.states[tile], verdicts.activity[tile]);
-                    add_moment(row, fifth as usize, (until - from) as u32, moment, &tiles[tile].readings);
-                    from = until;
+                next += tiles[next..].iter().take_while(|tile| tile.time.end <= time.start).count();
+                let (hour, tiles) = (slot - slot.rem_euclid(HOUR), &tiles[next..]);
+                durations.clear();
+                let moments = verdicts.states[next..].iter().zip(&verdicts.activity[next..]);
+                for (tile, (&state, &activity)) in tiles.iter().zip(moments) {
+                    let Some(Interval { start, end }) = tile.time.intersect(time) else { break };
+                    durations.push((end - start) as u32);
+                    add_moment(row, (start - hour) as u32..(end - hour) as u32, state, activity);
                 }
+                for (signal, summary) in row.signals.iter_mut().enumerate() {
+                    if self.signals & 1 << signal != 0 {
+                        add_values(summary, tiles.iter().map(|tile| tile.readings.0[signal]), &durations);
+                    }
+                }
+                next += durations.len() - 1;
             }
         }
     }
@@ -117,30 +122,35 @@ fn row_for(hours: &mut Vec<HourRow>, slot: Millis, share: Share) -> &mut HourRow
     &mut hours[position]
 }
 
+/// `time` counts from the start of the UTC hour.
 #[inline]
-fn add_moment(
-    row: &mut HourRow,
-    fifth: usize,
-    duration: u32,
-    (state, activity): (State, i32),
-    readings: &Readings,
-) {
+fn add_moment(row: &mut HourRow, time: Range<u32>, state: State, activity: i32) {
+    let duration = time.end - time.start;
     row.states[state as usize] += duration;
-    for (summary, &value) in row.signals.iter_mut().zip(&readings.0) {
-        if value >= 0 {
-            summary.sum += value as u64 * u64::from(duration);
-            summary.time += duration;
-            summary.max = summary.max.max(value);
-        }
+    let Ok(activity) = u32::try_from(activity) else { return };
+    if state.can_be_useful() {
+        row.useful += u64::from(activity) * u64::from(duration);
     }
-    if let Ok(activity) = u32::try_from(activity) {
-        if state.can_be_useful() {
-            row.useful += u64::from(activity) * u64::from(duration);
-        }
-        row.activity_histogram[(activity / 100_000).min(9) as usize] += duration;
-        row.five_minutes[fifth].sum += activity / 100 * duration;
-        row.five_minutes[fifth].time += duration;
+    row.activity_histogram[(activity / 100_000).min(9) as usize] += duration;
+    let mut from = time.start;
+    while from < time.end {
+        let number = from / FIVE_MINUTES;
+        let (five, until) =
+            (&mut row.five_minutes[number as usize], time.end.min((number + 1) * FIVE_MINUTES));
+        five.sum += activity / 100 * (until - from);
+        five.time += until - from;
+        from = until;
     }
+}
+
+#[inline]
+fn add_values(summary: &mut Summary, values: impl Iterator<Item = i32>, durations: &[u32]) {
+    let reported = values.zip(durations).filter(|&(value, _)| value >= 0);
+    *summary = reported.fold(*summary, |Summary { sum, time, max }, (value, &duration)| Summary {
+        sum: sum + value as u64 * u64::from(duration),
+        time: time + duration,
+        max: max.max(value),
+    });
 }
 
 fn worked(tiles: &[Segment], verdicts: &Verdicts, run: Range<usize>, gauge: &Gauge) -> Option<Interval> {

@@ -81,9 +81,11 @@ impl StandingRule {
     ) -> (Vec<Segment>, Vec<Millis>) {
         let mut ends = self.ends(times);
         if signals.always == signals.ever {
-            // Only a lone sample can stand for no time.
-            let standing = samples.iter().zip(&ends).take(if ends == times { 0 } else { ends.len() });
-            let segments = standing.map(|(sample, &end)| Segment {
+            if ends == times {
+                // A lone sample, in a fleet without a cadence, stands for no time.
+                return (Vec::new(), ends);
+            }
+            let segments = samples.iter().zip(&ends).map(|(sample, &end)| Segment {
                 time: Interval::new(sample.at, end),
                 readings: sample.readings,
             });
