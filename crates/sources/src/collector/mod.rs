@@ -70,7 +70,7 @@ impl ReadOptions {
                 .collect(),
             wants_kv_cache: settings.workload.iter().any(|rule| rule.weights_gib.is_some()),
             buffer_bytes: 8 << 20,
-            block_bytes: 512 << 10,
+            block_bytes: 256 << 10,
         }
     }
 }

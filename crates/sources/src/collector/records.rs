@@ -26,61 +26,87 @@ pub struct Head {
     pub scale_unsettled: bool,
 }
 
-#[derive(Default)]
+/// With every part of its head and every signal.
+const LONGEST_RECORD: usize = 15 + 3 * Signal::COUNT + 1;
+const STAGE: usize = 192;
+
+/// A table in time order writes to each card in turn. The stages of all cards lie side by side, which a processor
+/// fetches ahead; the ends of ten thousand separate buffers would each be a wait for memory.
 pub struct Writer {
-    bytes: Vec<u8>,
     previous: Head,
     step: Millis,
+    staged: usize,
+    stage: [u8; STAGE],
+    bytes: Vec<u8>,
+}
+
+impl Default for Writer {
+    fn default() -> Self {
+        Self { previous: Head::default(), step: 0, staged: 0, stage: [0; STAGE], bytes: Vec::new() }
+    }
 }
 
 impl Writer {
     /// Takes the values in the order of their signals, and returns how many bytes it all took.
     #[inline(always)]
     pub fn push(&mut self, head: Head, values: impl Iterator<Item = i32>) -> usize {
-        let Self { bytes, previous, .. } = self;
-        let (start, step) = (bytes.len(), head.at - previous.at);
+        if self.staged + LONGEST_RECORD > STAGE {
+            self.flush();
+        }
+        let Self { stage, previous, .. } = self;
+        let step = head.at - previous.at;
         let flag = |set: bool, flag: u8| if set { flag } else { 0 };
         let flags = flag(head.series != previous.series, NEW_SERIES)
             | flag(step != self.step, NEW_STEP)
             | flag(head.mask != previous.mask, NEW_MASK)
             | flag(head.scale_unsettled, SCALE_UNSETTLED);
-        bytes.push(flags);
+        let mut end = put(stage, self.staged, [flags]);
         if flags & NEW_SERIES != 0 {
-            bytes.extend_from_slice(&head.series.to_ne_bytes());
+            end = put(stage, end, head.series.to_ne_bytes());
         }
         if flags & NEW_STEP != 0 {
-            bytes.extend_from_slice(&step.to_ne_bytes());
+            end = put(stage, end, step.to_ne_bytes());
         }
         if flags & NEW_MASK != 0 {
-            bytes.extend_from_slice(&head.mask.to_ne_bytes());
+            end = put(stage, end, head.mask.to_ne_bytes());
         }
-        let mut highest_byte = 0;
-        for [low, middle, high, highest] in values.map(i32::to_le_bytes) {
-            bytes.extend_from_slice(&[low, middle, high]);
-            highest_byte = highest;
+        // Each value overwrites the highest byte of the one before.
+        for value in values {
+            end = put(stage, end, value.to_le_bytes()) - 1;
         }
-        if head.mask & ENERGY != 0 {
-            bytes.push(highest_byte);
-        }
+        end += usize::from(head.mask & ENERGY != 0);
         (*previous, self.step) = (head, step);
-        bytes.len() - start
+        end - std::mem::replace(&mut self.staged, end)
+    }
+
+    fn flush(&mut self) {
+        self.bytes.extend_from_slice(&self.stage[..std::mem::take(&mut self.staged)]);
     }
 
     /// The records so far, which can be read without any before them.
-    pub fn bytes(&self) -> &[u8] {
+    pub fn bytes(&mut self) -> &[u8] {
+        self.flush();
         &self.bytes
     }
 
-    pub fn into_bytes(self) -> Vec<u8> {
+    pub fn into_bytes(mut self) -> Vec<u8> {
+        self.flush();
         self.bytes
     }
 
     /// Keeps room for at most this many bytes.
     pub fn clear(&mut self, room: usize) {
-        (self.previous, self.step) = Default::default();
+        (self.previous, self.step, self.staged) = Default::default();
         self.bytes.clear();
         self.bytes.shrink_to(room);
     }
+}
+
+/// Returns where they end.
+#[inline(always)]
+fn put<const N: usize>(stage: &mut [u8; STAGE], start: usize, bytes: [u8; N]) -> usize {
+    stage[start..start + N].copy_from_slice(&bytes);
+    start + N
 }
 
 /// Reads chunks in turn. Each head is followed by its values, which go straight to where they are kept.

@@ -1,6 +1,6 @@
 //! Cuts text into blocks of whole records, and works through them on every core.
 
-use std::io::Read;
+use std::io::{self, Read};
 use std::sync::Mutex;
 
 use super::input::{Input, Stream};
@@ -51,30 +51,36 @@ impl<'a> Blocks<'a> {
 
     /// Refills `block`; false at the end. Only the last block can end inside a record.
     pub fn next(&mut self, block: &mut Block) -> Result<bool, SourceError> {
-        block.bytes.clear();
-        block.bytes.append(&mut self.carried);
-        block.first_line = self.line;
+        let Block { bytes, first_line } = block;
+        *first_line = self.line;
+        // The last block's bytes are overwritten, since fresh room would have to be zeroed.
+        let mut length = self.carried.len();
+        bytes.resize(bytes.len().max(length), 0);
+        bytes[..length].copy_from_slice(&self.carried);
+        self.carried.clear();
         while !self.is_done {
-            let wanted =
-                block.bytes.len().min(LONGEST_RECORD.saturating_sub(block.bytes.len())).max(self.block_bytes);
-            block.bytes.reserve(wanted);
-            let read = self.stream.by_ref().take(wanted as u64).read_to_end(&mut block.bytes);
-            self.is_done = read.map_err(|error| self.input.unreadable(error))? < wanted;
-            match (self.cut)(&block.bytes) {
+            let wanted = length.min(LONGEST_RECORD.saturating_sub(length)).max(self.block_bytes);
+            bytes.resize(length + wanted, 0);
+            let read =
+                fill(&mut self.stream, &mut bytes[length..]).map_err(|error| self.input.unreadable(error))?;
+            (length, self.is_done) = (length + read, read < wanted);
+            match (self.cut)(&bytes[..length]) {
                 _ if self.is_done => {}
-                0 if block.bytes.len() > LONGEST_RECORD => {
+                0 if length > LONGEST_RECORD => {
                     let cause = "the line is longer than 16 MiB, or opens a quote that is never closed";
                     return Err(SourceError::at_line(&self.input.name, self.line, cause));
                 }
                 0 => {}
                 whole => {
-                    self.carried.extend(block.bytes.drain(whole..));
+                    self.carried.extend_from_slice(&bytes[whole..length]);
+                    length = whole;
                     break;
                 }
             }
         }
-        self.line += count_lines(&block.bytes);
-        Ok(!block.bytes.is_empty())
+        bytes.truncate(length);
+        self.line += count_lines(bytes);
+        Ok(length > 0)
     }
 
     /// Runs `work` on every block, with a state for each thread. Of several errors it gives the first in the file.
@@ -122,6 +128,20 @@ impl<'a> Blocks<'a> {
         self.is_done = true;
         self.carried.clear();
     }
+}
+
+/// Reads less than `room` only at the stream's end.
+fn fill(stream: &mut Stream, room: &mut [u8]) -> io::Result<usize> {
+    let mut filled = 0;
+    while filled < room.len() {
+        match stream.read(&mut room[filled..]) {
+            Ok(0) => break,
+            Ok(read) => filled += read,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(filled)
 }
 
 /// Rows or lines that were left out: how many, and the first with its cause.

@@ -90,7 +90,7 @@ impl<'a> Row<'a> {
     }
 
     /// Bytes that are the same in two rows only if these cells are.
-    #[inline]
+    #[inline(always)]
     pub fn key<'k>(&self, cells: &Stretches, scratch: &'k mut Vec<u8>) -> &'k [u8]
     where
         'a: 'k,

@@ -7,6 +7,9 @@ use wide::u8x16;
 use crate::error::SourceError;
 use crate::files::blocks::{Block, count_lines, whole_lines};
 
+/// The bytes whose separators are listed at once; the list stays in the nearest cache.
+const BATCH: usize = 4_096;
+
 pub struct Record<'a> {
     pub line: u64,
     /// The file ends in this record, without a line break.
@@ -121,29 +124,51 @@ fn each_unquoted(
     mut visit: impl FnMut(&Record) -> Result<(), SourceError>,
 ) -> Result<(), SourceError> {
     let bytes = block.bytes.as_slice();
-    let (windows, rest) = bytes.as_chunks::<64>();
-    let mut padded = [0; 64];
-    padded[..rest.len()].copy_from_slice(rest);
-    let (mut starts, mut line) = (vec![0], block.first_line);
-    for (number, window) in windows.iter().chain([&padded]).enumerate() {
-        let mut separators = separators_in(window, delimiter);
-        while separators != 0 {
-            let next = number * 64 + separators.trailing_zeros() as usize + 1;
-            separators &= separators - 1;
-            starts.push(next);
+    let (mut starts, mut count, mut line) = (vec![0], 1, block.first_line);
+    for (number, batch) in bytes.chunks(BATCH).enumerate() {
+        let (carried, mut first) = (count, 0);
+        starts.resize(starts.len().max(carried + BATCH + 64), 0);
+        count += find_starts(batch, number * BATCH, delimiter, &mut starts[carried..]);
+        for (last, &next) in (carried..).zip(&starts[carried..count]) {
             if bytes[next - 1] == b'\n' {
-                visit(&Record { line, is_unfinished: false, spans_lines: false, bytes, starts: &starts })?;
-                starts.truncate(1);
-                starts[0] = next;
-                line += 1;
+                let starts = &starts[first..=last];
+                visit(&Record { line, is_unfinished: false, spans_lines: false, bytes, starts })?;
+                (first, line) = (last, line + 1);
             }
+        }
+        if first > 0 {
+            starts.copy_within(first..count, 0);
+            count -= first;
         }
     }
     if starts[0] < bytes.len() {
-        starts.push(bytes.len() + 1);
-        visit(&Record { line, is_unfinished: true, spans_lines: false, bytes, starts: &starts })?;
+        starts[count] = bytes.len() + 1;
+        visit(&Record { line, is_unfinished: true, spans_lines: false, bytes, starts: &starts[..=count] })?;
     }
     Ok(())
+}
+
+/// Lists the position after each separator, and gives their number. It writes several at a time, needed or not,
+/// since a processor cannot guess how many a window has.
+#[inline(never)]
+fn find_starts(batch: &[u8], offset: usize, delimiter: u8, starts: &mut [usize]) -> usize {
+    let (windows, rest) = batch.as_chunks::<64>();
+    let mut padded = [0; 64];
+    padded[..rest.len()].copy_from_slice(rest);
+    let mut count = 0;
+    for (number, window) in windows.iter().chain([&padded]).enumerate() {
+        let mut separators = separators_in(window, delimiter);
+        let (usual, more) = starts[count..count + 64].split_at_mut(10);
+        let found = separators.count_ones() as usize;
+        let mut write = |start: &mut usize| {
+            *start = offset + number * 64 + separators.trailing_zeros() as usize + 1;
+            separators &= separators.wrapping_sub(1);
+        };
+        usual.iter_mut().for_each(&mut write);
+        more[..found.saturating_sub(usual.len())].iter_mut().for_each(write);
+        count += found;
+    }
+    count
 }
 
 /// A bit for each delimiter and line break.
@@ -219,6 +244,18 @@ mod tests {
             split("\"a,\"\"\nb\",5\" disk\r\n\n\nc,\"d\"\r\ne").unwrap(),
             ["1:a,\"\nb|5\" disk", "5:c|d", "6:e"]
         );
+    }
+
+    #[test]
+    fn records_of_any_length_and_density_cross_batches_whole() {
+        for cell in ["", "x", "a longer cell"] {
+            let rows: Vec<_> =
+                [1, 7, 3 * BATCH, 2, 64, BATCH - 1, BATCH, 9].map(|cells| vec![cell; cells]).into();
+            let text: Vec<String> = rows.iter().map(|row| row.join(",")).collect();
+            let expected: Vec<_> =
+                (1..).zip(&rows).map(|(line, row)| format!("{line}:{}", row.join("|"))).collect();
+            assert_eq!(split(&text.join("\n")).unwrap(), expected);
+        }
     }
 
     #[test]
