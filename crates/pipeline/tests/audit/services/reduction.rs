@@ -74,6 +74,39 @@ fn a_simulated_fleet_has_the_same_hours_in_each_state() {
     }
 }
 
+/// A day of cards that change at random among habits near each threshold. The first few have no owner.
+fn restless_cards(seed: u64) -> String {
+    let (mut dice, mut text) = (fastrand::Rng::with_seed(seed), String::new());
+    for card in 0..12 {
+        let owner = if card < 4 { String::new() } else { format!(",namespace=\"t\",pod=\"p{card}\"") };
+        let (mut habit, mut until) = (0, 0);
+        for at in (START + 7 * SECOND..START + DAY).step_by(15 * SECOND as usize) {
+            if at >= until {
+                (habit, until) = (dice.u8(..8), at + dice.i64(15 * MINUTE..4 * HOUR));
+            }
+            let value = match habit {
+                0 => dice.u8(..=25),
+                1 => dice.u8(5..=32),
+                2 => 90 * u8::from(dice.u8(..30) == 0),
+                3..=5 => dice.u8(50..=100),
+                _ => 0,
+            };
+            let labels = format!("UUID=\"GPU-{card}\",Hostname=\"n1\"{owner}");
+            text += &format!("DCGM_FI_{UTIL}{{{labels}}} {value} {}\n", at / SECOND);
+        }
+    }
+    text + "# EOF\n"
+}
+
+#[test]
+#[ignore = "needs real servers"]
+fn light_and_broken_work_agrees_with_an_owner_and_without() {
+    for (seed, program) in (0..4).zip(SERVERS.iter().cycle()) {
+        let server = Server::start(program, &restless_cards(seed), &[]);
+        assert_agree(program, |settings| server.audit("http", None, first_hours(24, settings)).unwrap());
+    }
+}
+
 #[test]
 #[ignore = "needs real servers"]
 fn recording_rules_give_what_the_server_would_work_out() {

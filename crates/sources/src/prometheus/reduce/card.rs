@@ -46,6 +46,9 @@ impl Card<'_> {
                 is_instance: identity.instance.is_some(),
                 limit_w: limit_w.unwrap_or_else(|| options.catalog.highest_power_limit_w()),
             };
+            if identity.owner.is_nobody() {
+                device.mark_starts_and_stops(&mut edges);
+            }
             device.mark(&edges, &mut doubtful);
         }
         doubtful

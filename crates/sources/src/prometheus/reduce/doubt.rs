@@ -59,6 +59,21 @@ fn higher(all: impl IntoIterator<Item = Option<Bounds>>) -> Option<Bounds> {
 }
 
 impl Device<'_> {
+    /// A device without an owner may be held only while it is busy, so that each pause is the edge of an allocation.
+    pub fn mark_starts_and_stops(&self, edges: &mut [bool]) {
+        let still = |at: usize| {
+            let activity = self.activity(self.moments.get(at)?)?;
+            Some(below(Some(activity), self.thresholds.still_activity))
+        };
+        for (at, is_edge) in edges.iter_mut().enumerate() {
+            let beside = [at.checked_sub(1).and_then(still), still(at + 1)];
+            *is_edge |= match still(at) {
+                Some(Extent::Some) => true,
+                Some(Extent::None) => beside.contains(&Some(Extent::All)),
+                _ => false,
+            };
+        }
+    }
     /// Adds to `doubtful`. An edge is an interval in which an allocation or the telemetry starts or stops.
     pub fn mark(&self, edges: &[bool], doubtful: &mut [bool]) {
         let limits = self.thresholds;
