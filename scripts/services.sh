@@ -165,6 +165,7 @@ stop() {
     # Their data is thrown away, so there is no need to wait for a clean shutdown.
     kill -KILL "$pid" 2>/dev/null || true
   done <"$1/pids"
+  stop_slurm_jobs "$1"
   rm "$1/pids"
 }
 

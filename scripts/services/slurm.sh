@@ -55,3 +55,12 @@ start_slurm() {
     spawn slurmrestd -u nobody -g nogroup -a rest_auth/jwt "127.0.0.1:$rest_port"
   wait_until curl --silent --noproxy '*' "http://127.0.0.1:$rest_port/"
 }
+
+# Jobs and their step daemons outlive slurmd. They are known by this cluster's configuration in their environment.
+stop_slurm_jobs() {
+  local file
+  [[ -f $1/slurm.conf ]] || return 0
+  while read -r file; do
+    [[ $(readlink "${file%/*}/cwd") != "$1" ]] || kill -KILL "${file//[^0-9]/}" 2>/dev/null || true
+  done < <(grep -lszxF "SLURM_CONF=$1/slurm.conf" /proc/[0-9]*/environ)
+}
