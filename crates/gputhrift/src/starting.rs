@@ -7,7 +7,7 @@ use gputhrift_model::time::Millis;
 use gputhrift_model::words::printable;
 use gputhrift_pipeline::files::write_whole;
 use gputhrift_pipeline::{Error, Request, init};
-use gputhrift_sources::prometheus;
+use gputhrift_sources::{prometheus, read_text};
 
 use crate::args::Sources;
 use crate::output;
@@ -36,7 +36,13 @@ pub fn slurm_hook(folder: &Path) -> Result<(), Error> {
 }
 
 pub fn recording_rules(path: &Path) -> Result<(), Error> {
-    write_whole(path, |file| file.write_all(prometheus::recording_rules().as_bytes())).map(|()| tell_of(path))
+    let rules = prometheus::recording_rules();
+    // An empty file, or one of an earlier run, may be replaced.
+    let is_ours = |text: String| text.lines().next().is_none_or(|title| rules.lines().next() == Some(title));
+    if path.is_file() && !read_text(path).is_ok_and(is_ours) {
+        return Err(Error::BadInput(format!("{} holds something else; name a new file", path.display())));
+    }
+    write_whole(path, |file| file.write_all(rules.as_bytes())).map(|()| tell_of(path))
 }
 
 fn tell_of(path: &Path) {

@@ -161,6 +161,14 @@ fn init_writes_settings_that_report_and_doctor_then_use() {
 }
 
 #[test]
+fn recording_rules_replace_only_earlier_ones() {
+    let folder = Folder::with(&[("gputhrift.toml", "timezone = 'UTC'")]);
+    let write = |name: &str| folder.run(&format!("init --recording-rules {name}")).code;
+    assert_eq!(["rules.yml", "rules.yml", "gputhrift.toml"].map(write), [0, 0, 2]);
+    assert_eq!(folder.read("gputhrift.toml"), "timezone = 'UTC'");
+}
+
+#[test]
 fn the_slurm_hook_maps_device_files_to_indices_and_cleans_up() {
     let smi = "#!/bin/sh\nprintf '<minor_number>%s</minor_number>\\n' 1 0\n";
     let folder = Folder::with(&[("nvidia-smi", smi)]);
