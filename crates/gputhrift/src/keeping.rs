@@ -56,7 +56,17 @@ pub fn inputs(
             locate(named.as_deref(), settings)?.or(default.map(|path| Location::Sqlite(path.to_owned())));
     }
     inputs.store.iter().try_for_each(|location| spare(location, output))?;
+    // Reclaim keeps its state in a store that may never be synced.
+    if named.is_none() && inputs.has_a_source() && inputs.store.take_if(|store| has_no_days(store)).is_some()
+    {
+        note("The store has no hours until `gputhrift sync` fills it, so the sources are read.");
+    }
     Ok(inputs)
+}
+
+/// One that cannot be read is left to fail where it is used.
+fn has_no_days(location: &Location) -> bool {
+    Store::open(location).and_then(|mut store| store.days()).is_ok_and(|days| days.is_empty())
 }
 
 pub fn sync(options: SyncOptions, mut settings: Settings, output: &Output) -> Result<(), Error> {

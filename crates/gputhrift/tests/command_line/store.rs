@@ -128,3 +128,18 @@ fn the_default_store_needs_no_set_up_and_other_files_are_spared() {
     assert!(folder.run("store prune --before 2027-01-01").stderr.contains("would remove 1 day"));
     assert_eq!((folder.read("usage.csv").as_str(), &folder.json("store status")["days"]), (USAGE, &1.into()));
 }
+
+#[test]
+fn a_store_that_only_reclaim_has_used_does_not_hide_the_sources() {
+    let settings = "store.path = 'state.db'\n[[cluster]]\nname = 'east'\nfiles = ['usage.csv']";
+    let folder = Folder::with(&[("usage.csv", USAGE), ("gputhrift.toml", settings)]);
+    let location = gputhrift_store::Location::Sqlite(folder.0.path().join("state.db"));
+    gputhrift_store::Store::open_or_create(&location).unwrap();
+    let source = || folder.json("report")["sources"][0].clone();
+    assert_eq!(source()["name"], "usage.csv");
+    assert!(folder.run("report").stderr.contains("so the sources are read"));
+    assert!(folder.run("report --store state.db").stderr.contains("is empty"));
+
+    assert_eq!(folder.run("sync").code, 0);
+    assert_eq!([&source()["format"], &source()["notes"][0]], ["store", "synced as raw samples"]);
+}

@@ -103,6 +103,18 @@ impl Window {
         ))
     }
 
+    /// By which path its telemetry came, if it has any.
+    fn path_note(&self) -> Option<String> {
+        let measured = || self.own_days().filter(|day| !day.measured.is_empty());
+        let is_reduced = |day: &&Day| day.warnings.iter().any(|warning| warning.code == Code::Reduced);
+        measured().next().map(|_| match measured().filter(is_reduced).count() {
+            0 => "synced as raw samples".to_owned(),
+            reduced => {
+                format!("synced by the reduced path on {reduced} of {}", count(measured().count(), "day"))
+            }
+        })
+    }
+
     fn own_days(&self) -> impl DoubleEndedIterator<Item = &Day> {
         self.days.iter().filter(|day| day.read.overlaps(self.slots))
     }
@@ -147,7 +159,12 @@ pub fn read(store: &mut Store, request: &Request, catalog: &Catalog) -> Result<F
     let settled = store.settled()?;
     Ok(Found {
         horizon: Horizon { at: measured.min(followed), more_follows: followed < all.end },
-        source: Source { name: store.name.clone(), format: "store", samples: rows, notes: Vec::new() },
+        source: Source {
+            name: store.name.clone(),
+            format: "store",
+            samples: rows,
+            notes: window.path_note().into_iter().collect(),
+        },
         warnings: [
             caveats(&window, request, settled.is_some()),
             silent_clusters(&ledger, zone),
