@@ -139,6 +139,7 @@ impl Audit {
         warnings.extend(telemetry.collisions());
         warnings.extend(caveats::of_tenant_rules(&ledger.assign_tenants(&request.settings.tenant)));
         warnings.extend(caveats::of_roster(
+            inputs,
             &telemetry.roster,
             &ledger.cards,
             ledger.window,

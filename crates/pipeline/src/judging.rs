@@ -124,7 +124,7 @@ impl<'a> Frame<'a> {
             None => return Ok(()),
         };
         Err(self.refusal(&format!(
-            "and the window would hold {}; shorten it with --from and --to, or {remedy}",
+            "and the window would hold at least {}; shorten it with --from and --to, or {remedy}",
             count(hours as usize, "GPU-hour")
         )))
     }

@@ -67,7 +67,8 @@ impl Diagnosis {
         let (fine, ailing): (Vec<&Check>, Vec<&Check>) =
             self.checks.iter().partition(|check| check.status == Health::Ok);
         if !fine.is_empty() {
-            let mut table = Table::new(&["Check", "Found"], 2..2);
+            // A long finding must not shorten the checks' names, as it would those before figures.
+            let mut table = Table::new(&["Check", "Found"], 0..0);
             table.rows = fine.iter().map(|check| vec![check.name.clone(), check.detail.clone()]).collect();
 
             page.heading("In order");

@@ -1,7 +1,7 @@
 //! Lays out an explanation: the totals, a strip for each device, the stretches, and the rules.
 
 use gputhrift_ledger::State;
-use gputhrift_model::time::{Interval, Millis};
+use gputhrift_model::time::{Interval, Millis, SECOND};
 use gputhrift_model::words::{count, duration, percent, some_of};
 
 use crate::explanation::{Device, Explanation, Stretch, state_name};
@@ -94,10 +94,9 @@ pub fn lay_out(explanation: &Explanation) -> Page {
 fn timelines(page: &mut Page, explanation: &Explanation) {
     let strips: Vec<String> =
         explanation.devices.iter().map(|device| strip(device, explanation.extent)).collect();
-    let mut table = Table::new(
-        &["Device", &format!("One mark is {}", duration(explanation.extent.length() / STRIP_CELLS))],
-        2..2,
-    );
+    let mark = explanation.extent.length() / STRIP_CELLS;
+    let mark = if mark < SECOND { "under a second".to_owned() } else { duration(mark) };
+    let mut table = Table::new(&["Device", &format!("One mark is {mark}")], 2..2);
     table.rows = explanation
         .devices
         .iter()

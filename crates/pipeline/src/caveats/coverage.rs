@@ -21,13 +21,16 @@ impl Caveats<'_> {
                 ),
             );
         }
+        let counted =
+            ledger.cards.iter().filter_map(|record| record.present.hull()).fold(measured, Interval::hull);
+        let counts_more =
+            (measured.start - counted.start).max(counted.end - measured.end) > limits.sample_gap;
         let starts_late = !start_is_explained && measured.start - window.start > limits.sample_gap;
-        if starts_late || window.end - measured.end > limits.sample_gap {
+        if counts_more || starts_late || window.end - measured.end > limits.sample_gap {
             let (from, to) = (moment(measured.start, zone), moment(measured.end, zone));
-            let is_scheduled = ledger.allocations.iter().any(|allocation| allocation.scheduler.is_some());
-            let rest = if is_scheduled {
+            let rest = if counts_more {
                 "Useful hours rest on that part alone, while the fleet's cost per useful hour bears \
-                 the whole window's unallocated hours; --from and --to can narrow it."
+                 the unallocated hours outside it too; --from and --to can narrow it."
             } else {
                 "Cards are counted only from their first sample to their last."
             };

@@ -3,12 +3,14 @@
 use std::collections::BTreeSet;
 
 use gputhrift_ledger::{CardRecord, Ledger, Listing};
-use gputhrift_model::roster::{Node, Roster};
+use gputhrift_model::roster::{Node, Roster, Run};
 use gputhrift_model::telemetry::{Census, WorkloadKind};
 use gputhrift_model::time::{self, Interval, Millis};
 use gputhrift_model::warning::{Code, Warning};
 use gputhrift_model::words::{count, moment, some_of};
 use jiff::tz::TimeZone;
+
+use crate::inputs::Inputs;
 
 /// A server is not asked what came long before or after the window, so an outage at its edge looks like an absence.
 pub fn cut_at_the_edges(ledger: &Ledger, census: &Census) -> Option<Warning> {
@@ -35,6 +37,7 @@ pub fn of_tenant_rules(fitted: &[usize]) -> Vec<Warning> {
 }
 
 pub fn of_roster(
+    inputs: &Inputs,
     roster: &Roster,
     cards: &[CardRecord],
     window: Option<Interval>,
@@ -49,7 +52,11 @@ pub fn of_roster(
     ];
     for (kind, noun, remedy) in remedies {
         let runs = || roster.runs.iter().filter(|run| run.owner.kind == kind);
-        if runs().next().is_some() && runs().all(|run| run.is_snapshot) {
+        // A live Slurm's accounting was asked too, and has rightly said nothing of jobs after the window.
+        let has_past =
+            kind == WorkloadKind::SlurmJob && inputs.clusters.iter().any(|cluster| cluster.slurm.enabled);
+        let matters = |run: &Run| !has_past || run.start.is_some_and(|start| start < window.end);
+        if runs().any(matters) && runs().all(|run| run.is_snapshot) {
             let message = format!(
                 "The {noun} come from a listing of one moment. Those that were gone by then are \
                  missing, unless telemetry labels name them. {remedy}"

@@ -171,12 +171,13 @@ fn slurm_settings(cluster: &ClusterSettings) -> Vec<Check> {
         .map(|gres| format!("gres/{gres}"))
         .filter(|tres| !recorded.contains(&tres.as_str()))
         .collect();
+    let gres = some_of(recorded.iter().filter(|tres| tres.starts_with("gres/")));
     let hides_jobs = setting("PrivateData").split(',').any(|private| private == "jobs");
     vec![
         check(
             "GPUs in Slurm's accounting",
             missing.is_empty(),
-            format!("AccountingStorageTRES is {}", setting("AccountingStorageTRES")),
+            format!("AccountingStorageTRES has {}", if gres.is_empty() { "no gres" } else { &gres }),
             &format!(
                 "Add {} to AccountingStorageTRES in slurm.conf, and restart slurmctld.",
                 missing.join(",")

@@ -1,7 +1,7 @@
 //! Whether the telemetry has each signal, and names who held the cards.
 
 use super::check;
-use gputhrift_ledger::{Attribution, Holding, View};
+use gputhrift_ledger::{Attribution, Holding, Listing, View};
 use gputhrift_model::signal::Signal;
 use gputhrift_model::telemetry::WorkloadKind;
 use gputhrift_model::words::{percent, some_of};
@@ -131,7 +131,9 @@ pub fn owners(view: &View) -> Vec<Check> {
         }
     }
     let named = 1.0 - share(&|holding, _| holding.attribution == Attribution::Unattributed);
-    let fix = match view.holdings().any(|(_, holding)| holding.run.is_some()) {
+    let has_scheduler = view.holdings().any(|(_, holding)| holding.run.is_some())
+        || view.cards().any(|(_, record)| record.listing == Listing::Scheduler);
+    let fix = match has_scheduler {
         true => "Cards were busy while no known run held them. Check that the scheduler's records cover the \
          window, and their --timezone."
             .to_owned(),

@@ -85,8 +85,13 @@ impl Run<'_> {
         }
         if notes.iter().any(|notes| notes.since > Some(time.start)) {
             // Notes know nothing of what was gone before the first of them.
-            let said =
-                caveats::of_roster(&telemetry.roster, &[], Some(time), &self.request.settings.timezone);
+            let said = caveats::of_roster(
+                self.inputs,
+                &telemetry.roster,
+                &[],
+                Some(time),
+                &self.request.settings.timezone,
+            );
             telemetry.warnings.extend(said.into_iter().filter(|warning| warning.code == Code::Snapshot));
         }
         notes::recall(&mut telemetry, notes, seen);

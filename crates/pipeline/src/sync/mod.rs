@@ -98,6 +98,7 @@ impl Run<'_> {
         let mut warnings = std::mem::take(&mut telemetry.warnings);
         warnings.extend(telemetry.collisions());
         warnings.extend(caveats::of_roster(
+            self.inputs,
             &telemetry.roster,
             &cards,
             Some(time),
@@ -105,6 +106,8 @@ impl Run<'_> {
         ));
         // The store tells of gaps itself, and knows when they have been filled.
         warnings.retain(|warning| warning.code != Code::Retention);
+        warnings.sort();
+        warnings.dedup();
         let (has_roster, sampled) =
             (!telemetry.roster.is_empty(), telemetry.census().sampled.unwrap_or_default());
         let excerpt = Excerpt {

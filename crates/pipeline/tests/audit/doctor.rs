@@ -2,7 +2,7 @@
 
 use gputhrift_model::settings::{ClusterSettings, Settings};
 use gputhrift_pipeline::{Inputs, doctor};
-use gputhrift_report::{Diagnosis, Health};
+use gputhrift_report::{Diagnosis, Format, Health};
 use gputhrift_sources::Silent;
 
 use crate::scenario::*;
@@ -43,6 +43,14 @@ fn each_lack_comes_with_its_share_and_its_fix() {
             && !diagnosis.has_failed()
             && diagnosis.levers[0].needs[0].contains("memory traffic")
     );
+}
+
+#[test]
+fn a_long_finding_leaves_the_names_of_the_checks_whole() {
+    let telemetry = Scenario::default().held(0, "a", &[(UTIL, "50*60"), (POWER, "300*60")]);
+    let inputs = inputs(&[(&"folder/".repeat(20), telemetry.0.as_bytes())]);
+    let text = doctor::examine(&inputs, request(""), &Silent).unwrap().render(Format::Text { width: 100 });
+    assert_says(&text, &["Power, for energy and as a second opinion"]);
 }
 
 #[test]

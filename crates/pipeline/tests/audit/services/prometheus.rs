@@ -144,3 +144,23 @@ fn a_past_window_claims_nothing_about_what_was_not_fetched() {
         (false, Some(0.0), vec![Code::Coverage])
     );
 }
+
+#[test]
+#[ignore = "needs real servers"]
+fn cards_that_are_counted_before_the_oldest_sample_are_said_to_raise_the_cost() {
+    let scenario = Scenario::default().gpu(0, "", &[(UTIL, "-*600 90*120")]);
+    let server = Server::start("prometheus", &super::kubernetes::moved(&scenario.0, START), &[]);
+    let says_so = |listings: &[String]| {
+        let mut inputs = server.beside(&Default::default());
+        inputs
+            .streams
+            .extend(listings.iter().map(|text| gputhrift_sources::Input::bytes("slurm", text.as_bytes())));
+        let audit = gputhrift_pipeline::Audit::run(&inputs, first_hours(12, ""), &gputhrift_sources::Silent);
+        by_tenant(&audit.unwrap())
+            .warnings
+            .iter()
+            .any(|warning| warning.message.contains("hours outside it too"))
+    };
+    let listings = [crate::slurm::sacct(&["1 a 600 720 n1 gres/gpu=1"]), crate::slurm::node("n1", "gpu:1")];
+    assert_eq!([says_so(&listings), says_so(&listings[..1])], [true, false]);
+}

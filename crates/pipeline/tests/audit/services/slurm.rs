@@ -7,6 +7,7 @@ use std::process::Command;
 use gputhrift_ledger::{Attribution, Dimension};
 use gputhrift_model::settings::{ClusterSettings, SlurmSettings};
 use gputhrift_model::time::{MINUTE, Millis, SECOND};
+use gputhrift_model::warning::Code;
 use gputhrift_pipeline::{Audit, Error, Inputs, Request, doctor};
 use gputhrift_sources::{Secrets, Silent};
 use gputhrift_testbed::Databases;
@@ -139,6 +140,11 @@ fn the_ledger_matches_the_jobs_that_ran() {
         "{:?}",
         live.ledger.allocations
     );
+
+    // Before the first job, accounting is rightly empty.
+    let earlier = Request { now: now(), ..during(slurm.started - 60 * MINUTE, slurm.started - MINUTE, "") };
+    let earlier = by_tenant(&Audit::run(&only(slurm.cluster()), earlier, &Silent).unwrap());
+    assert!(earlier.fleet.gpus == 8 && !codes(&earlier).contains(&Code::Snapshot), "{:?}", earlier.warnings);
 
     let databases = Databases::sqlite();
     let kept = Kept::new(&databases);
