@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use gputhrift_model::roster::Roster;
 use gputhrift_model::telemetry::{self, Labels, Owner, OwnerId};
 use gputhrift_model::time::Interval;
+use rayon::prelude::*;
 
 use crate::rows::{Allocation, CardRecord, Holding, HoldingId, Ledger};
 
@@ -22,7 +23,7 @@ impl Ledger {
         }
         // One order, whether the records were judged at once or joined from a store.
         cards.sort_by(|a, b| a.card.cmp(&b.card));
-        cards.iter_mut().for_each(|record| record.holdings.sort_by(Holding::order));
+        cards.par_iter_mut().for_each(|record| record.holdings.sort_by(Holding::order));
         let measured = cards.iter().flat_map(|record| record.measured.iter()).collect();
         let mut ledger = Self {
             window,
@@ -64,7 +65,7 @@ impl Ledger {
                 (0..record.holdings.len()).map(move |holding| HoldingId { card, holding })
             })
             .collect();
-        ids.sort_by_cached_key(|&id| (self.run_key(id), self.holding(id).held.start, id));
+        ids.par_sort_by_cached_key(|&id| (self.run_key(id), self.holding(id).held.start, id));
         ids
     }
 

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 
-use gputhrift_model::signal::Readings;
 use gputhrift_model::telemetry::{MigInstance, OwnerId, Sample, Series};
 use gputhrift_model::time::{Interval, IntervalSet, Millis, SECOND};
 
@@ -53,12 +52,14 @@ impl<'a> Track<'a> {
         Self { series, reporting, signals, rule, times, ends, segments }
     }
 
-    pub fn times_when(&self, holds: impl Fn(&Readings) -> bool) -> IntervalSet {
+    /// When its activity is known.
+    pub fn measured(&self, gauge: &Gauge) -> IntervalSet {
+        let is_measured = |segment: &&Segment| gauge.activity(&segment.readings) >= 0;
+        if self.signals.never_change() && self.segments.first().as_ref().is_some_and(is_measured) {
+            return self.reporting.clone();
+        }
         let mut times = IntervalSet::default();
-        self.segments
-            .iter()
-            .filter(|segment| holds(&segment.readings))
-            .for_each(|segment| times.push(segment.time));
+        self.segments.iter().filter(is_measured).for_each(|segment| times.push(segment.time));
         times
     }
 

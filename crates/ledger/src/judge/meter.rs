@@ -71,7 +71,7 @@ impl Meter {
     /// Adds draws that come in time order.
     fn add(&mut self, mut draws: &[(Interval, u64)]) {
         for (hour, slot) in self.hours.iter_mut().zip(&self.times) {
-            draws = &draws[draws.partition_point(|(time, _)| time.end <= slot.start)..];
+            draws = &draws[draws.iter().take_while(|(time, _)| time.end <= slot.start).count()..];
             let (mut metered, mut microjoules) = (0, 0);
             for &(time, milliwatts) in draws.iter().take_while(|(time, _)| time.start < slot.end) {
                 let length = (time.end.min(slot.end) - time.start.max(slot.start)) as u32;

@@ -127,8 +127,7 @@ impl Judge<'_> {
         let signals = tracks.iter().fold(0, |mask, track| mask | track.signals.ever);
         meter.read_power(series, signals, rule, limit_w);
         let measured = tracks.iter().chain(&guests).flat_map(|track| {
-            let times =
-                track.times_when(|readings| gauge(track.series.instance.as_ref()).activity(readings) >= 0);
+            let times = track.measured(&gauge(track.series.instance.as_ref()));
             times.within(self.bounds).collect::<Vec<_>>()
         });
         let mut instances: Vec<MigInstance> =

@@ -36,6 +36,10 @@ impl Signals {
         }
         Self { always: Readings(always).mask(), ever: Readings(ever).mask() }
     }
+
+    pub fn never_change(self) -> bool {
+        self.always == self.ever
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -80,7 +84,7 @@ impl StandingRule {
         signals: Signals,
     ) -> (Vec<Segment>, Vec<Millis>) {
         let mut ends = self.ends(times);
-        if signals.always == signals.ever {
+        if signals.never_change() {
             if ends == times {
                 // A lone sample, in a fleet without a cadence, stands for no time.
                 return (Vec::new(), ends);

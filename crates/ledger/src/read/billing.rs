@@ -116,10 +116,11 @@ impl View<'_> {
                     reserved.iter_mut().filter(|reserved| reserved.covers(allocation, record)).collect();
                 let mut sums: BTreeMap<(Interval, Item), Line> = BTreeMap::new();
                 let mut rows = &holding.hours[..];
-                if let ([month], true) = (&months[..], own.is_empty()) {
+                let [first, last] = [rows.first(), rows.last()].map(|row| row.map(|row| month_of(row.slot)));
+                if let Some(month) = first.filter(|_| first == last && own.is_empty()) {
                     let tally = self.tally_of(id);
                     sums.insert(
-                        (*month, usage),
+                        (month, usage),
                         Line::of(tally.allocated(), tally.useful_hours().unwrap_or(0.0)),
                     );
                     rows = &[];

@@ -26,6 +26,13 @@ pub struct Head {
     pub scale_unsettled: bool,
 }
 
+impl Head {
+    /// Of a record that follows one like it.
+    pub fn record_length(&self) -> usize {
+        1 + 3 * self.mask.count_ones() as usize + usize::from(self.mask & ENERGY != 0)
+    }
+}
+
 /// With every part of its head and every signal.
 const LONGEST_RECORD: usize = 15 + 3 * Signal::COUNT + 1;
 const STAGE: usize = 192;

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use gputhrift_model::telemetry::{
     self, Card, Census, Labels, MigInstance, Owner, OwnerId, SeriesSummary, WorkloadKind,
 };
+use rayon::prelude::*;
 
 /// Everything that a series or row says about whose reading it is.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -125,11 +126,13 @@ impl Registry {
             })
             .collect();
         let mut series = vec![Vec::new(); cards.len()];
-        for (card, key) in settled.iter().collect::<BTreeSet<_>>() {
-            series[*card].push(key.clone());
-        }
+        settled.iter().for_each(|(card, key)| series[*card].push(key.clone()));
+        series.par_iter_mut().for_each(|keys| {
+            keys.sort_unstable();
+            keys.dedup();
+        });
         let position_of = settled
-            .iter()
+            .par_iter()
             .map(|(card, key)| (*card, series[*card].partition_point(|other| other < key)))
             .collect();
         let summary = |(instance, owner)| SeriesSummary { instance, owner, sampled: None };
@@ -143,8 +146,10 @@ fn settle_owners(
     mut met: Vec<(Owner, Labels)>,
     holders: impl Iterator<Item = usize>,
 ) -> (Vec<(Owner, Labels)>, Vec<OwnerId>) {
-    let mut order: Vec<usize> = holders.collect::<BTreeSet<_>>().into_iter().collect();
-    order.sort_unstable_by_key(|&number| {
+    let mut holds = vec![false; met.len()];
+    holders.for_each(|number| holds[number] = true);
+    let mut order: Vec<usize> = (0..met.len()).filter(|&number| holds[number]).collect();
+    order.par_sort_unstable_by_key(|&number| {
         let owner = &met[number].0;
         (telemetry::key(&owner.tenant), telemetry::key(&owner.workload), owner)
     });

@@ -42,6 +42,10 @@ pub struct Sorter {
 }
 
 impl Sorter {
+    /// Spares a short series its first copies. A long one may have a record for each signal, so it grows as needed.
+    pub fn expecting(records: usize) -> Self {
+        Self { ordered: Vec::with_capacity((records + records / 8).min(4_096)), ..Self::default() }
+    }
     #[inline(always)]
     pub fn add(&mut self, at: Millis, fill: impl FnOnce(&mut Readings)) {
         let is_latest = self.ordered.last().is_none_or(|last| last.at < at);

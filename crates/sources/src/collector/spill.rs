@@ -20,6 +20,15 @@ pub struct Spill {
     length: Mutex<u64>,
 }
 
+/// The kernel takes a while to free a large file, which nothing need wait for.
+impl Drop for Spill {
+    fn drop(&mut self) {
+        if let Some(file) = self.file.take() {
+            _ = std::thread::Builder::new().spawn(|| drop(file));
+        }
+    }
+}
+
 impl Spill {
     /// Writes each buffer, and puts the chunk that finds it again in the list beside it.
     pub fn write<'a>(&self, buffers: impl Iterator<Item = (&'a [u8], &'a mut Vec<Chunk>)>) -> io::Result<()> {

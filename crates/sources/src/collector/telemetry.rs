@@ -110,14 +110,17 @@ impl Telemetry {
     /// The series of one card of the census, sorted by device and owner. A card past its end has none.
     pub fn series(&self, card: usize) -> Result<Vec<Series>, SourceError> {
         let Some(keys) = self.census().series.get(card) else { return Ok(Vec::new()) };
-        let mut sorters: Vec<Sorter> = keys.iter().map(|_| Sorter::default()).collect();
         let mut threads = Vec::new();
         for chunks in &self.chunks[card] {
             let loaded: io::Result<Vec<_>> = chunks.iter().map(|chunk| self.spill.read(chunk)).collect();
             threads.push(loaded.map_err(SourceError::scratch)?);
         }
         let is_fraction = self.scales[card] == Scale::Fraction;
-        interleave(threads.iter().filter_map(|chunks| Reader::new(chunks)).collect(), |reader| {
+        let readers: Vec<Reader> = threads.iter().filter_map(|chunks| Reader::new(chunks)).collect();
+        let bytes = threads.iter().flatten().map(|chunk| chunk.len()).sum::<usize>();
+        let each = readers.first().map_or(0, |reader| bytes / reader.head.record_length() / keys.len());
+        let mut sorters: Vec<Sorter> = keys.iter().map(|_| Sorter::expecting(each)).collect();
+        interleave(readers, |reader| {
             let Head { series, at, scale_unsettled, .. } = reader.head;
             sorters[self.settled.position_of[series as usize].1].add(at, |readings| {
                 reader.values(readings);
