@@ -39,6 +39,15 @@ def run(*command: object) -> Cost:
     return Cost(seconds, user + system, kibibytes / 1024)
 
 
+def mean_of(times: int, do: Callable[[], Cost]) -> Cost:
+    costs = [do() for _ in range(times)]
+    return Cost(
+        statistics.mean(cost.seconds for cost in costs),
+        statistics.mean(cost.processor_seconds for cost in costs),
+        max(cost.mebibytes for cost in costs),
+    )
+
+
 def in_turn(rounds: int, work: Sequence[tuple[str, Callable[[], Cost]]]) -> list[Cost]:
     """Prints and returns each one's median times and highest memory."""
     results = [[do() for _, do in work] for _ in range(rounds)]

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import shutil
 import sys
 from collections.abc import Callable
@@ -12,7 +13,7 @@ from pathlib import Path
 
 import servers
 from fleet import DAY, HOUR, START, Fleet, spill_to
-from measure import Cost, in_turn, run
+from measure import Cost, in_turn, mean_of, run
 
 WEEK = 7 * DAY
 GROUP_BY = "SELECT tenant, count(*) / 60, avg(gpu_util) FROM read_csv($file) GROUP BY tenant"
@@ -38,6 +39,8 @@ class Bench:
         if not path.exists():
             fleet.write_table(path.with_suffix(".part"), order)
             path.with_suffix(".part").rename(path)
+            # Or the kernel would write it out during the first rounds.
+            os.sync()
         return path
 
     def report(self, *sources: object) -> Cost:
@@ -89,13 +92,16 @@ def growth(bench: Bench) -> None:
         ("In random order", week, "hash(second, card)"),
     ]
     for name, fleet, order in others:
-        files = {"The week": bench.table(week), name: bench.table(fleet, order)}
-        work = [(title, partial(bench.report, file)) for title, file in files.items()]
-        small, large = in_turn(bench.rounds, work)
+        one_week, file = partial(bench.report, bench.table(week)), bench.table(fleet, order)
+        # The week runs ten times, so that both sides meet as much of the machine's noise.
+        small, large = in_turn(
+            bench.rounds,
+            [("The week", partial(mean_of, 10, one_week)), (name, partial(bench.report, file))],
+        )
         time, memory = large.seconds / small.seconds, large.mebibytes / small.mebibytes
         print(f"  Ratio: {time:.1f} in time, {memory:.1f} in memory")
         # Each is up to 8 GB.
-        files[name].unlink()
+        file.unlink()
 
 
 def prometheus(bench: Bench) -> None:
