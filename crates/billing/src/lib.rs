@@ -4,9 +4,11 @@
 //! sums it into [`Tally`] values or [`StatementLine`]s. All sums are in fixed point, so their order cannot change a
 //! result.
 
+pub mod budgets;
 mod causes;
 mod charge;
 mod charges;
+mod commitment_size;
 mod commitments;
 mod coverage;
 mod groups;
@@ -30,6 +32,7 @@ mod view;
 
 pub use causes::{ByCause, Causes};
 pub use charge::{Charge, Payment};
+pub use commitment_size::Rates;
 pub use commitments::{CommitmentRule, add_unused_commitments, check_commitments, commitment_id};
 pub use coverage::{CommitmentHour, CommitmentUse};
 pub use imported::{BilledHour, BilledNode, BilledRates, ImportOptions, import_bill};

@@ -4,6 +4,7 @@ use std::num::NonZeroU16;
 
 use gputhrift_ledger::{CardRecord, Ledger};
 use gputhrift_model::catalog::{GpuModel, name_words};
+use gputhrift_model::finding::HOURS_PER_YEAR;
 use gputhrift_model::patterns::{glob_matches, model_matches};
 use gputhrift_model::roster::{CapacityType, Node};
 use gputhrift_model::settings::values;
@@ -15,8 +16,6 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::prices::Terms;
-
-const HOURS_PER_YEAR: f64 = 8_760.0;
 
 /// One `[[price]]` table. It sets what a GPU costs the operator, for the GPUs that match all of its conditions.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]

@@ -21,18 +21,25 @@ type Lines = BTreeMap<LineKey, LineParts>;
 /// The usage of one payer on one GPU, by month, item and pricing.
 type UsageByMonth = BTreeMap<(Interval, Item, Pricing), LineUsage>;
 
-/// The calendar months that overlap the report's window.
-struct Months(Vec<Interval>);
+/// The local months or days that overlap the report's window. A statement has separate lines for each.
+pub(crate) struct Periods(Vec<Interval>);
 
-impl Months {
-    fn of(view: &View) -> Self {
+impl Periods {
+    pub fn months(view: &View) -> Self {
+        Self::of(view, Date::first_of_month, |first| first.last_of_month().tomorrow().ok())
+    }
+
+    pub fn days(view: &View) -> Self {
+        Self::of(view, |day| day, |day| day.tomorrow().ok())
+    }
+
+    fn of(view: &View, first_day: fn(Date) -> Date, next: fn(&Date) -> Option<Date>) -> Self {
         let window = view.ledger.window.unwrap_or_default();
-        let next = |first: &Date| first.last_of_month().tomorrow().ok();
-        let month = |first: Date| {
+        let period = |first: Date| {
             Some(Interval::new(time::midnight(first, view.zone)?, time::midnight(next(&first)?, view.zone)?))
         };
-        let firsts = std::iter::successors(Some(time::zoned(window.start, view.zone).date().first_of_month()), next);
-        Self(firsts.map_while(month).take_while(|month| month.start < window.end).collect())
+        let firsts = std::iter::successors(Some(first_day(time::zoned(window.start, view.zone).date())), next);
+        Self(firsts.map_while(period).take_while(|period| period.start < window.end).collect())
     }
 
     fn containing(&self, slot: Millis) -> Interval {
@@ -43,9 +50,13 @@ impl Months {
 impl View<'_> {
     /// Returns all tenants' lines, in the order of their keys.
     pub fn statement_lines(&self, config: &BillingConfig) -> Vec<StatementLine> {
-        let months = Months::of(self);
+        self.lines_by(&Periods::months(self), config)
+    }
+
+    /// The `month` of each line's key is one of the periods.
+    pub(crate) fn lines_by(&self, months: &Periods, config: &BillingConfig) -> Vec<StatementLine> {
         let mut balances = ReservationBalance::all(self, &config.reservation);
-        let mut lines = self.reservation_lines(&balances, &months);
+        let mut lines = self.reservation_lines(&balances, months);
         let mut spreader = Spreader::new(self.ledger, &config.billing);
         let metering = Metering::new(self);
         for (card, record) in self.capacity() {
@@ -58,7 +69,7 @@ impl View<'_> {
                 let covering = balances.iter_mut().filter(|balance| balance.covers(allocation, record)).collect();
                 // How the operator pays has no part in a charge from the rate card.
                 let pricing = if item == Item::Usage(None) { steady.clone() } else { Some(Pricing::Standard) };
-                for ((month, item, pricing), mut usage) in self.usage_of(id, item, pricing, covering, &months) {
+                for ((month, item, pricing), mut usage) in self.usage_of(id, item, pricing, covering, months) {
                     if let Item::Usage(Some(rule)) = item {
                         usage.tokens = self.charged_tokens(allocation, config.charge[rule].per, month, usage.time);
                     }
@@ -68,7 +79,7 @@ impl View<'_> {
                 }
             }
             if self.filter.keeps_whole(record) {
-                for ((month, item, pricing), usage) in self.unallocated_usage(card, steady, &months) {
+                for ((month, item, pricing), usage) in self.unallocated_usage(card, steady, months) {
                     let key = line_key(month, (UNALLOCATED, ""), item, record);
                     spreader.add_unallocated(record, key, PartKey { pricing, ..on_node.clone() }, usage);
                 }
@@ -91,7 +102,7 @@ impl View<'_> {
         (tokens * time.hours() / all.hours()).round() as i64
     }
 
-    fn reservation_lines(&self, balances: &[ReservationBalance], months: &Months) -> Lines {
+    fn reservation_lines(&self, balances: &[ReservationBalance], months: &Periods) -> Lines {
         let mut lines = Lines::new();
         for ReservationBalance { number, rule, unused } in balances {
             let allocation = self.ledger.allocations.iter().find(|allocation| allocation.tenant == rule.tenant);
@@ -118,7 +129,7 @@ impl View<'_> {
         item: Item,
         pricing: Option<Pricing>,
         mut covering: Vec<&mut ReservationBalance>,
-        months: &Months,
+        months: &Periods,
     ) -> UsageByMonth {
         let rows = &self.ledger.holding(id).hours;
         let mut usage = UsageByMonth::new();
@@ -153,7 +164,7 @@ impl View<'_> {
         usage
     }
 
-    fn unallocated_usage(&self, card: usize, pricing: Option<Pricing>, months: &Months) -> UsageByMonth {
+    fn unallocated_usage(&self, card: usize, pricing: Option<Pricing>, months: &Periods) -> UsageByMonth {
         let mut usage = UsageByMonth::new();
         if let (Some(pricing), &[month]) = (pricing, &months.0[..]) {
             usage.insert((month, Item::Unallocated, pricing), LineUsage::new(self.unallocated_on(card), GpuTime::ZERO));

@@ -73,7 +73,8 @@ pub fn sync(options: SyncOptions, mut settings: Settings, output: &Output) -> Re
     let once = || {
         let request = Request { period, ..Request::new(settings.clone(), now()) };
         let synced = gputhrift_pipeline::sync::sync(&inputs, &request, &location, &Bar::default())?;
-        output.show_with_warnings(&synced.warnings, |format| synced.render(format))
+        output.show_with_warnings(&synced.warnings, |format| synced.render(format))?;
+        gputhrift_pipeline::budgets::send_notices_from_store(&request, &location)?.result().map(drop)
     };
     repeat(every, &settings.timezone, once)
 }

@@ -89,6 +89,10 @@ fn run(cli: Cli) -> Result<(), Error> {
             let (inputs, request) = prepare(input)?;
             reporting::explain(&inputs, request, &subject, &output)
         }
+        Command::Capacity { options, input } => {
+            let (inputs, request) = prepare(input)?;
+            reporting::capacity(&inputs, request, options, &output)
+        }
         Command::Doctor { input } => {
             let (inputs, request) = prepare(input)?;
             let diagnosis = doctor::examine(&inputs, request, &Bar::default())?;

@@ -1,4 +1,4 @@
-//! `report` and `demo`, with their views, fixes and budget.
+//! The commands that read a ledger and print one document: `report`, `explain`, `capacity` and `demo`.
 
 use std::path::Path;
 
@@ -11,9 +11,9 @@ use gputhrift_pipeline::files::DEFAULT_SETTINGS;
 use gputhrift_pipeline::fixes::{self, FIXES};
 use gputhrift_pipeline::period::Period;
 use gputhrift_pipeline::{Audit, AuditOptions, Error, Inputs, Request};
-use gputhrift_report::{Audience, Report};
+use gputhrift_report::{Audience, Format, Report};
 
-use crate::args::{Layout, ReportView, Scope};
+use crate::args::{CapacityOptions, Layout, ReportView, Scope};
 use crate::output::{Output, note};
 use crate::progress::Bar;
 
@@ -75,6 +75,15 @@ pub fn explain(inputs: &Inputs, request: Request, subject: &str, output: &Output
     let explanation =
         Audit::run(inputs, request, AuditOptions::new(&Bar::default()).with_site_data())?.explain(subject)?;
     output.show(&explanation.warnings, |format| explanation.render(format))
+}
+
+pub fn capacity(inputs: &Inputs, request: Request, options: CapacityOptions, output: &Output) -> Result<(), Error> {
+    let question = options.question(output.usual_format() == Format::Html);
+    let audit = Audit::run(inputs, request, AuditOptions::new(&Bar::default()).with_site_data())?;
+    let answer = audit.capacity(&audit.view(), &question)?;
+    // As after a report, freeing the ledger would only delay the end.
+    std::mem::forget(audit);
+    output.show(&answer.warnings, |format| answer.render(format))
 }
 
 /// A site's own settings say nothing about the simulated fleet, unless they are asked for.

@@ -35,6 +35,7 @@ impl Ledger {
             cpu_runs: cpu_runs_of(&cards, roster, window.unwrap_or_default()),
             cards,
             allocations: Vec::new(),
+            pending: Vec::new(),
             reservations: roster.reservations.clone(),
             unavailable: roster.nodes.iter().filter(|node| !node.unavailable.is_empty()).cloned().collect(),
         };
@@ -44,6 +45,7 @@ impl Ledger {
             ledger.allocate(id, owners, roster);
         }
         ledger.qualify_duplicate_subjects();
+        ledger.add_pending(roster);
         ledger
     }
 
@@ -108,6 +110,7 @@ impl Ledger {
                 worked,
                 holdings: Vec::with_capacity(1),
                 scheduler: run.map(|run| Box::new(run.record.clone())),
+                started: run.and_then(|run| run.start),
                 has_ended: run.is_some_and(|run| run.end.is_some()),
                 outcome: run.map(|run| run.outcome_at(self.window.unwrap_or_default().end)).unwrap_or_default(),
                 tokens: Vec::new(),

@@ -2,8 +2,10 @@
 
 use gputhrift_model::patterns::{glob_matches, model_matches};
 use gputhrift_model::spelling::{label, value_matches};
+use gputhrift_model::telemetry::Owner;
 
 use crate::rows::{Allocation, CardRecord};
+use crate::waits::Pending;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Filter {
@@ -65,21 +67,33 @@ impl Filter {
     }
 
     pub fn keeps_holding(&self, record: &CardRecord, allocation: &Allocation) -> bool {
-        let owner = &allocation.owner;
         // A label that differs among a GPU's series belongs to the workload, not the GPU.
         let labelled = |key: &str| match record.card.labels.get(key) {
             Some(values) if values.len() == 1 => values.iter().all(|value| self.allows_label(key, value)),
             _ => label(&allocation.labels, key).is_some_and(|value| self.allows_label(key, value)),
         };
-        self.subject.as_ref().is_none_or(|subject| *subject == allocation.subject)
-            && self.keeps_tenant(&allocation.tenant)
+        self.keeps_owner(&allocation.owner, &allocation.tenant, &allocation.subject)
+            && self.keeps_hardware(record)
+            && self.labels.iter().all(|(key, _)| labelled(key))
+    }
+
+    /// Work that waits has no node and no labels yet. `record` is a GPU that it could get.
+    pub fn keeps_pending(&self, record: &CardRecord, pending: &Pending) -> bool {
+        let owner = &pending.run.owner;
+        self.nodes.is_empty()
+            && self.labels.is_empty()
+            && self.keeps_owner(owner, &pending.tenant, &owner.subject().unwrap_or_default())
+            && self.keeps_hardware(record)
+    }
+
+    fn keeps_owner(&self, owner: &Owner, tenant: &str, subject: &str) -> bool {
+        self.subject.as_ref().is_none_or(|wanted| wanted == subject)
+            && self.keeps_tenant(tenant)
             && self.confines.iter().flat_map(|confines| &confines.user).all(|user| *user == owner.user)
             && any_or_none(&self.users, |pattern| glob_matches(pattern, &owner.user))
             && any_or_none(&self.workloads, |pattern| {
-                glob_matches(pattern, &owner.workload) || glob_matches(pattern, &allocation.subject)
+                glob_matches(pattern, &owner.workload) || glob_matches(pattern, subject)
             })
-            && self.keeps_hardware(record)
-            && self.labels.iter().all(|(key, _)| labelled(key))
     }
 
     pub fn keeps_tenant(&self, tenant: &str) -> bool {

@@ -21,6 +21,7 @@ mod shares;
 mod summaries;
 mod tenants;
 mod tokens;
+mod waits;
 mod watch;
 
 pub use calendar::Calendar;
@@ -38,4 +39,5 @@ pub use rows::{
 };
 pub use summaries::{SignalSummaries, Summary};
 pub use tenants::{InvalidTenantRule, TenantRule, check_tenant_rules};
+pub use waits::Pending;
 pub use watch::Watch;

@@ -13,6 +13,7 @@ use gputhrift_model::words;
 use serde::{Deserialize, Serialize};
 
 use crate::summaries::SignalSummaries;
+use crate::waits::Pending;
 use crate::watch::Watch;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -30,6 +31,8 @@ pub struct Ledger {
     pub nodes: NodeHistory,
     /// The runs without GPUs on the GPUs' nodes, cut to the window.
     pub cpu_runs: Vec<CpuRun>,
+    /// The work that waited for GPUs during the window, and did not start in it.
+    pub pending: Vec<Pending>,
 }
 
 /// One run of a job or pod on its devices.
@@ -51,6 +54,8 @@ pub struct Allocation {
     pub worked: Option<Interval>,
     pub holdings: Vec<HoldingId>,
     pub scheduler: Option<Box<SchedulerRecord>>,
+    /// When the scheduler says that it started, which may be before the window.
+    pub started: Option<Millis>,
     /// Whether the scheduler reports that the run has ended.
     pub has_ended: bool,
     /// How it had ended by the end of the window.

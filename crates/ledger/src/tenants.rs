@@ -2,11 +2,11 @@
 
 use gputhrift_model::patterns::glob_matches;
 use gputhrift_model::spelling::{label, value_matches};
-use gputhrift_model::telemetry::Labels;
+use gputhrift_model::telemetry::{Labels, Owner};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::rows::{Allocation, Ledger};
+use crate::rows::Ledger;
 
 /// One `[[tenant]]` table. The first rule whose conditions all match applies.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -54,29 +54,29 @@ impl Ledger {
     /// Returns how many allocations each rule fitted.
     pub fn assign_tenants(&mut self, rules: &[TenantRule]) -> Vec<usize> {
         let mut fitted = vec![0; rules.len()];
-        for allocation in &mut self.allocations {
+        let mut assign = |cluster: &String, owner: &Owner, labels: &Labels, count: usize| {
             let (mut tenant, mut cost_centre) = (None, None);
-            for (rule, count) in rules.iter().zip(&mut fitted).filter(|(rule, _)| fits(rule, allocation)) {
-                *count += 1;
-                let from_label = rule.name_from_label.as_ref().and_then(|key| label(&allocation.labels, key));
+            for (rule, fitted) in rules.iter().zip(&mut fitted).filter(|(rule, _)| fits(rule, cluster, owner, labels)) {
+                *fitted += count;
+                let from_label = rule.name_from_label.as_ref().and_then(|key| label(labels, key));
                 tenant = tenant.or_else(|| rule.name.as_ref().or(from_label).cloned());
                 cost_centre = cost_centre.or_else(|| rule.cost_centre.clone());
             }
-            allocation.tenant = tenant.unwrap_or_else(|| allocation.owner.tenant_name().to_owned());
-            allocation.cost_centre = cost_centre.unwrap_or_default();
+            (tenant.unwrap_or_else(|| owner.tenant_name().to_owned()), cost_centre.unwrap_or_default())
+        };
+        for one in &mut self.allocations {
+            (one.tenant, one.cost_centre) = assign(&one.cluster, &one.owner, &one.labels, 1);
+        }
+        for pending in &mut self.pending {
+            pending.tenant = assign(&pending.run.cluster, &pending.run.owner, &Labels::new(), 0).0;
         }
         fitted
     }
 }
 
-fn fits(rule: &TenantRule, allocation: &Allocation) -> bool {
-    let conditions = [
-        (&rule.account, &allocation.owner.tenant),
-        (&rule.user, &allocation.owner.user),
-        (&rule.cluster, &allocation.cluster),
-    ];
-    let has_label =
-        |key: &String, pattern: &str| label(&allocation.labels, key).is_some_and(|value| value_matches(pattern, value));
+fn fits(rule: &TenantRule, cluster: &String, owner: &Owner, labels: &Labels) -> bool {
+    let conditions = [(&rule.account, &owner.tenant), (&rule.user, &owner.user), (&rule.cluster, cluster)];
+    let has_label = |key: &String, pattern: &str| label(labels, key).is_some_and(|value| value_matches(pattern, value));
     conditions.into_iter().all(|(pattern, value)| {
         pattern.as_ref().is_none_or(|pattern| !value.is_empty() && glob_matches(pattern, value))
     }) && rule.labels.iter().all(|(key, pattern)| has_label(key, pattern))

@@ -5,6 +5,7 @@ use serde::Serialize;
 
 /// Hours in the month that monthly figures are scaled to.
 pub const HOURS_PER_MONTH: f64 = 730.0;
+pub const HOURS_PER_YEAR: f64 = 12.0 * HOURS_PER_MONTH;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]

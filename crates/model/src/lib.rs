@@ -10,6 +10,7 @@ pub mod finding;
 pub mod gpu_resources;
 pub mod hostlist;
 pub mod keep;
+pub mod levels;
 pub mod node_labels;
 pub mod owners;
 pub mod patterns;

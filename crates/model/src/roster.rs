@@ -9,6 +9,7 @@ mod history;
 mod node;
 mod outcome;
 mod timeline;
+mod wait_reason;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -18,6 +19,7 @@ pub use self::eviction::{Eviction, MoveBlocker, move_blocker};
 pub use self::history::{NodeHistory, NodeState};
 pub use self::node::{CapacityType, ListedCard, Node, Outage, POWER_SAVING_PARTITION, PoolKind, Resources};
 pub use self::outcome::{Exit, Outcome, Restarts};
+pub use self::wait_reason::WaitReason;
 use crate::keep::Keep;
 use crate::owners::{self, OwnerRef, Stop};
 use crate::plan::Class;
@@ -82,6 +84,9 @@ pub struct SchedulerRecord {
     /// When it could first have started.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub eligible: Option<Millis>,
+    /// The scheduler's last reason for its wait, such as `QOSMaxGRESPerUser`.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub wait_reason: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time_limit: Option<Millis>,
     /// What it holds on all of its nodes together.
@@ -287,6 +292,7 @@ impl Run {
             (&mut own.qos, theirs.qos),
             (&mut own.priority_class, theirs.priority_class),
             (&mut own.reservation, theirs.reservation),
+            (&mut own.wait_reason, theirs.wait_reason),
         ];
         for (own, theirs) in texts {
             if own.is_empty() {

@@ -1,6 +1,6 @@
-//! A periodic report, ready to be sent.
+//! A periodic report or a budget notice, ready to be sent.
 
-/// RunRef a digest is for.
+/// Who a digest is for.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Recipient {
     User(String),
@@ -13,6 +13,8 @@ pub enum Recipient {
 pub struct Digest {
     /// The same at every attempt. It has only letters, digits and hyphens.
     pub id: String,
+    /// What a webhook is told that it is: `digest`, `budget-threshold` or `budget-jump`.
+    pub kind: &'static str,
     pub reader: Recipient,
     pub title: String,
     pub text: String,

@@ -108,7 +108,7 @@ impl<'a> Web<'a> {
             json!({
                 "schema_version": 1,
                 "id": id,
-                "kind": "digest",
+                "kind": digest.kind,
                 "reader": reader,
                 "name": name,
                 "title": title,

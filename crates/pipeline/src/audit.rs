@@ -1,6 +1,10 @@
 //! From inputs to a ledger, and from there to a report or an explanation.
 
+use std::sync::OnceLock;
+
+use gputhrift_billing::budgets::Spending;
 use gputhrift_billing::{PriceBook, View};
+use gputhrift_capacity::{Demand, History as QueueHistory, Question, Study};
 use gputhrift_ledger::{Dimension, Filter, Ledger};
 use gputhrift_levers::Horizon;
 use gputhrift_levers::{Finding, Lever};
@@ -12,6 +16,7 @@ use gputhrift_model::telemetry::{Labels, Owner};
 use gputhrift_model::time::{HOUR, Interval, Millis};
 use gputhrift_model::warning::{Code, Warning};
 use gputhrift_model::words;
+use gputhrift_report::capacity::CapacityReport;
 use gputhrift_report::history::{Before, History, Previous};
 use gputhrift_report::statement::Statement;
 use gputhrift_report::{Context, Explanation, Report, Source};
@@ -26,7 +31,7 @@ use crate::judging::{Frame, reconcile};
 use crate::period::Period;
 use crate::request::Request;
 use crate::settings::Settings;
-use crate::{bills, caveats, serving, site, stored, tenant_view};
+use crate::{bills, budgets, caveats, serving, site, stored, tenant_view};
 
 /// A ledger, with everything else that a report of it needs.
 pub struct Audit {
@@ -42,12 +47,15 @@ pub struct Audit {
     warnings: Vec<Warning>,
     simulated: bool,
     pub(crate) horizon: Horizon,
-    closed_months: Vec<ClosedMonth<Statement>>,
+    pub(crate) closed_months: Vec<ClosedMonth<Statement>>,
     history: Option<StoredHistory>,
     site: SiteData,
     /// It is moved into the ledger and into `site` once every source has been read.
     serving: ServingHistory,
     replay: ReplayCache,
+    queue: OnceLock<QueueHistory>,
+    /// What the budgets count. It is empty unless the history was read.
+    pub(crate) spending: Spending,
     pub(crate) origin: ReclaimData,
 }
 
@@ -70,7 +78,8 @@ pub struct AuditOptions<'a> {
     pub progress: &'a dyn Progress,
     /// Also read the site's tables and the inference servers' metrics, which some levers need.
     pub site_data: bool,
-    /// Also read the previous period, for the report's trend. Only a store has it.
+    /// Also read the previous period, for the report's trend, which only a store has. Also read what the budgets
+    /// count from before the window.
     pub history: bool,
     /// Read the bills among the files.
     pub bills: bool,
@@ -121,7 +130,13 @@ impl<'a, 'p: 'a> From<&'a (dyn Progress + 'p)> for AuditOptions<'a> {
 impl Audit {
     /// Reads the inputs and builds the ledger.
     pub fn run<'a>(inputs: &Inputs, request: Request, options: impl Into<AuditOptions<'a>>) -> Result<Self, Error> {
-        read(inputs, request, options.into())
+        let options: AuditOptions = options.into();
+        let (reads_history, progress) = (options.history, options.progress);
+        let mut audit = read(inputs, request, options)?;
+        if reads_history && !audit.settings().budget.is_empty() {
+            audit.spending = budgets::spending(inputs, &audit, progress)?;
+        }
+        Ok(audit)
     }
 
     pub fn settings(&self) -> &Settings {
@@ -144,8 +159,9 @@ impl Audit {
     pub fn report_of(&self, view: &View, by: &[Dimension]) -> Report {
         // The previous period was summed through the request's filter, so no other filter gets a history.
         let stored = self.history.as_ref().filter(|_| *view.filter == self.request.filter);
+        let outlook = (Demand::new(self.queue(), view), budgets::visible(self, view.filter));
         let (mut report, history) = rayon::join(
-            || Report::new(view, by, &self.request.settings.billing_config(), || self.context(view)),
+            || Report::new(view, by, &self.request.settings.billing_config(), outlook, || self.context(view)),
             || stored.map(|stored| History::new(view, stored.previous_period.as_ref())),
         );
         report.history = history;
@@ -156,6 +172,22 @@ impl Audit {
             return tenant_view::report(report, self.settings().billing.unallocated);
         }
         report
+    }
+
+    fn queue(&self) -> &QueueHistory {
+        self.queue.get_or_init(|| QueueHistory::new(&self.ledger, &self.settings().queue_limit))
+    }
+
+    pub fn capacity(&self, view: &View, question: &Question) -> Result<CapacityReport, Error> {
+        let config = self.settings().lever_config();
+        let Self { site, horizon, inventory, replay, .. } = self;
+        let cuts =
+            |levers: &[Lever]| gputhrift_savings::freed_time(view, &config, site, *horizon, inventory, replay, levers);
+        let study = Study::new(self.queue(), view, &config, question, cuts).map_err(Error::bad_input)?;
+        let mut warnings = self.caveats(view);
+        // The study says itself what it lacks without telemetry or a list of nodes.
+        warnings.retain(|warning| !matches!(warning.code, Code::Unmeasured | Code::NoInventory));
+        Ok(CapacityReport::new(view, study, warnings, self.simulated))
     }
 
     pub fn previous(&self) -> Option<&Previous> {
@@ -333,6 +365,8 @@ fn read_sources(
         site: SiteData::default(),
         serving: telemetry.serving,
         replay: ReplayCache::default(),
+        queue: OnceLock::new(),
+        spending: Spending::default(),
         request,
     })
 }
@@ -367,6 +401,8 @@ fn read_store(store: &mut Store, request: Request, with_history: bool) -> Result
         serving,
         site: SiteData::default(),
         replay: ReplayCache::default(),
+        queue: OnceLock::new(),
+        spending: Spending::default(),
         request,
     })
 }

@@ -4,37 +4,21 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gputhrift_ledger::{AccessScope, Dimension, Filter};
 use gputhrift_model::telemetry::UNATTRIBUTED;
-use gputhrift_model::time::{self, HOUR, Interval, MINUTE, Millis};
-use gputhrift_notify::{Digest, Notifiers, Recipient};
+use gputhrift_model::time::{self, Interval, MINUTE, Millis};
+use gputhrift_notify::{Digest, Recipient};
 use gputhrift_report::{Audience, Format, Report};
 use gputhrift_sources::Silent;
-use gputhrift_store::{Location, Store};
+use gputhrift_store::Location;
 use jiff::ToSpan;
 use jiff::civil::Date;
-use serde::{Deserialize, Serialize};
 
 use crate::Settings;
+use crate::outbox::{Outbox, Sent, plain_text};
 use crate::period::Period;
 use crate::signing::sha256;
 use crate::{Audit, AuditOptions, Error, Inputs, Request};
 
-/// An instance that claimed a digest this long ago, and has not recorded it as sent, is assumed to have died.
-const CLAIM_TIMEOUT: Millis = HOUR;
 const TOP: usize = 10;
-
-/// This is stored as JSON, so the fields cannot be renamed.
-#[derive(Serialize, Deserialize)]
-struct Receipt {
-    at: Millis,
-    is_sent: bool,
-}
-
-#[derive(Debug, Default)]
-pub struct Sent {
-    pub digests: usize,
-    /// The error for each channel that failed. The next run retries them.
-    pub failures: BTreeMap<String, String>,
-}
 
 /// One kind of digest for one period.
 struct Edition {
@@ -64,22 +48,15 @@ fn editions(settings: &Settings, now: Millis) -> Vec<Edition> {
 /// `inputs` give the site's tables. An edition waits until the store has been read to its end.
 pub fn send(inputs: &Inputs, request: &Request, location: &Location) -> Result<Sent, Error> {
     let settings = &request.settings;
-    let notifiers = Notifiers::load(&settings.notifier, &settings.reclaim_config()).map_err(Error::bad_input)?;
-    let mut sender = DigestSender {
-        store: Store::open_or_create(location)?,
-        notifiers,
-        request,
-        down: BTreeSet::new(),
-        sent: Sent::default(),
-    };
-    let days = sender.store.days()?;
+    let mut outbox = Outbox::open(request, location)?;
+    let days = outbox.store.days()?;
     for edition in editions(settings, request.now) {
         let [from, to] =
             [edition.days.0, edition.days.1].map(|day| time::midnight(day, &settings.timezone).unwrap_or(0));
         let is_read = days.last().and_then(|day| day.read.hull()).is_some_and(|read| read.end + 15 * MINUTE >= to);
         let has_hours = days.iter().any(|day| day.present.overlaps(Interval::new(from, to)));
         let mark = format!("edition {}", edition.name);
-        let latest: Option<Date> = sender.store.records(&mark)?.pop();
+        let latest: Option<Date> = outbox.store.records(&mark)?.pop();
         if !is_read || !has_hours || latest >= Some(edition.days.1) {
             continue;
         }
@@ -87,60 +64,26 @@ pub fn send(inputs: &Inputs, request: &Request, location: &Location) -> Result<S
         let period = Period::Between { from: Some(from), to: Some(to) };
         let options = AuditOptions::new(&Silent).with_site_data().with_history();
         let audit = Audit::run(&inputs, Request { period, ..request.clone() }, options)?;
-        if sender.publish(&edition, &audit)? {
-            sender.store.change_record(&mark, |latest| *latest = Some(edition.days.1))?;
+        if publish(&mut outbox, &edition, &audit)? {
+            outbox.store.change_record(&mark, |latest| *latest = Some(edition.days.1))?;
             // The receipts of this edition stay, for another instance that is still sending it.
             if let Some(earlier) = latest {
-                sender.store.remove_records(&format!("digest {}-{earlier}", edition.name))?;
+                outbox.store.remove_records(&format!("digest {}-{earlier}", edition.name))?;
             }
         }
     }
-    Ok(sender.sent)
+    Ok(outbox.sent)
 }
 
-struct DigestSender<'a> {
-    store: Store,
-    notifiers: Notifiers<'a>,
-    request: &'a Request,
-    down: BTreeSet<String>,
-    sent: Sent,
-}
-
-impl DigestSender<'_> {
-    /// Returns whether every reader has it.
-    fn publish(&mut self, edition: &Edition, audit: &Audit) -> Result<bool, Error> {
-        let mut all_sent = true;
-        for (reader, filter) in readers(edition.audience, audit) {
-            let id = format!("{}-{}-{}", edition.name, edition.days.1, &sha256(&identity(&reader))[..16]);
-            let mut digest = None;
-            for channel in self.notifiers.channels_to(&reader).into_iter().map(str::to_owned).collect::<Vec<_>>() {
-                let (name, now) = (format!("digest {id} {channel}"), self.request.now);
-                let earlier = self.store.change_record(&name, |receipt: &mut Option<Receipt>| match receipt {
-                    Some(Receipt { at, is_sent }) if *is_sent || now < *at + CLAIM_TIMEOUT => Some(*is_sent),
-                    _ if self.down.contains(&channel) => Some(false),
-                    _ => receipt.replace(Receipt { at: now, is_sent: false }).and(None),
-                })?;
-                if let Some(is_sent) = earlier {
-                    all_sent &= is_sent;
-                    continue;
-                }
-                let digest = digest.get_or_insert_with(|| write(&id, edition, &reader, &filter, audit));
-                let failure = self.notifiers.send_digest(&channel, digest).err();
-                self.store.change_record(&name, |receipt| {
-                    *receipt = failure.is_none().then_some(Receipt { at: now, is_sent: true })
-                })?;
-                all_sent &= failure.is_none();
-                self.sent.digests += usize::from(failure.is_none());
-                if let Some(failure) = failure {
-                    if failure.is_down {
-                        self.down.insert(channel.clone());
-                    }
-                    self.sent.failures.insert(channel, failure.cause);
-                }
-            }
-        }
-        Ok(all_sent)
+/// Returns whether every reader has it.
+fn publish(outbox: &mut Outbox, edition: &Edition, audit: &Audit) -> Result<bool, Error> {
+    let mut all_sent = true;
+    for (reader, filter) in readers(edition.audience, audit) {
+        let id = format!("{}-{}-{}", edition.name, edition.days.1, &sha256(&identity(&reader))[..16]);
+        let channels = outbox.channels_to(&reader);
+        all_sent &= outbox.send_once(&id, &channels, || write(&id, edition, &reader, &filter, audit))?;
     }
+    Ok(all_sent)
 }
 
 fn identity(reader: &Recipient) -> String {
@@ -199,9 +142,10 @@ fn write(id: &str, edition: &Edition, reader: &Recipient, filter: &Filter, audit
     };
     Digest {
         id: id.to_owned(),
+        kind: "digest",
         reader: reader.clone(),
         title,
-        text: anstream::adapter::strip_str(&report.render(Format::Text { width: 76 }, TOP)).to_string(),
+        text: plain_text(|format| report.render(format, TOP)),
         html: report.render(Format::Html, TOP),
         link: audit.settings().server.url.as_ref().map(|url| format!("{url}{path}")),
     }

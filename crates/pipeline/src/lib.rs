@@ -2,6 +2,7 @@
 
 mod audit;
 mod bills;
+pub mod budgets;
 mod caveats;
 pub mod collect;
 pub mod demo;
@@ -17,6 +18,7 @@ mod inputs;
 mod judging;
 pub mod lint;
 pub mod listener;
+mod outbox;
 pub mod period;
 pub mod plan;
 pub mod reclaim;
@@ -34,5 +36,6 @@ pub use audit::{Audit, AuditOptions};
 pub use error::{Error, ErrorKind};
 pub use explain::ExplainError;
 pub use inputs::Inputs;
+pub use outbox::Sent;
 pub use request::Request;
 pub use settings::Settings;

@@ -44,6 +44,8 @@ pub fn context(full: Context, confines: &AccessScope) -> Context {
         // These come from the tenant's own runs.
         token_costs: full.assessment.token_costs,
         trainings: full.assessment.trainings,
+        // It is summed from findings that the tenant may not see.
+        recoverable_gpus: Vec::new(),
     };
     Context { assessment, sources: Vec::new(), warnings: warnings(&full.warnings), simulated: full.simulated }
 }
@@ -77,6 +79,8 @@ pub fn report(made: Report, unallocated: Spread) -> Report {
         outcomes: made.outcomes,
         trainings: made.trainings,
         tokens: made.tokens,
+        demand: made.demand,
+        budgets: made.budgets,
         breakdown: made.breakdown,
         chargeback: made.chargeback,
         history: made.history,

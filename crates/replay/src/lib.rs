@@ -1,8 +1,10 @@
-//! Places recorded work on nodes over time, and finds when each node is needed. It does no I/O. Internal to gputhrift.
+//! Places recorded work on nodes over time, and finds when each node is needed and how long each job waits. It does
+//! no I/O. Internal to gputhrift.
 //!
-//! [`replay`] is the engine, which knows only nodes and tasks. [`fleet`] runs it on a ledger, and prices the result.
+//! The engine knows only nodes and work. [`replay`] keeps the work's times and changes the nodes, and [`queue`] keeps
+//! the nodes and changes the times. [`fleet`] runs the first on a ledger, and prices the result.
 
 mod engine;
 pub mod fleet;
 
-pub use engine::{Mobility, Node, Outcome, Policy, Size, Task, Timing, replay};
+pub use engine::{GPU, Mobility, Node, Outcome, Policy, Size, Task, Timing, queue, replay};

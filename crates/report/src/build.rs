@@ -3,15 +3,17 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
+use gputhrift_billing::budgets::Budget;
 use gputhrift_billing::known_sum;
 use gputhrift_billing::{BillingConfig, Tally, View};
+use gputhrift_capacity::Demand;
 use gputhrift_ledger::Dimension;
 use gputhrift_levers::Finding;
 use gputhrift_levers::MonthScale;
 use gputhrift_model::finding::{Estimate, SavingKind};
 use gputhrift_model::time::{self, IntervalSet};
 use gputhrift_model::warning::Warning;
-use gputhrift_savings::{Assessment, summary};
+use gputhrift_savings::{Assessment, RecoverableGpus, summary};
 use gputhrift_sharing::history::peak;
 
 use crate::causes::Unallocated;
@@ -42,13 +44,14 @@ impl Report {
         view: &View,
         by: &[Dimension],
         settings: &BillingConfig,
+        (demand, budgets): (Demand, Vec<Budget>),
         context: impl FnOnce() -> Context + Send,
     ) -> Self {
         let (context, (chargeback, prices, energy_kwh, unallocated)) = rayon::join(context, || {
             (Chargeback::new(view, settings), prices(view), view.energy_kwh(), Unallocated::new(view))
         });
         let Context { assessment, sources, warnings, simulated } = context;
-        let Assessment { findings, levers, monthly_bill, month, token_costs, trainings } = assessment;
+        let Assessment { findings, levers, monthly_bill, month, token_costs, trainings, recoverable_gpus } = assessment;
         let tokens = Tokens::new(&token_costs);
         let by_tenant = most_expensive_first(view.tallies(&[Dimension::Tenant]));
         let mut total = Tally::default();
@@ -85,6 +88,8 @@ impl Report {
             outcomes: outcomes::of(view),
             trainings,
             tokens,
+            demand,
+            budgets,
             breakdown: Breakdown { rows: groups.into_iter().map(row).collect(), by: names },
             chargeback,
             reconciliation: Reconciliation::new(view, &findings),
@@ -92,7 +97,7 @@ impl Report {
             history: None,
             unplaced: unplaced(view),
             unavailable: unavailable(view),
-            savings: savings(&findings, monthly_bill, month),
+            savings: savings(&findings, monthly_bill, month, recoverable_gpus),
             actions: summary::actions(&findings),
             offenders: summary::offenders(&findings),
             audience: Audience::Operator,
@@ -176,13 +181,19 @@ fn unavailable(view: &View) -> Vec<UnavailableNode> {
         .collect()
 }
 
-fn savings(findings: &[Finding], bill: Option<f64>, month: MonthScale) -> Savings {
+fn savings(
+    findings: &[Finding],
+    bill: Option<f64>,
+    month: MonthScale,
+    recoverable_gpus: Vec<RecoverableGpus>,
+) -> Savings {
     let money = |kind: SavingKind| {
         findings.iter().map(|finding| finding.saving_as(kind)).fold(Estimate::default(), Estimate::plus)
     };
     let share = |kind| bill.map_or(Estimate::default(), |bill| money(kind).map(|saving| saving / bill));
     Savings {
         bill,
+        recoverable_gpus,
         cash_share_of_bill: share(SavingKind::Cash),
         capacity_share_of_bill: share(SavingKind::Capacity),
         scaled_from_hours: time::hours(month.length),

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use gputhrift_billing::budgets::Budget;
+use gputhrift_capacity::Demand;
 use gputhrift_levers::failures::Training;
 use gputhrift_levers::{Finding, LeverStatus};
 use gputhrift_model::finding::{Estimate, SavingKind};
 use gputhrift_model::warning::Warning;
-use gputhrift_savings::{ChecklistAction, LeverSaving, Offender};
+use gputhrift_savings::{ChecklistAction, LeverSaving, Offender, RecoverableGpus};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -41,6 +43,9 @@ pub struct Report {
     /// The jobs that went on through several runs, the one with the most GPU-hours first.
     pub trainings: Vec<Training>,
     pub tokens: Tokens,
+    pub demand: Demand,
+    /// The budgets that apply in the month in which the window ends.
+    pub budgets: Vec<Budget>,
     pub breakdown: Breakdown,
     pub chargeback: Chargeback,
     /// The imported bill beside the ledger. Null without a bill for the window, and under a filter.
@@ -141,6 +146,8 @@ pub struct Savings {
     pub cash: Estimate,
     pub capacity: Estimate,
     pub gpu_hours: Estimate,
+    /// The part of `gpu_hours` that other work could use, as a number of GPUs of each model.
+    pub recoverable_gpus: Vec<RecoverableGpus>,
     /// The monthly cost that the savings come from: the GPUs, and any storage and logs that have a price.
     /// `fleet.billed_share` says how much of it comes from an imported bill.
     pub bill: Option<f64>,

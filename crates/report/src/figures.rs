@@ -151,6 +151,11 @@ pub fn length(hours: f64) -> String {
     duration((hours * HOUR as f64).round() as Millis)
 }
 
+/// A wait in seconds.
+pub fn wait(seconds: Option<f64>) -> String {
+    seconds.map_or(UNKNOWN.to_owned(), |seconds| length(seconds / 3_600.0))
+}
+
 pub fn period(window: &Window) -> String {
     format!("{} to {} {} ({})", minute(&window.from), minute(&window.to), window.timezone, length(window.hours))
 }

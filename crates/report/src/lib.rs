@@ -2,12 +2,15 @@
 //!
 //! JSON is the document itself. Text, Markdown and HTML are renderings of one page laid out from it.
 
+pub mod budgets;
 mod build;
+pub mod capacity;
 pub mod causes;
 pub mod chargeback;
 pub mod commitments;
 mod csv_cells;
 pub mod csv_tables;
+pub mod demand;
 mod diagnosis;
 pub mod document;
 mod explanation;

@@ -42,6 +42,8 @@ pub fn lay_out(report: &Report, top: usize) -> Page {
         if let Some(history) = &report.history {
             history.lay_out(&mut page, report, &figures, top);
         }
+        crate::budgets::lay_out(&mut page, report);
+        crate::demand::lay_out(&mut page, report, top);
         crate::outcomes::lay_out(&mut page, report, &figures, top);
         crate::tokens::lay_out(&mut page, report, &figures, top);
         scheduler_sections::charges(&mut page, report, &figures);

@@ -34,6 +34,14 @@ impl Statement {
         }
     }
 
+    /// The tenant, the cost center and the charge of each line that has one.
+    pub fn payers(&self) -> impl Iterator<Item = (&str, &str, f64)> {
+        let lines = self.lines.iter().map(|(line, ..)| line);
+        lines.filter_map(|line| {
+            Some((line.tenant.as_str(), line.cost_centre.as_deref().unwrap_or_default(), line.charge?))
+        })
+    }
+
     pub fn charges(&self) -> Option<f64> {
         known_sum(self.lines.iter().map(|(line, ..)| line.charge))
     }

@@ -125,6 +125,8 @@ fn monthly(page: &mut Page, report: &Report, figures: &Figures, top: usize) {
     if let Some(history) = &report.history {
         history.lay_out(page, report, figures, top);
     }
+    crate::budgets::lay_out(page, report);
+    crate::demand::lay_out(page, report, top);
     crate::outcomes::lay_out(page, report, figures, top);
     crate::tokens::lay_out(page, report, figures, top);
     scheduler_sections::charges(page, report, figures);
@@ -180,6 +182,7 @@ fn daily(page: &mut Page, report: &Report, figures: &Figures, top: usize) {
 }
 
 fn weekly(page: &mut Page, report: &Report, figures: &Figures, top: usize) {
+    crate::budgets::lay_out(page, report);
     page.heading("Idle ratio by tenant");
     let rows = report.tenants.iter().map(|tenant| (tenant.name.clone(), &tenant.totals));
     idle_ratios::lay_out(page, "Tenant", rows, figures, usize::MAX);
@@ -219,6 +222,7 @@ fn statement(page: &mut Page, report: &Report, figures: &Figures, top: usize) {
     }
     table.total = Some(vec!["Total".to_owned(), String::new(), String::new(), String::new(), sum]);
     page.add(Block::Table(table));
+    crate::budgets::lay_out(page, report);
     page.heading("Where your hours went");
     page.add(Block::Table(parts::states(&report.fleet.totals, figures)));
     sections::offenders(page, report, figures, top);

@@ -2,21 +2,23 @@
 //! once.
 
 use std::cmp::Ordering;
+use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
 use gputhrift_billing::{TokenCost, View};
 use gputhrift_ledger::{Filter, HoldingId};
 use gputhrift_levers::failures::{Training, trainings};
-use gputhrift_levers::{Finding, Horizon, LeverConfig, LeverContext, LeverStatus, MonthScale, SavingClaim};
+use gputhrift_levers::{Finding, Horizon, Lever, LeverConfig, LeverContext, LeverStatus, MonthScale, SavingClaim};
 use gputhrift_levers::{analyze_all, workload_name, workload_settings};
 use gputhrift_model::roster::Roster;
 use gputhrift_model::site::SiteData;
 use gputhrift_model::time::DAY;
 use gputhrift_model::words::{duration, percent};
-use gputhrift_replay::fleet::Fleet;
+use gputhrift_replay::fleet::{Case, Cut, Cutter, Fleet};
 
 use crate::cash::{self, Divisions};
 use crate::combine;
+use crate::recoverable::{Recoverable, RecoverableGpus, frees_time};
 use crate::recurrence::{self, Repeats};
 
 pub struct Assessment {
@@ -30,6 +32,7 @@ pub struct Assessment {
     pub month: MonthScale,
     pub token_costs: Vec<TokenCost>,
     pub trainings: Vec<Training>,
+    pub recoverable_gpus: Vec<RecoverableGpus>,
 }
 
 /// The replay of the whole fleet, which all views of one ledger with the same prices and settings can share.
@@ -48,9 +51,9 @@ pub fn assess(
     cache: &ReplayCache,
 ) -> Assessment {
     let inputs = LeverInputs { config, site, horizon, inventory, cache };
-    let mut own = inputs.combine(view);
+    let mut own = inputs.combine(view, Lever::ALL);
     inputs.divide(&mut own);
-    let Combined { claims, levers, bill, context, .. } = own;
+    let Combined { claims, holdings, levers, bill, context } = own;
     let month = context.month;
     let mut repeats = Repeats::default();
     repeats.add(&claims, view.ledger);
@@ -59,13 +62,14 @@ pub fn assess(
         && let Some(filter) = recurrence::whole_tenants(view)
     {
         let wider_view = View::new(view.ledger, view.prices, &filter, view.zone);
-        repeats.add(&inputs.combine(&wider_view).claims, view.ledger);
+        repeats.add(&inputs.combine(&wider_view, Lever::ALL).claims, view.ledger);
     }
 
     let assumption = month_assumption(month, view.held_by_anyone().coverage());
     let mut findings = Vec::new();
-    for claim in claims {
-        let one_off_part = repeats.one_off_part(&claim);
+    let mut recoverable = Recoverable::default();
+    for (claim, holdings) in claims.into_iter().zip(holdings) {
+        let (one_off_part, frees_time) = (repeats.one_off_part(&claim), frees_time(&claim));
         let mut finding = claim.finding;
         if finding.monthly_saving_alone.high > Some(0.0) || finding.monthly_gpu_hours.high > Some(0.0) {
             recurrence::count_once(&mut finding, one_off_part, month);
@@ -73,12 +77,41 @@ pub fn assess(
                 finding.assumptions.push(assumption.clone());
             }
         }
+        if frees_time {
+            recoverable.add(view, &finding, &holdings);
+        }
         findings.push(finding);
     }
     findings.sort_by(|a, b| size(b).partial_cmp(&size(a)).unwrap_or(Ordering::Equal));
     let token_costs = view.token_costs(|allocation| workload_name(allocation, &workload_settings(config, allocation)));
     let monthly_bill = Some(bill).filter(|&bill| bill > 0.0);
-    Assessment { findings, levers, monthly_bill, month, token_costs, trainings: trainings(&context) }
+    let (trainings, recoverable_gpus) = (trainings(&context), recoverable.by_model());
+    Assessment { findings, levers, monthly_bill, month, token_costs, trainings, recoverable_gpus }
+}
+
+/// The time that these levers would take from the recorded work in each [`Case`], and the levers that take any.
+pub fn freed_time(
+    view: &View,
+    config: &LeverConfig,
+    site: &SiteData,
+    horizon: Horizon,
+    inventory: &Roster,
+    cache: &ReplayCache,
+    applied: &[Lever],
+) -> ([Vec<Cut>; 3], Vec<Lever>) {
+    let Combined { claims, context, .. } =
+        LeverInputs { config, site, horizon, inventory, cache }.combine(view, applied);
+    let mut levers = BTreeSet::new();
+    let cuts = Case::ALL.map(|case| {
+        let (mut cutter, mut all) = (Cutter::new(view.ledger), Vec::new());
+        for claim in claims.iter().filter(|claim| frees_time(claim)) {
+            let own = cash::cuts(claim, &context, case, &mut cutter);
+            levers.extend((!own.is_empty()).then_some(claim.finding.lever));
+            all.extend(own);
+        }
+        all
+    });
+    (cuts, levers.into_iter().collect())
 }
 
 fn size(finding: &Finding) -> [f64; 5] {
@@ -108,7 +141,7 @@ struct Combined<'a> {
 }
 
 impl<'a> LeverInputs<'a> {
-    fn combine<'v>(&self, view: &'v View<'v>) -> Combined<'v>
+    fn combine<'v>(&self, view: &'v View<'v>, applied: &[Lever]) -> Combined<'v>
     where
         'a: 'v,
     {
@@ -118,7 +151,7 @@ impl<'a> LeverInputs<'a> {
         let mut levers = Vec::new();
         let mut claims = Vec::new();
         let mut other_bills = 0.0;
-        for (lever, analysis) in analyze_all(&mut context) {
+        for (lever, analysis) in analyze_all(&mut context).into_iter().filter(|(lever, _)| applied.contains(lever)) {
             let status = analysis.status();
             levers.push(LeverStatus { name: lever, status, needs: analysis.needs, figures: analysis.figures });
             claims.extend(analysis.proposals.into_iter().map(|proposal| proposal.into_claim(lever, &context)));
@@ -146,7 +179,7 @@ impl<'a> LeverInputs<'a> {
             let divisions = if is_whole {
                 of(own)
             } else {
-                of(&self.combine(&View::new(view.ledger, view.prices, &Filter::default(), view.zone)))
+                of(&self.combine(&View::new(view.ledger, view.prices, &Filter::default(), view.zone), Lever::ALL))
             };
             self.cache.divisions.get_or_init(|| divisions);
         }

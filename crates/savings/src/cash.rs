@@ -107,7 +107,7 @@ pub fn needs_replay(claim: &SavingClaim, holdings: &[HoldingId], context: &Lever
     matches!(claim.change, WorkChange::RemoveNodes(_)) || holdings.iter().any(|id| context.fleet().can_save_on(id.card))
 }
 
-fn cuts(claim: &SavingClaim, context: &LeverContext, case: Case, cutter: &mut Cutter) -> Vec<Cut> {
+pub fn cuts(claim: &SavingClaim, context: &LeverContext, case: Case, cutter: &mut Cutter) -> Vec<Cut> {
     let hours = by_case(claim.finding.monthly_gpu_hours)[case as usize] / context.monthly(1.0);
     let saves = by_case(claim.finding.monthly_saving)[case as usize] > 0.0;
     match &claim.change {

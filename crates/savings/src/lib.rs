@@ -5,9 +5,11 @@ mod assess;
 mod cash;
 mod combine;
 pub mod measuring;
+mod recoverable;
 mod recurrence;
 pub mod summary;
 pub mod tracking;
 
-pub use assess::{Assessment, ReplayCache, assess};
+pub use assess::{Assessment, ReplayCache, assess, freed_time};
+pub use recoverable::RecoverableGpus;
 pub use summary::{ChecklistAction, LeverSaving, Offender};

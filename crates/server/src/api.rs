@@ -83,6 +83,10 @@ pub fn plan(context: &RequestContext) -> HttpResult {
     Ok(Reply::json(&planning::plan(context)?))
 }
 
+pub fn capacity(context: &RequestContext) -> HttpResult {
+    in_format(context, "capacity", |format| Ok(crate::capacity::answer(context)?.render(format)))
+}
+
 pub fn what_if(context: &RequestContext) -> HttpResult {
     Ok(Reply::new("application/json", planning::what_if(context, Format::Json)?))
 }

@@ -6,6 +6,7 @@
 
 mod access;
 mod api;
+mod capacity;
 mod config;
 mod context;
 mod findings;

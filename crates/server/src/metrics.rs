@@ -1,5 +1,7 @@
 //! The ledger's figures and the server's health, for Prometheus. No label names a user, a workload or a node.
 
+use gputhrift_billing::budgets::{Budget, BudgetUnit};
+use gputhrift_capacity::Waits;
 use gputhrift_ledger::Filter;
 use gputhrift_model::cause::Cause;
 use gputhrift_model::time::Millis;
@@ -63,6 +65,25 @@ const TENANT_GAUGES: [Gauge<Totals>; 4] = [
     }),
 ];
 
+const WAIT_GAUGES: [Gauge<Waits>; 4] = [
+    ("gputhrift_mean_wait_seconds", "Mean wait of the runs that started in the pool in the window.", |waits| {
+        waits.mean_wait_seconds
+    }),
+    ("gputhrift_p95_wait_seconds", "95th percentile of those waits.", |waits| waits.p95_wait_seconds),
+    ("gputhrift_pending_gpu_seconds", "GPUs asked for, multiplied by the time waited in the window.", |waits| {
+        Some(seconds(waits.pending_gpu_hours))
+    }),
+    ("gputhrift_wait_beside_free_ratio", "Fraction of the waiting time in which enough GPUs were free.", |waits| {
+        waits.wait_beside_free_share
+    }),
+];
+
+const BUDGET_GAUGES: [Gauge<Budget>; 3] = [
+    ("gputhrift_budget_limit", "The budget's limit for this month or for its term.", |budget| Some(budget.limit)),
+    ("gputhrift_budget_spent", "What has been spent of the budget so far.", |budget| budget.spent),
+    ("gputhrift_budget_forecast", "The expected spend at the end of the month or term.", |budget| budget.forecast),
+];
+
 const RECLAIM_GAUGES: [Gauge<ReclaimReport>; 3] = [
     ("gputhrift_reclaim_candidates", "Number of candidate workloads in the latest reclaim run.", |report| {
         Some(report.candidates.len() as f64)
@@ -105,6 +126,8 @@ pub fn page(context: &RequestContext) -> HttpResult {
         add_causes(&mut page, &cached.report);
         add_commitments(&mut page, &cached.report);
         add_tenants(&mut page, &cached.report);
+        add_waits(&mut page, &cached.report);
+        add_budgets(&mut page, &cached.report);
     }
     if let Some(latest) = locked(&context.state.reclaimed).clone() {
         for (name, help, value) in RECLAIM_GAUGES {
@@ -178,6 +201,25 @@ fn add_tenants(page: &mut MetricsPage, report: &Report) {
         }
         // Prometheus treats an empty label as absent, so this cannot collide with a tenant's name.
         family.add(&[("tenant", "")], others.iter().filter_map(|tenant| value(&tenant.totals)).reduce(|a, b| a + b));
+    }
+}
+
+fn add_waits(page: &mut MetricsPage, report: &Report) {
+    for (name, help, value) in WAIT_GAUGES {
+        let family = page.gauge(name, help);
+        for pool in &report.demand.by_pool {
+            family.add(&[("pool", &pool.name)], value(&pool.waits));
+        }
+    }
+}
+
+fn add_budgets(page: &mut MetricsPage, report: &Report) {
+    for (name, help, value) in BUDGET_GAUGES {
+        let family = page.gauge(name, help);
+        for budget in &report.budgets {
+            let unit = if budget.unit == BudgetUnit::Money { &report.currency } else { "gpu-hours" };
+            family.add(&[("budget", &budget.name), ("unit", unit)], value(budget));
+        }
     }
 }
 

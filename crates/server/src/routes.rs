@@ -1,5 +1,6 @@
 //! Every route, and who may use it.
 
+use gputhrift_report::capacity::CapacityReport;
 use gputhrift_report::plan::PlanReport;
 use gputhrift_report::reclaim::{ReclaimLog, ReclaimReport};
 use gputhrift_report::whatif::WhatIf;
@@ -10,7 +11,7 @@ use crate::reply::{HttpResult, Reply};
 pub use crate::route::Access;
 use crate::route::Access::{Anyone, Operators, SignedIn};
 use crate::route::{Route, get, post};
-use crate::{api, findings, metrics, openapi, pages, planning};
+use crate::{api, capacity, findings, metrics, openapi, pages, planning};
 
 fn openapi_document(_: &RequestContext) -> HttpResult {
     Ok(Reply::json(&openapi::document(ROUTES)))
@@ -21,6 +22,7 @@ pub const ROUTES: &[Route] = &[
     get("/usage", SignedIn, pages::usage::page),
     get("/fleet", SignedIn, pages::fleet::page),
     get("/costs", SignedIn, pages::costs::page),
+    get("/capacity", SignedIn, pages::capacity::page),
     get("/workload", SignedIn, pages::workload::page),
     get("/findings", SignedIn, pages::findings::list),
     get("/finding", SignedIn, pages::findings::one),
@@ -59,6 +61,10 @@ pub const ROUTES: &[Route] = &[
     ),
     get("/api/v1/plan", SignedIn, api::plan)
         .gives::<PlanReport>("Make a plan for sharing GPUs", Some(&[&planning::PARAMETERS, &PERIOD, &FILTERS])),
+    get("/api/v1/capacity", Operators, api::capacity).gives::<CapacityReport>(
+        "Predict the waits on a changed fleet, as `gputhrift capacity` does",
+        Some(&[&capacity::PARAMETERS, &PERIOD, &["model", "cluster", "format"]]),
+    ),
     get("/api/v1/whatif", SignedIn, api::what_if).gives::<WhatIf>(
         "Run a what-if calculator. `lever` selects it, and the other parameters are the flags of `gputhrift whatif`",
         None,

@@ -2,10 +2,12 @@
 
 use std::sync::{Arc, Mutex, OnceLock};
 
+use gputhrift_capacity::Question;
 use gputhrift_ledger::{Dimension, Filter};
 use gputhrift_model::time::{DAY, Interval, Millis};
 use gputhrift_pipeline::period::Period;
 use gputhrift_pipeline::{Audit, AuditOptions, Error, Request, stored};
+use gputhrift_report::capacity::CapacityReport;
 use gputhrift_report::document::Totals;
 use gputhrift_report::store::StoreStatus;
 use gputhrift_report::{Report, totals};
@@ -29,13 +31,15 @@ pub enum SnapshotError {
     #[error("the server accepts periods of up to {max_days} days; use `gputhrift report` for a longer period")]
     PeriodTooLong { max_days: u16 },
     #[error(transparent)]
+    Question(Error),
+    #[error(transparent)]
     Read(#[from] Error),
 }
 
 impl From<SnapshotError> for HttpError {
     fn from(error: SnapshotError) -> Self {
         match error {
-            SnapshotError::PeriodTooLong { .. } => Self::bad(error.to_string()),
+            SnapshotError::PeriodTooLong { .. } | SnapshotError::Question(_) => Self::bad(error.to_string()),
             // The store has no data for the period. Its message names the store, so it is internal.
             SnapshotError::Read(error) if error.is_bad_input() => Self::internal(404, &error),
             SnapshotError::Read(error) => error.into(),
@@ -49,6 +53,8 @@ pub struct ReportQuery {
     pub filter: Filter,
     pub by: Vec<Dimension>,
 }
+
+pub type CapacityQuery = (Period, Filter, Question);
 
 pub struct CachedReport {
     pub report: Report,
@@ -68,7 +74,9 @@ pub struct Snapshot {
     pub payments: OnceLock<PaymentHistory>,
     others: Cache<Period, Audit>,
     reports: Cache<ReportQuery, CachedReport>,
+    answers: Cache<CapacityQuery, CapacityReport>,
     loading: Mutex<()>,
+    replaying: Mutex<()>,
 }
 
 type Slot<V> = Arc<OnceLock<Result<Arc<V>, SnapshotError>>>;
@@ -133,7 +141,9 @@ impl Snapshot {
             payments: OnceLock::new(),
             others: Cache(Mutex::default()),
             reports: Cache(Mutex::default()),
+            answers: Cache(Mutex::default()),
             loading: Mutex::default(),
+            replaying: Mutex::default(),
         };
         let fleet = snapshot
             .cached_report(config, &ReportQuery::new(DEFAULT_PERIOD, Filter::default()))
@@ -177,6 +187,15 @@ impl Snapshot {
             return Err(SnapshotError::PeriodTooLong { max_days: longest.get() });
         }
         Ok(())
+    }
+
+    pub fn capacity(&self, config: &ServerConfig, query: CapacityQuery) -> Result<Arc<CapacityReport>, SnapshotError> {
+        self.answers.get(&query, CACHED_REPORTS, || {
+            let (period, filter, question) = &query;
+            let audit = self.audit(config, *period)?;
+            let _one_at_a_time = locked(&self.replaying);
+            audit.capacity(&audit.view_through(filter), question).map_err(SnapshotError::Question)
+        })
     }
 
     pub fn cached_report(

@@ -24,6 +24,8 @@ pub enum Task {
     Refresh,
     Reclaim,
     Digests,
+    /// Sending the notices about budgets.
+    Budgets,
 }
 
 #[derive(Clone, Default)]
@@ -67,7 +69,7 @@ pub struct ServerState {
 
 impl Task {
     pub fn name(self) -> &'static str {
-        ["sync", "refresh", "reclaim", "digests"][self as usize]
+        ["sync", "refresh", "reclaim", "digests", "budgets"][self as usize]
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use gputhrift_pipeline::settings::Reclaiming;
-use gputhrift_pipeline::{Error, digests, reclaim, sync};
+use gputhrift_pipeline::{Error, budgets, digests, reclaim, sync};
 use gputhrift_reclaim::Mode;
 use gputhrift_sources::Silent;
 use serde_json::{Value, json};
@@ -73,9 +73,14 @@ fn update_store(state: &ServerState) {
     if state.config.settings().digests.are_on() {
         attempt(state, Task::Digests, || {
             let sent = digests::send(inputs, &state.config.current_request(), &state.config.store)?;
-            let failure =
-                sent.failures.first_key_value().map(|(channel, cause)| Error::Failure(format!("{channel}: {cause}")));
-            failure.map_or(Ok(json!({ "sent": sent.digests })), Err)
+            Ok(json!({ "sent": sent.result()? }))
+        });
+    }
+    let snapshot = locked(&state.snapshot).clone();
+    if let Some(snapshot) = snapshot.filter(|_| !state.config.settings().budget.is_empty()) {
+        attempt(state, Task::Budgets, || {
+            let sent = budgets::send_notices(&snapshot.usual, &state.config.current_request(), &state.config.store)?;
+            Ok(json!({ "sent": sent.result()? }))
         });
     }
 }

@@ -1,6 +1,7 @@
 //! The command line. Its doc comments are the help text.
 
 mod calculators;
+mod capacity;
 mod layout;
 mod plan;
 mod reclaim;
@@ -16,6 +17,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use gputhrift_model::time::Millis;
 use gputhrift_pipeline::period;
 
+pub use capacity::CapacityOptions;
 pub use layout::{Layout, ReportView, Rows};
 pub use plan::{PlanOptions, SharingOptions, WhatIf};
 pub use reclaim::{AckOptions, ReclaimOptions};
@@ -71,6 +73,18 @@ pub enum Command {
     Explain {
         /// The workload, as the report names it: namespace/pod, a Slurm job ID, or tenant/workload
         subject: String,
+        #[command(flatten)]
+        input: InputOptions,
+    },
+    /// Predict the waits and the yearly cost with more GPUs, fewer GPUs, more demand or the levers applied
+    #[command(after_help = "Examples:
+  gputhrift capacity --slurm --last 90d
+  gputhrift capacity sacct.txt nodes.txt --add H100=16 --growth 30%
+  gputhrift capacity --store gputhrift.db --apply idle,sharing --target-wait 1h
+  gputhrift capacity --slurm --last 90d -o brief.html")]
+    Capacity {
+        #[command(flatten)]
+        options: CapacityOptions,
         #[command(flatten)]
         input: InputOptions,
     },
@@ -239,6 +253,7 @@ pub enum OutputFormat {
 pub enum Document {
     Report,
     Explain,
+    Capacity,
     Doctor,
     Plan,
     Check,

@@ -11,6 +11,7 @@ use clap_complete::Shell;
 use clap_mangen::Man;
 use gputhrift_pipeline::Error;
 use gputhrift_pipeline::files::Drafts;
+use gputhrift_report::capacity::CapacityReport;
 use gputhrift_report::plan::{PlanCheck, PlanReport, SharingWhatIf};
 use gputhrift_report::reclaim::{BacktestReport, ReclaimLog, ReclaimReport};
 use gputhrift_report::store::{StoreStatus, Synced};
@@ -23,6 +24,7 @@ pub fn schema(document: Document) -> String {
     match document {
         Document::Report => Report::schema(),
         Document::Explain => Explanation::schema(),
+        Document::Capacity => CapacityReport::schema(),
         Document::Doctor => Diagnosis::schema(),
         Document::Plan => PlanReport::schema(),
         Document::Check => PlanCheck::schema(),

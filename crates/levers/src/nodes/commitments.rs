@@ -3,9 +3,10 @@
 
 use std::collections::BTreeMap;
 
-use gputhrift_billing::{Amount, CommitmentRule, CommitmentUse, Payment};
+use gputhrift_billing::{Amount, CommitmentRule, CommitmentUse, Payment, Rates};
 use gputhrift_ledger::Listing;
 use gputhrift_model::finding::{Estimate, HOURS_PER_MONTH, SavingKind};
+use gputhrift_model::levels::Levels;
 use gputhrift_model::time::{self, DAY, Interval};
 use gputhrift_model::units::GpuTime;
 use gputhrift_model::words::{duration, percent, quantity, some_of};
@@ -100,30 +101,6 @@ fn hours_of(context: &LeverContext, all: &[(&CommitmentRule, &CommitmentUse)]) -
     hours.into_values().collect()
 }
 
-/// What the demand costs with a commitment of this many GPUs.
-fn cost_with(gpus: f64, hours: &[Hour], committed_rate: f64, on_demand_rate: f64) -> f64 {
-    let cost = |hour: &Hour| {
-        let paid = gpus * hour.length();
-        paid * committed_rate + (hour.needed() - paid).max(0.0) * on_demand_rate
-    };
-    hours.iter().map(cost).sum()
-}
-
-/// One more GPU is worth committing to if it is needed for a larger part of the time than its rate is of the other.
-fn best_size(hours: &[Hour], break_even: f64) -> f64 {
-    let mut levels: Vec<(f64, f64)> = hours.iter().map(|hour| (hour.needed() / hour.length(), hour.length())).collect();
-    levels.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let wanted = break_even * levels.iter().map(|(_, length)| length).sum::<f64>();
-    let mut reached = 0.0;
-    for (gpus, length) in levels {
-        reached += length;
-        if reached > wanted {
-            return (gpus + 1e-6).floor();
-        }
-    }
-    0.0
-}
-
 fn configured(context: &LeverContext, all: &[(&CommitmentRule, &CommitmentUse)]) -> Option<Proposal> {
     let view = context.view;
     let running: Vec<&CommitmentRule> = all
@@ -141,17 +118,14 @@ fn configured(context: &LeverContext, all: &[(&CommitmentRule, &CommitmentUse)])
     let length: f64 = hours.iter().map(Hour::length).sum();
     let size: f64 = running.iter().map(|rule| rule.gpus).sum();
     let rate = running.iter().map(|rule| rule.gpus * rule.rate).sum::<f64>() / size;
-    let charges = records().flat_map(|(card, _)| view.charged_hours(card)).filter_map(|(_, charge)| charge);
-    let coverable = charges.filter(|charge| matches!(charge.payment, Payment::OnDemand | Payment::Committed));
-    let (sum, number) = coverable
-        .filter_map(|charge| charge.own_rate)
-        .fold((0.0, 0.0), |(sum, number), rate| (sum + rate.amount(), number + 1.0));
-    let on_demand = Some(sum / number).filter(|&own| own > 0.0);
+    let on_demand = view.on_demand_rate(records().map(|(card, _)| card));
     let mean = |of: fn(&Hour) -> f64| hours.iter().map(of).sum::<f64>() / length;
     let peak = hours.iter().map(|hour| hour.needed() / hour.length()).reduce(f64::max)?;
     // Without an on-demand rate, only the GPUs that were never needed are known to be too many.
-    let best = on_demand.map_or(peak.ceil().min(size), |own| best_size(&hours, rate / own));
-    let cost = |gpus| cost_with(gpus, &hours, rate, on_demand.unwrap_or(rate));
+    let rates = Rates { committed: rate, on_demand: on_demand.unwrap_or(rate) };
+    let needed = Levels::new(hours.iter().map(|hour| (hour.needed() / hour.length(), hour.length())));
+    let best = if on_demand.is_some() { rates.cheapest_commitment(&needed) } else { peak.ceil().min(size) };
+    let cost = |gpus| rates.cost_with(gpus, &needed);
     let saving = cost(size) - cost(best);
     if (best - size).abs() < 1.0 || saving < MIN_SAVED_SHARE * cost(size) {
         return None;

@@ -2,11 +2,14 @@
 
 use gputhrift_billing::Item;
 use gputhrift_model::figure::{Figure, Unit};
-use gputhrift_model::words::quantity;
+use gputhrift_model::levels::Levels;
+use gputhrift_model::roster::WaitReason;
+use gputhrift_model::time::{Interval, IntervalSet};
+use gputhrift_model::words::{percent, quantity};
 use gputhrift_sharing::history::peak;
 
 use crate::checkpoint::{Interruptions, is_a_spot_class, is_spot, rhythm};
-use crate::{ActionOwner, ActionTemplate, Analysis, Level, LeverContext, Pattern, Proposal, Workload};
+use crate::{ActionOwner, ActionTemplate, Analysis, Level, LeverContext, Pattern, Proposal, Workload, WorkloadRun};
 
 const OVERSOLD: Pattern = Pattern {
     name: "oversold",
@@ -77,37 +80,61 @@ pub fn analyze(context: &LeverContext, interruptions: &Interruptions) -> Analysi
     analysis
 }
 
+/// The GPUs of a model that other work neither held nor waited for, with its headroom. A node that is down has none.
+fn spare_gpus(context: &LeverContext, model: &str, runs: &[&WorkloadRun]) -> Levels {
+    let ledger = context.view.ledger;
+    let mut parts = Vec::new();
+    for (_, record) in context.view.cards().filter(|(_, record)| record.model_name() == model) {
+        let states = ledger.nodes.of(&record.card.cluster, &record.card.node);
+        let down: IntervalSet = states.filter(|state| !state.node.unavailable.is_empty()).map(|one| one.time).collect();
+        let up = record.present.intersection(&down.gaps_in(context.window));
+        parts.extend(up.iter().map(|time| (time, record.size.cards())));
+    }
+    let weight = -1.0 - context.config.levers.spot.headroom;
+    for run in runs {
+        parts.extend(shares(run).map(|(time, gpus)| (time, weight * gpus)));
+        // Work that a limit held back would not have taken the GPUs.
+        let is_limited = run.allocation.wait_reason().is_some_and(WaitReason::is_a_limit);
+        let gpus =
+            || run.holdings.iter().filter_map(|(_, held)| held.shares.first()).map(|one| one.1.cards()).sum::<f64>();
+        parts.extend(run.allocation.wait().filter(|_| !is_limited).map(|time| (time, weight * gpus())));
+    }
+    Levels::of_sum(parts, context.window)
+}
+
+fn shares(run: &WorkloadRun) -> impl Iterator<Item = (Interval, f64)> {
+    run.holdings.iter().flat_map(|(_, holding)| &holding.shares).map(|&(time, share)| (time, share.cards()))
+}
+
 fn headroom(context: &LeverContext, analysis: &mut Analysis) {
+    let availability = context.config.levers.spot.availability;
     for (model, workloads) in context.grouped(|workload| Some(workload.model())) {
-        let shares = |of_spot: bool| {
-            let runs = context
-                .select(&workloads)
-                .flat_map(|workload| &workload.runs)
-                .filter(move |run| is_spot(context.config, run.allocation) == of_spot);
-            runs.flat_map(|run| &run.holdings)
-                .flat_map(|(_, holding)| &holding.shares)
-                .map(|&(time, share)| (time, share.cards()))
-        };
-        let (reserved, at) = peak(shares(false));
+        let runs = context.select(&workloads).flat_map(|workload| &workload.runs);
+        let (spot, others): (Vec<_>, Vec<_>) = runs.partition(|run| is_spot(context.config, run.allocation));
+        let (reserved, at) = peak(others.iter().flat_map(|run| shares(run)));
         let reserved = (reserved * 1e3).round() / 1e3;
         let cards = context
             .view
             .cards()
             .filter(|(_, record)| record.model_name() == model && (reserved == 0.0 || record.present.contains(at)));
         let capacity: f64 = cards.map(|(_, record)| record.size.cards()).sum();
-        let sold = peak(shares(true)).0;
-        let safe = safe_to_sell(capacity, reserved, context.config.levers.spot.headroom);
+        let sold = peak(spot.iter().flat_map(|run| shares(run))).0;
+        let spare = spare_gpus(context, model, &others);
+        let safe = spare.reached_for(availability).unwrap_or(spare.lowest()).floor().max(0.0);
         let figures = [
             Unit::Count.figure("gpus", "GPUs", capacity),
             Unit::Count.figure("reserved_peak", "Non-spot peak", reserved),
             Unit::Count.figure("spot_peak", "Spot peak", sold),
             Unit::Count.figure("safe_to_sell", "Safe to sell", safe),
+            Unit::Count.figure("mean_spare", "Spare on average", spare.sum_above(0.0) / spare.hours()),
         ];
         analysis.figures.extend(figures.map(|figure| figure.of(model)));
         if sold > safe + 0.5 && reserved + sold > capacity {
             analysis.proposals.push(Proposal {
                 evidence: vec![format!(
-                    "Of {capacity:.0} GPUs, spot work took up to {sold:.0}, and other work took up to {reserved:.0}."
+                    "Of {capacity:.0} GPUs, spot work took up to {sold:.0}, and other work took up to {reserved:.0}. \
+                     For {} of the time, at least {safe:.0} were neither held nor waited for by other work.",
+                    percent(availability)
                 )],
                 risk: "Spot work above the safe number is preempted whenever other work peaks.".to_owned(),
                 fix: format!(

@@ -19,7 +19,10 @@ pub struct SpotSettings {
     /// The most preemptions a day that you have promised the users of your spot capacity.
     #[serde(deserialize_with = "values::optional_amount")]
     pub sla_preemptions_per_day: Option<f64>,
-    /// Capacity that is kept free above the peak of non-spot work, as a fraction of that peak.
+    /// The fraction of the time in which spot capacity must be free of other work to count as safe to sell.
+    #[serde(deserialize_with = "values::fraction")]
+    pub availability: f64,
+    /// Capacity that is kept free above the non-spot work, as a fraction of that work.
     #[serde(deserialize_with = "values::headroom")]
     pub headroom: f64,
     /// A run that takes at most this many minutes can use spot capacity without checkpoints.
@@ -35,6 +38,7 @@ impl Default for SpotSettings {
             discount: None,
             preemptions_per_day: None,
             sla_preemptions_per_day: None,
+            availability: 0.9,
             headroom: 0.1,
             short_run_minutes: 60.0,
             classes: ["*spot*", "*preempt*", "*scaveng*"].map(str::to_owned).into(),

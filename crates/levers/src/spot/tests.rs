@@ -80,3 +80,13 @@ fn the_discount_is_at_most_that_of_the_fleets_own_spot_gpus() {
     assert_within(saving(3.0), kept(0.75), 0.005);
     assert_within(saving(1.0), kept(0.4), 0.005);
 }
+
+#[test]
+fn a_cluster_that_was_full_for_a_while_still_has_spot_to_sell() {
+    let safe = |submitted: &str, settings: &str| {
+        let jobs = samples::queue(["a 0 0 1000 n1 2".to_owned(), format!("b {submitted} 900 950 n1 6")]);
+        let fleet = Fleet::default().file(&jobs).file(&samples::node("n1", "gpu:h100:8"));
+        fleet.analyze(Lever::Spot, &format!("{OFFER}{settings}")).figure("safe_to_sell")
+    };
+    assert_eq!([safe("900", ""), safe("900", "availability = 1"), safe("600", "")], [5.0, 0.0, 0.0].map(Some));
+}

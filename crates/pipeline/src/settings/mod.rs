@@ -7,8 +7,10 @@ mod server;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use gputhrift_billing::budgets::{BudgetRule, check_budgets};
 use gputhrift_billing::{BillingSettings, ChargeRule, CommitmentRule, PriceRule, ReservationRule};
 use gputhrift_billing::{check_commitments, check_prices, check_reservations};
+use gputhrift_capacity::{QueueLimit, check_queue_limits};
 use gputhrift_io::settings::{PrometheusSettings, TableSettings};
 use gputhrift_ledger::{TenantRule, check_tenant_rules};
 use gputhrift_levers::{FixesSettings, Lever, LeverSettings, WorkloadRule};
@@ -68,6 +70,10 @@ pub struct Settings {
     pub charge: Vec<ChargeRule>,
     /// [GPUs that a tenant pays for](chargeback.md), used or not.
     pub reservation: Vec<ReservationRule>,
+    /// [A limit on what a tenant or a cost center spends](budgets.md), with a forecast and notices.
+    pub budget: Vec<BudgetRule>,
+    /// [A limit of the scheduler](capacity.md#limits), for the replay of the queue.
+    pub queue_limit: Vec<QueueLimit>,
     /// How [chargeback and showback](chargeback.md) treat the cost of unallocated GPUs.
     pub billing: BillingSettings,
     /// How to read [a telemetry table](inputs.md#the-telemetry-table) whose format is ambiguous.
@@ -126,6 +132,8 @@ impl Default for Settings {
             tenant: Vec::new(),
             charge: Vec::new(),
             reservation: Vec::new(),
+            budget: Vec::new(),
+            queue_limit: Vec::new(),
             billing: BillingSettings::default(),
             table: TableSettings::default(),
             labels: LabelSettings::default(),
@@ -208,6 +216,8 @@ impl Settings {
     fn check(&self) -> Result<(), String> {
         check_prices(&self.price)?;
         check_commitments(&self.commitment)?;
+        check_budgets(&self.budget)?;
+        check_queue_limits(&self.queue_limit)?;
         self.billing.check()?;
         for gpu in &self.gpu {
             let sensible = gpu.power_limit_w.is_none_or(|watts| (1.0..=2_500.0).contains(&watts))
@@ -294,6 +304,12 @@ mod tests {
             ("[[reclaim.policy]]\nhours = '8-18'", Some(2), "08:00-18:00"),
             ("[[reclaim.policy]]\ndays = ['mondy']", Some(2), "did you mean `monday`?"),
             ("[[reclaim.policy]]\ntennant = 'a'", Some(2), "did you mean `tenant`?"),
+            ("[[budget]]\ntenant = 'a'\nmonthly = -1", Some(3), "must be"),
+            ("[[budget]]\nmonthly = 1", None, "either a `tenant` or a `cost_centre`"),
+            ("[[budget]]\ntenant = 'a'\ntotal = 1", None, "needs `from` and `to`"),
+            ("[[budget]]\ntenant = 'a'\nmonthly = 1\nthresholds = [80]", None, "for 80% and 100%"),
+            ("budget = [{ tenant = 'a', monthly = 1 }, { tenant = 'a', monthly = 2 }]", None, "give it a `name`"),
+            ("[[queue_limit]]\ngpus = 8", None, "either `tenant` or `user`"),
             ("[[notifier]]\nkind = 'slack'", None, "`url_file`"),
             ("notifier = [{ kind = 'scontrol' }, { kind = 'scontrol' }]", None, "of its own"),
         ];

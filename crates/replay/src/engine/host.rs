@@ -18,6 +18,14 @@ impl Host {
         Self { size, used: Size::default(), whole_gpus: 0, shared: Vec::new() }
     }
 
+    pub fn free(&self) -> Size {
+        Size {
+            gpus: self.free_gpus(),
+            millicpus: self.size.millicpus.saturating_sub(self.used.millicpus),
+            memory_mib: self.size.memory_mib.saturating_sub(self.used.memory_mib),
+        }
+    }
+
     pub fn used_gpus(&self) -> u64 {
         self.used.gpus
     }

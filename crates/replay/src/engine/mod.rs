@@ -1,6 +1,7 @@
 //! A scheduler and an autoscaler for one pool of nodes. It knows nothing of ledgers or money.
 
 mod host;
+pub mod queue;
 mod simulation;
 #[cfg(test)]
 mod tests;
@@ -11,10 +12,10 @@ use gputhrift_model::units::Share;
 use self::simulation::Simulation;
 
 /// One whole GPU in the unit of [`Size::gpus`].
-pub(crate) const GPU: u64 = Share::WHOLE.0 as u64;
+pub const GPU: u64 = Share::WHOLE.0 as u64;
 
 /// What a node offers, or what a task requests.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Size {
     /// In the unit of [`Share`]. What is left after the whole GPUs is a share of one GPU.
     pub gpus: u64,

@@ -43,6 +43,7 @@ fn block(block: &Block) -> String {
             format!("<ul>{}</ul>", items.iter().map(|item| element("li", "", item)).collect::<String>())
         }
         Block::Table(table) => grid(table),
+        Block::Chart(chart, table) => format!("<div class=\"charted\">{}{}</div>", chart.svg(), grid(table)),
         Block::Break => "<hr>".to_owned(),
         Block::Tiles(tiles) => {
             let tile = |(name, figure, note): &(&str, String, String)| {

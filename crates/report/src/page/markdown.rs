@@ -12,7 +12,7 @@ impl Page {
             Block::Lead(text) => format!("**{}**\n", escaped(text)),
             Block::Paragraph(text) | Block::Aside(text) => format!("{}\n", escaped(text)),
             Block::Bullets(items) => items.iter().map(|item| format!("- {}\n", escaped(item))).collect(),
-            Block::Table(table) => grid(&table.with_drawn_bars()),
+            Block::Table(table) | Block::Chart(_, table) => grid(&table.with_drawn_bars()),
             Block::Tiles(tiles) => super::tile_lines(tiles).map(|line| format!("- **{}**\n", escaped(&line))).collect(),
             Block::Break => "---\n".to_owned(),
             Block::Picture { title, picture } => {

@@ -1,8 +1,11 @@
 //! A page for people, apart from how it is drawn. All of its text is plain; each rendering escapes it.
 
+mod chart;
 pub mod html;
 mod markdown;
 mod text;
+
+pub use self::chart::{Chart, Point};
 
 #[derive(Default)]
 pub struct Page(Vec<Block>);
@@ -16,6 +19,8 @@ pub enum Block {
     Aside(String),
     Bullets(Vec<String>),
     Table(Table),
+    /// Only HTML draws it, and the other forms show its table.
+    Chart(Chart, Table),
     /// Headline figures, each with its name and a note.
     Tiles(Vec<(&'static str, String, String)>),
     /// In print, a new page.

@@ -33,7 +33,7 @@ impl Page {
                 Block::Paragraph(text) => out.wrapped(text, INDENT, INDENT, Style::new()),
                 Block::Aside(text) => out.wrapped(text, INDENT, INDENT, DIM),
                 Block::Bullets(items) => items.iter().for_each(|item| out.wrapped(item, "  - ", "    ", Style::new())),
-                Block::Table(table) => out.table(&table.with_drawn_bars()),
+                Block::Table(table) | Block::Chart(_, table) => out.table(&table.with_drawn_bars()),
                 Block::Tiles(tiles) => {
                     super::tile_lines(tiles).for_each(|line| out.wrapped(&line, INDENT, INDENT, BOLD))
                 }

@@ -105,6 +105,7 @@ impl Demand {
         let for_all_tasks = |amount: Option<u64>| amount.map(|amount| amount.saturating_mul(tasks.into()));
         let run = PendingRun {
             owner: job.owner(),
+            reason: job.wait_reason().to_owned(),
             cluster: job.cluster,
             start,
             end,
@@ -116,7 +117,6 @@ impl Demand {
                 memory_mib: for_all_tasks(job.resources.memory_mib),
             },
             partition: job.partition,
-            reason: if job.reason == "None" { String::new() } else { job.reason },
         };
         // Accounting keeps a reason after it has ceased to apply.
         let is_held = job.is_snapshot && is_hold(&run.reason);

@@ -89,6 +89,10 @@ impl Job {
         owner(&self.id, &self.account, &self.user)
     }
 
+    pub fn wait_reason(&self) -> &str {
+        if self.reason == "None" { "" } else { &self.reason }
+    }
+
     pub fn latest_time(&self) -> Option<Millis> {
         self.as_of.max(self.end).max(self.start)
     }

@@ -15,7 +15,7 @@ use super::{gres, times};
 use crate::collector::RosterCollector;
 
 pub const SACCT_FIELDS: &str = "JobID,JobIDRaw,Cluster,User,Account,Partition,QOS,Reservation,\
-    State,ExitCode,Submit,Eligible,Start,End,ElapsedRaw,Suspended,Timelimit,NodeList,ReqTRES,AllocTRES,JobName";
+    State,ExitCode,Submit,Eligible,Start,End,ElapsedRaw,Suspended,Timelimit,NodeList,ReqTRES,AllocTRES,Reason,JobName";
 
 struct RowReader<'a> {
     header: &'a Header,

@@ -132,6 +132,7 @@ impl Cluster<'_> {
             owners: Vec::new(),
             submitted: job.submitted,
             eligible: job.eligible,
+            wait_reason: job.wait_reason().to_owned(),
             time_limit: job.time_limit,
             resources: job.resources,
             state: job.state.clone(),

@@ -9,11 +9,12 @@ use crate::context::{FILTERS, PERIOD, RequestContext};
 use crate::reply::{HttpError, HttpResult, Reply};
 use crate::state::{Task, TaskHealth};
 
-const SECTIONS: [(&str, &str); 11] = [
+const SECTIONS: [(&str, &str); 12] = [
     ("/", "Overview"),
     ("/usage", "Usage"),
     ("/fleet", "Fleet"),
     ("/costs", "Costs"),
+    ("/capacity", "Capacity"),
     ("/findings", "Findings"),
     ("/savings", "Savings"),
     ("/reclaim", "Reclaim"),

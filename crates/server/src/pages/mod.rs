@@ -1,5 +1,6 @@
 //! The dashboard. It is rendered here and runs no script: filters, sorting and export are all in the URL.
 
+pub mod capacity;
 mod causes;
 mod charts;
 pub mod costs;

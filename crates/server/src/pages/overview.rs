@@ -1,8 +1,8 @@
 //! The first page: what a useful hour costs, where the rest went, and what to do.
 
 use gputhrift_model::words::printable;
-use gputhrift_report::Report;
 use gputhrift_report::figures::{Figures, starred};
+use gputhrift_report::{Report, budgets, demand};
 use gputhrift_savings::ChecklistAction;
 use maud::{Markup, html};
 
@@ -23,6 +23,7 @@ pub fn page(context: &RequestContext) -> HttpResult {
             (parts::headline(&cached))
             div.pair { (parts::trend(context, &cached)) (parts::hours(&report.fleet.totals, &report.currency)) }
             (actions(context, report))
+            (outlook(context, report))
             (causes::summary(context, report))
             section { h2 { "By " (report.breakdown.by.join(" and ")) } (parts::breakdown(context, report)) }
             (super::results::sections(report))
@@ -30,6 +31,25 @@ pub fn page(context: &RequestContext) -> HttpResult {
         }
     });
     layout::page(context, "Overview", html! { (layout::scoped(context, "Overview")) (parts::extent(report)) (body) })
+}
+
+fn outlook(context: &RequestContext, report: &Report) -> Markup {
+    let waits = demand::summary(report);
+    html! {
+        @if let Some(table) = budgets::table(&report.budgets, &report.currency) {
+            section {
+                h2 { (budgets::TITLE) }
+                (parts::table(&table))
+                p.faint { (printable(&budgets::notes(&report.budgets).join(" "))) }
+            }
+        }
+        @if !waits.is_empty() {
+            section {
+                h2 { (demand::TITLE) }
+                p { (printable(&waits)) " " a href=(context.link_to("/capacity", &[])) { "Waits and capacity" } }
+            }
+        }
+    }
 }
 
 pub fn actions(context: &RequestContext, report: &Report) -> Markup {

@@ -1,0 +1,119 @@
+//! Searches over the size of one pool, in whole nodes. More nodes are taken never to make the wait longer.
+
+use gputhrift_model::time::Millis;
+use gputhrift_replay::GPU;
+use rayon::prelude::*;
+
+use crate::document::{CurvePoint, LeversWorth};
+use crate::plan::Plan;
+use crate::predictor::Predictor;
+use crate::question::Statistic;
+
+/// One step of a purchase is about this part of the pool.
+const STEP: f64 = 0.1;
+/// The sizes on the curve, in steps.
+const CURVE: [i64; 7] = [-2, -1, 0, 1, 2, 3, 5];
+/// A search ends at this multiple of the pool's size.
+const LARGEST_GROWTH: i64 = 64;
+
+pub struct Sizing<'a> {
+    predictor: &'a Predictor<'a>,
+    pool: usize,
+    gpus: i64,
+    node_gpus: i64,
+}
+
+impl<'a> Sizing<'a> {
+    pub fn new(predictor: &'a Predictor<'a>, pool: usize) -> Self {
+        let own = &predictor.history.pools[pool];
+        Self { predictor, pool, gpus: own.gpus.ceil() as i64, node_gpus: own.node_size.gpus.div_ceil(GPU) as i64 }
+    }
+
+    fn nodes(&self) -> i64 {
+        (self.gpus / self.node_gpus).max(1)
+    }
+
+    /// In GPUs. It is at least one node.
+    pub fn step(&self) -> i64 {
+        ((self.nodes() as f64 * STEP).round() as i64).max(1) * self.node_gpus
+    }
+
+    /// `None` if the pool would be empty, or some job would fit nowhere.
+    fn resized(&self, plan: &Plan, gpus: i64) -> Option<Plan> {
+        Some(plan.with_gpus(self.pool, gpus))
+            .filter(|plan| self.gpus + gpus > 0 && self.predictor.misfits(plan).is_empty())
+    }
+
+    /// The predicted wait, and the replay's own.
+    fn wait(&self, plan: &Plan, nodes: i64, statistic: Statistic) -> Option<(f64, f64)> {
+        let prediction = self.predictor.expect(&self.resized(plan, nodes * self.node_gpus)?, self.pool);
+        let predicted = prediction.figure(Some(self.pool), |spread| statistic.of(spread)).expected?;
+        Some((predicted, statistic.of(prediction.replayed(self.pool)?)))
+    }
+
+    /// The fewest nodes to add, above `failing`, for which the waits are accepted.
+    fn fewest(
+        &self,
+        plan: &Plan,
+        statistic: Statistic,
+        mut failing: i64,
+        accepts: impl Fn((f64, f64)) -> bool,
+    ) -> Option<i64> {
+        let mut enough = (failing + 1).max(0);
+        loop {
+            let wait = self.wait(plan, enough, statistic)?;
+            if accepts(wait) {
+                break;
+            }
+            if wait.1 == 0.0 || enough > LARGEST_GROWTH * self.nodes() {
+                return None;
+            }
+            (failing, enough) = (enough, (2 * enough).max(self.step() / self.node_gpus));
+        }
+        while enough - failing > 1 {
+            let middle = failing.midpoint(enough);
+            if self.wait(plan, middle, statistic).is_some_and(&accepts) { enough = middle } else { failing = middle }
+        }
+        Some(enough)
+    }
+
+    /// The fewest GPUs with which the expected wait is at most the target. `None` if no number is enough.
+    pub fn smallest(&self, plan: &Plan, (statistic, target): (Statistic, Millis)) -> Option<f64> {
+        let nodes = self.fewest(plan, statistic, -self.nodes() - 1, |(wait, _)| wait <= target as f64 / 1e3 + 1e-6)?;
+        Some((self.gpus + nodes * self.node_gpus) as f64)
+    }
+
+    /// The purchase that shortens the replayed mean wait as much as the levers do. `None` if they do not shorten it.
+    pub fn levers_worth(&self, without: &Plan, with: &Plan) -> Option<LeversWorth> {
+        let replayed = |plan, nodes| Some(self.wait(plan, nodes, Statistic::Mean)?.1);
+        let target = replayed(with, 0)?;
+        if target >= replayed(without, 0)? {
+            return None;
+        }
+        let enough = self.fewest(without, Statistic::Mean, 0, |(_, replayed)| replayed <= target + 1e-6);
+        let Some(enough) = enough else { return Some(LeversWorth { at_least: 0.0, at_most: None }) };
+        let is_exact = replayed(without, enough)? >= target - 1e-6;
+        let gpus = |nodes: i64| (nodes * self.node_gpus) as f64;
+        Some(LeversWorth { at_least: gpus(enough - i64::from(!is_exact)), at_most: Some(gpus(enough)) })
+    }
+
+    /// `plan` changes no GPUs and applies no levers.
+    pub fn curve(&self, plan: &Plan) -> Vec<CurvePoint> {
+        let point = |&steps: &i64| {
+            let plan = self.resized(plan, steps * self.step())?;
+            let with_levers = Plan { applies_levers: true, ..plan.clone() };
+            let with_levers = self.predictor.freed.as_ref().map(|_| self.predictor.expect(&with_levers, self.pool));
+            Some(CurvePoint {
+                gpus: (self.gpus + steps * self.step()) as f64,
+                mean_wait_seconds: self
+                    .predictor
+                    .predict(&plan, Some(self.pool))
+                    .waits(Some(self.pool))
+                    .mean_wait_seconds,
+                with_levers_mean_wait_seconds: with_levers
+                    .and_then(|one| one.waits(Some(self.pool)).mean_wait_seconds.expected),
+            })
+        };
+        CURVE.par_iter().filter_map(point).collect()
+    }
+}
