@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use gputhrift_billing::{Charge, Payment, Rates, View};
+use gputhrift_ledger::Listing;
 use gputhrift_model::finding::HOURS_PER_YEAR;
 use gputhrift_model::levels::Levels;
 use gputhrift_replay::fleet::{Case, Fleet};
@@ -30,9 +31,11 @@ pub fn cheapest(view: &View, fleet: &Fleet, discount: Option<f64>) -> Vec<Cheape
             && view.hour_at(card, node.lifetime.start).1.as_ref().is_some_and(is_coverable)
         {
             let released = node.released[Case::Expected as usize].union(&node.released[Case::Low as usize]);
+            // Jobs that overlap in the record imply more GPUs than a listed node has.
+            let gpus = node.cards.iter().filter(|&&card| view.ledger.cards[card].listing != Listing::Implied).count();
             let (cards, needed) = by_model.entry(record.model_name()).or_default();
             cards.push(card);
-            needed.extend(released.gaps_in(node.lifetime).iter().map(|time| (time, node.cards.len() as f64)));
+            needed.extend(released.gaps_in(node.lifetime).iter().map(|time| (time, gpus.max(1) as f64)));
         }
     }
     let window = view.ledger.window.unwrap_or_default();

@@ -36,7 +36,8 @@ pub struct Study {
 }
 
 /// Each is the recorded figure plus the change between two replays, and never below zero. The range is over the
-/// plausible scheduling policies, and over the levers' low and high estimates.
+/// plausible scheduling policies, and over the levers' low and high estimates. It is widened by 15% of the
+/// change.
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]
 pub struct PredictedWaits {
     pub median_wait_seconds: Estimate,
@@ -101,9 +102,14 @@ pub enum Verdict {
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Fit {
     pub verdict: Verdict,
-    /// The replay's own waits, with the policy that matches each pool best.
-    pub mean_wait_seconds: f64,
-    pub p95_wait_seconds: f64,
+    /// The runs whose waits are replayed, and which the waits here are about. A run that waited since more than a day
+    /// before the window is not one of them.
+    pub runs: usize,
+    pub recorded_mean_wait_seconds: f64,
+    pub recorded_p95_wait_seconds: f64,
+    /// With the policy whose mean and p95 wait match each pool best.
+    pub replayed_mean_wait_seconds: f64,
+    pub replayed_p95_wait_seconds: f64,
     /// The replayed GPU-hours inside the window, over the recorded ones.
     pub gpu_hours_ratio: f64,
     /// The mean difference between the replayed and the recorded occupancy of a week, in percentage points.
@@ -128,9 +134,9 @@ pub enum PolicyName {
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct PolicyFit {
     pub policy: PolicyName,
-    pub mean_wait_seconds: Option<f64>,
-    pub p95_wait_seconds: Option<f64>,
-    /// The mean difference between a job's replayed and recorded start. The policy with the least is the expected one.
+    pub mean_wait_seconds: f64,
+    pub p95_wait_seconds: f64,
+    /// The mean difference between a run's replayed and recorded start.
     pub error_seconds: f64,
     /// Whether it matches some pool well enough to count in the ranges.
     pub is_in_range: bool,

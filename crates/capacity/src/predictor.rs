@@ -7,10 +7,13 @@ use gputhrift_replay::queue::{Cluster, Policy};
 use rayon::prelude::*;
 
 use crate::document::{Fit, PredictedWaits};
-use crate::fit::{self, Trial};
+use crate::fit::Trials;
 use crate::history::{History, Run};
 use crate::plan::{Freed, Plan};
 use crate::waits::Spread;
+
+/// No policy is exactly a site's, so the range is widened by this part of the change. See docs/accuracy.md.
+const MODEL_ERROR: f64 = 0.15;
 
 /// The waits of one replay, or of the record.
 #[derive(Clone)]
@@ -48,15 +51,14 @@ pub struct Prediction<'a> {
 
 impl Prediction<'_> {
     pub fn figure(&self, pool: Option<usize>, statistic: impl Fn(Spread) -> f64) -> Estimate {
-        let value = |(unchanged, changed): &(&Summary, Summary)| {
-            let [recorded, unchanged, changed] = [self.recorded, unchanged, changed].map(|one| one.of(pool));
-            Some(statistic(recorded?) + (statistic(changed?) - statistic(unchanged?)))
-        };
-        let Some(values) = self.replays.iter().map(value).collect::<Option<Vec<f64>>>() else {
+        let of = |summary: &Summary| summary.of(pool).map(&statistic);
+        let changes = self.replays.iter().map(|(unchanged, changed)| Some(of(changed)? - of(unchanged)?));
+        let Some((recorded, changes)) = of(self.recorded).zip(changes.collect::<Option<Vec<f64>>>()) else {
             return Estimate::default();
         };
-        let [low, high] = [f64::min, f64::max].map(|pick| values.iter().copied().fold(values[0], pick));
-        Estimate::new(low, values[0], high)
+        let [least, most] = [f64::min, f64::max].map(|pick| changes.iter().copied().fold(changes[0], pick));
+        let [low, high] = [least - MODEL_ERROR * least.abs(), most + MODEL_ERROR * most.abs()];
+        Estimate::new(recorded + low, recorded + changes[0], recorded + high)
     }
 
     pub fn waits(&self, pool: Option<usize>) -> PredictedWaits {
@@ -103,32 +105,30 @@ impl<'a> Predictor<'a> {
         let mut predictor = Self { history, replayed, constant, recorded, variants: Vec::new(), freed: None };
 
         let (jobs, _) = Plan::default().jobs(history, &predictor.replayed, None);
-        let trial = |&policy: &Policy| {
-            let starts = history.cluster.schedule(&jobs, &vec![policy; history.pools.len()]);
-            Trial { policy, summary: predictor.summary_of(&starts), starts }
-        };
-        let trials: Vec<Trial> = Policy::ALL.par_iter().map(trial).collect();
+        let trial = |&policy: &Policy| history.cluster.schedule(&jobs, &vec![policy; history.pools.len()]);
+        let starts = Policy::ALL.par_iter().map(trial).collect();
         drop(jobs);
-        let runs: Vec<&Run> = predictor.replayed.iter().map(|&run| &history.runs[run as usize]).collect();
-        let chosen = fit::choose_policies(history, &runs, &trials);
-        // Pools that share no work do not affect each other, so each can take its starts from another trial.
-        let starts_under = |policies: &[Policy]| -> Vec<Millis> {
-            runs.iter().enumerate().map(|(job, run)| trials[policies[run.pool] as usize].starts[job]).collect()
-        };
+        let runs = predictor.replayed.iter().map(|&run| &history.runs[run as usize]).collect();
+        let trials = Trials { history, runs, starts };
+        let chosen = trials.choose_policies();
         let variant = |policies: &Vec<Policy>| Variant {
             policies: policies.clone(),
-            unchanged: predictor.summary_of(&starts_under(policies)),
+            unchanged: predictor.summary_of(&trials.starts_under(policies)),
         };
-        predictor.variants = chosen.par_iter().map(variant).collect();
-        let expected = (&starts_under(&chosen[0])[..], &predictor.variants[0].unchanged);
-        let fit = fit::measure(history, pools, &runs, &predictor.recorded, expected, &trials, &chosen);
+        let (variants, fit) = rayon::join(|| chosen.par_iter().map(variant).collect(), || trials.fit(pools, &chosen));
+        predictor.variants = variants;
         (predictor, fit)
     }
 
     /// `starts` are those of the replayed runs, without growth.
     fn summary_of(&self, starts: &[Millis]) -> Summary {
         let runs = self.replayed.iter().map(|&run| &self.history.runs[run as usize]);
-        self.summary(runs.zip(starts).filter_map(|(run, start)| Some((run.pool, start - run.waited?.time.start))))
+        self.summary(runs.zip(starts).filter_map(|(run, &start)| Some((run.pool, self.wait_until(run, start)?))))
+    }
+
+    fn wait_until(&self, run: &Run, start: Millis) -> Option<Millis> {
+        let recorded = run.waited?.time.length();
+        Some(run.replayed_wait(self.history.window).map_or(recorded, |time| start - time.start))
     }
 
     fn summary(&self, waits: impl Iterator<Item = (usize, Millis)>) -> Summary {
@@ -202,8 +202,8 @@ impl<'a> Predictor<'a> {
             late += if start >= history.window.end { work } else { 0.0 };
         }
         let waits = origins.iter().zip(&jobs).zip(starts).filter_map(|((origin, job), start)| {
-            let (pool, waited) = (run(origin.run).pool, run(origin.run).waited?);
-            Some((pool, start - if origin.is_copy { job.arrival } else { waited.time.start }))
+            let own = self.wait_until(run(origin.run), start)?;
+            Some((run(origin.run).pool, if origin.is_copy { start - job.arrival } else { own }))
         });
         (self.summary(waits), late / f64::max(all, 1.0))
     }

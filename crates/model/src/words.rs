@@ -47,8 +47,8 @@ pub fn duration(length: Millis) -> String {
         }
     };
     match length {
-        _ if length < MINUTE => format!("{} s", (length + SECOND / 2) / SECOND),
-        _ if length < HOUR => format!("{} min", (length + MINUTE / 2) / MINUTE),
+        _ if length < MINUTE - SECOND / 2 => format!("{} s", (length + SECOND / 2) / SECOND),
+        _ if length < HOUR - MINUTE / 2 => format!("{} min", (length + MINUTE / 2) / MINUTE),
         _ if length < 2 * DAY => pair(HOUR, "h", MINUTE, "min"),
         _ => pair(DAY, "d", HOUR, "h"),
     }
@@ -151,6 +151,7 @@ mod tests {
     fn durations_keep_two_units() {
         let lengths = [30 * SECOND, 30 * MINUTE, 90 * MINUTE, 2 * HOUR - SECOND, 3 * DAY + 4 * HOUR];
         assert_eq!(lengths.map(duration), ["30 s", "30 min", "1 h 30 min", "2 h", "3 d 4 h"]);
+        assert_eq!([MINUTE - 1, HOUR - 1].map(duration), ["1 min", "1 h"]);
     }
 
     #[test]

@@ -116,20 +116,17 @@ fn slurm_time(minute: &str) -> String {
 }
 
 /// Slurm's accounting with submit times, on H100s. Each job is `user submitted start end nodes gpus`, in minutes, and
-/// perhaps its partition and the reason for its wait. Its account is its user's name, and its time limit its length.
+/// perhaps its partition, the reason for its wait, and its time limit. Its account is its user's name.
 pub fn queue<S: AsRef<str>>(jobs: impl IntoIterator<Item = S>) -> String {
     let mut text =
         "JobID|User|Account|State|Submit|Start|End|TimelimitRaw|NodeList|AllocTRES|Partition|Reason\n".to_owned();
     for (id, job) in (1..).zip(jobs) {
-        let words: Vec<&str> = job.as_ref().split(' ').chain(["", ""]).collect();
-        let [user, _, first, last, nodes, gpus, partition, reason, ..] = words[..] else { panic!("{}", job.as_ref()) };
+        let words: Vec<&str> = job.as_ref().split(' ').chain(["", "", ""]).collect();
+        let [user, _, first, last, nodes, gpus, partition, reason, limit, ..] = words[..] else { panic!("{words:?}") };
         let times = [1, 2, 3].map(|position| slurm_time(words[position])).join("|");
-        let limit = last.parse::<i64>().unwrap() - first.parse::<i64>().unwrap();
-        writeln!(
-            text,
-            "{id}|{user}|{user}|COMPLETED|{times}|{limit}|{nodes}|gres/gpu:h100={gpus}|{partition}|{reason}"
-        )
-        .unwrap();
+        let limit = limit.parse().unwrap_or(last.parse::<i64>().unwrap() - first.parse::<i64>().unwrap());
+        let held = format!("{nodes}|gres/gpu:h100={gpus}");
+        writeln!(text, "{id}|{user}|{user}|COMPLETED|{times}|{limit}|{held}|{partition}|{reason}").unwrap();
     }
     text
 }

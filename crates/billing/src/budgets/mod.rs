@@ -40,7 +40,7 @@ pub struct Budget {
     /// The day on which the spend reached the limit, or is expected to. Null if the limit lasts to the end.
     pub runs_out_on: Option<String>,
     pub state: BudgetState,
-    /// The days of the term so far that the data does not cover. Their spend is in no figure.
+    /// The days of the term so far that the data does not cover. Their spend is not in `spent`.
     pub missing_days: f64,
     /// The GPU-hours whose charge is unknown, and so is left out of a budget in money.
     pub unpriced_gpu_hours: f64,
@@ -118,7 +118,7 @@ impl Budget {
                 Some(_) => BudgetState::OnTrack,
                 None => BudgetState::Unknown,
             },
-            missing_days: (so_far.length() - spending.known_length(so_far)) as f64 / DAY as f64,
+            missing_days: (end.min(term.end) - term.start - spending.known_length(term)) as f64 / DAY as f64,
             unpriced_gpu_hours: if is_money { total.unpriced_gpu_hours } else { 0.0 },
             indicative: is_money && total.is_indicative,
             is_matched: !days.is_empty(),

@@ -6,7 +6,7 @@ mod requests;
 
 use gputhrift_ledger::{Allocation, Ledger};
 use gputhrift_model::roster::WaitReason;
-use gputhrift_model::time::{Interval, Millis};
+use gputhrift_model::time::{DAY, Interval, Millis};
 use gputhrift_replay::queue::{Beside, Cluster, Request, Stay, Wait, beside_waits};
 
 pub(crate) use self::nodes::Pool;
@@ -63,8 +63,14 @@ pub(crate) struct Unstarted {
 }
 
 impl Run {
+    /// `None` also if it waited since long before the window. The queue of that time is unknown, and so is what kept
+    /// the run waiting, so it joins the replay at its recorded start and keeps its recorded wait.
+    pub fn replayed_wait(&self, window: Interval) -> Option<Interval> {
+        self.waited.map(|waited| waited.time).filter(|time| time.start >= window.start - DAY)
+    }
+
     pub fn arrival(&self, window: Interval) -> Millis {
-        self.waited.map_or(self.time.start, |waited| waited.time.start.max(window.start))
+        self.replayed_wait(window).map_or(self.time.start, |time| time.start.max(window.start))
     }
 }
 

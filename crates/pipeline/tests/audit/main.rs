@@ -1,6 +1,8 @@
 //! The use cases that span several crates: plans, fixes, reclaim, the store, and the tests on real services.
 
+mod budgets;
 mod calibration;
+mod capacity;
 mod changing_cluster;
 mod doctor;
 mod emitted;

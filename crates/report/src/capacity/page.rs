@@ -46,7 +46,7 @@ fn predictions(page: &mut Page, study: &Study, fit: &Fit, money: &dyn Fn(Option<
     page.heading("The choices");
     page.add(Block::Table(choices(study, money)));
     let method = "Each wait is the recorded one plus the change in a replay. The range covers the plausible \
-        scheduling policies."
+        scheduling policies, and the replay's measured error."
         .to_owned();
     page.aside([vec![method], wording::cautions(study)].concat().join(" "));
     curve(page, &study.pools[0]);

@@ -46,7 +46,7 @@ pub fn choice_name(choice: &Scenario, study: &Study) -> String {
     if parts.is_empty() { "Apply the levers".to_owned() } else { capitalized(&parts.join("; ")) }
 }
 
-/// The answer in one or two sentences. `money` formats an amount.
+/// The answer in a few sentences. `money` formats an amount.
 pub fn lead(study: &Study, fit: &Fit, money: impl Fn(Option<f64>) -> String) -> String {
     let (nothing, mut all) = (&study.choices[0], Vec::new());
     if fit.verdict == Verdict::Poor {
@@ -63,6 +63,9 @@ pub fn lead(study: &Study, fit: &Fit, money: impl Fn(Option<f64>) -> String) -> 
             with_range(nothing.waits.mean_wait_seconds)
         )
     });
+    if study.recorded.wait_beside_free_share > Some(0.5) && is_notable(&study.recorded) {
+        all.push("Most of the waiting happened beside free GPUs, so look at the scheduler's policy first.".to_owned());
+    }
     let is_short = study.growth <= 0.0 && !is_notable(&study.recorded);
     for choice in &study.choices[1..] {
         let mean = with_range(choice.waits.mean_wait_seconds);
@@ -147,7 +150,7 @@ pub fn cautions(study: &Study) -> Vec<String> {
     let today = study.recorded.mean_wait_seconds;
     let straddles = |choice: &Scenario| {
         let Estimate { low, high, .. } = choice.waits.mean_wait_seconds;
-        low < today && today < high && wait(low) != wait(high)
+        low < today.map(|today| 0.98 * today) && high > today.map(|today| 1.02 * today) && wait(low) != wait(high)
     };
     all.extend(names(&straddles).map(|names| {
         format!("With {names}, the wait could become shorter or longer, because that depends on the scheduling policy.")
@@ -175,16 +178,17 @@ pub fn fit(study: &Study, fit: &Fit) -> String {
         }
     };
     let [mean, recorded_mean, p95, recorded_p95] = [
-        Some(fit.mean_wait_seconds),
-        study.recorded.mean_wait_seconds,
-        Some(fit.p95_wait_seconds),
-        study.recorded.p95_wait_seconds,
+        fit.replayed_mean_wait_seconds,
+        fit.recorded_mean_wait_seconds,
+        fit.replayed_p95_wait_seconds,
+        fit.recorded_p95_wait_seconds,
     ]
-    .map(wait);
+    .map(|seconds| wait(Some(seconds)));
     format!(
-        "{verdict} On the unchanged fleet it gives a mean wait of {mean} (recorded: {recorded_mean}) and a p95 of {p95} \
-         (recorded: {recorded_p95}). It runs {}% of the recorded GPU-hours, and a week's occupancy is off by {} points \
-         on average. The policy that matches {} best is {}.",
+        "{verdict} For the {} that it replays on the unchanged fleet, it gives a mean wait of {mean} \
+         (recorded: {recorded_mean}) and a p95 of {p95} (recorded: {recorded_p95}). It runs {}% of the recorded \
+         GPU-hours, and a week's occupancy is off by {} points on average. The policy that matches {} best is {}.",
+        count(fit.runs, "run"),
         grouped(fit.gpu_hours_ratio * 100.0, 1),
         grouped(fit.weekly_occupancy_error_points, 1),
         if study.pools.len() > 1 { &study.pools[0].name } else { "the record" },

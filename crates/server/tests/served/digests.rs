@@ -72,3 +72,30 @@ fn the_server_mails_them() {
         assert!(mail.contains(&format!("To: {address}@example.org")) && mail.contains("text/html"), "{mail}");
     }
 }
+
+#[test]
+fn a_budget_is_mailed_and_shown_only_to_its_tenant_and_the_operator() {
+    let post = Receiver::smtp();
+    let settings = format!(
+        "{}[[notifier]]\nkind = 'mail'\nserver = '127.0.0.1'\nport = {}\ntls = 'none'\nfrom = 'gpus@example.org'\n\
+         operator = 'ops@example.org'\naddresses = {{ alpha = 'lead@example.org', zebra = 'other@example.org' }}\n\
+         [[budget]]\nname = 'grant-one'\ntenant = 'alpha'\nmonthly = 1000\n",
+        tokens(),
+        post.port
+    );
+    let (served, mut mails) = (Served::fleet("alpha", &settings), Vec::new());
+    wait_until("the tenant and the operator have theirs", || {
+        mails.extend(post.take());
+        mails.len() == 2
+    });
+    for (mail, address) in mails.iter().zip(["lead", "ops"]) {
+        assert!(mail.contains(&format!("To: {address}@example.org")) && mail.contains("reached 50%"), "{mail}");
+    }
+    assert_eq!(
+        ["operator", "alpha", "zebra"].map(|who| served.get(who, "/").text.contains("grant-one")),
+        [true, true, false]
+    );
+    // Two GPUs for six days of April, at $2.
+    let metrics = served.get("operator", "/metrics").text;
+    assert!(metrics.contains(r#"gputhrift_budget_spent{budget="grant-one",unit="USD"} 576"#), "{metrics}");
+}

@@ -1,6 +1,7 @@
 //! The server as browsers and programs meet it, on loopback.
 
 mod access;
+mod capacity;
 mod deadlines;
 mod digests;
 mod findings;

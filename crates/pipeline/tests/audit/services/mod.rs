@@ -10,6 +10,7 @@ mod nodes;
 mod plans;
 mod postgres;
 mod prometheus;
+mod queue;
 mod reclaim;
 pub mod reduction;
 mod slurm;

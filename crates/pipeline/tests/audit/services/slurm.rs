@@ -22,7 +22,7 @@ use gputhrift_testbed::Databases;
 use super::{Metrics, Server, now, output, wait_until};
 use crate::store::Kept;
 
-struct Slurm {
+pub struct Slurm {
     server: Server,
     started: Millis,
     /// What dcgm-exporter would have served from the prolog's files, by series.
@@ -31,7 +31,22 @@ struct Slurm {
 
 impl Slurm {
     fn start() -> Self {
-        Self { server: Server::launch("slurm", 6, |_| Vec::new()), started: now(), series: BTreeMap::new() }
+        Self::with_settings("")
+    }
+
+    /// `more` is added to slurm.conf.
+    pub fn with_settings(more: &str) -> Self {
+        let server = Server::launch("slurm", 6, |server| {
+            std::fs::write(server.path("more.conf"), more).unwrap();
+            Vec::new()
+        });
+        Self { server, started: now(), series: BTreeMap::new() }
+    }
+
+    /// Asks its commands, as `--slurm` does.
+    pub fn audit_until_now(&self) -> Audit {
+        let request = Request { now: now(), ..during(self.started, now(), "") };
+        Audit::run(&only(self.cluster()), request, &Silent).unwrap()
     }
 
     fn rest(&self, token: &str) -> Inputs {
@@ -41,7 +56,7 @@ impl Slurm {
         Inputs { secrets: Secrets { slurm_token: Some(token.to_owned()), ..Secrets::default() }, ..only(cluster) }
     }
 
-    fn run(&self, program: &str, arguments: &[&str]) -> String {
+    pub fn run(&self, program: &str, arguments: &[&str]) -> String {
         output(
             Command::new(program)
                 .args(arguments)
