@@ -10,7 +10,7 @@ start_slurm() {
   [[ $(getent ahostsv4 "$(hostname)") == 127.* ]] || fail "this host's name must resolve to loopback"
   cd "$dir" || exit
   chmod 755 .
-  mkdir -p dev state munge spool/gpu{1,2}
+  mkdir -p dev tmp state munge spool/gpu{1,2}
   for number in 0 1 2 3; do
     mknod -m 666 "dev/nvidia$number" c 1 3
   done
@@ -18,8 +18,9 @@ start_slurm() {
   spawn munged --foreground --force --key-file=munge/key --socket="$dir/munge/socket" --pid-file=munge/pid --seed-file=munge/seed
   (umask 077 && openssl rand 32 >jwt.key)
 
-  mariadb-install-db --no-defaults --user=root --datadir="$dir/db" --skip-test-db >install.log 2>&1
-  spawn mariadbd --no-defaults --user=root --datadir="$dir/db" --socket="$dir/db.socket" --bind-address=127.0.0.1 --port="$db_port"
+  # MariaDB deletes the temporary tables that it finds when it starts, also those of another instance.
+  mariadb-install-db --no-defaults --user=root --datadir="$dir/db" --tmpdir="$dir/tmp" --skip-test-db >install.log 2>&1
+  spawn mariadbd --no-defaults --user=root --datadir="$dir/db" --tmpdir="$dir/tmp" --socket="$dir/db.socket" --bind-address=127.0.0.1 --port="$db_port"
   wait_until mariadb --no-defaults -S db.socket -e 'select 1'
   mariadb --no-defaults -S db.socket -e "create database jobs; grant all on jobs.* to slurm@localhost identified by 'test'"
 

@@ -150,12 +150,13 @@ fn the_metrics_keep_their_released_names_and_types() {
         names.join(" ")
     };
     assert_eq!(names(" counter"), "http_request_seconds_total http_requests_total task_failures_total");
-    let gauges = "build_info commitment_gpu_seconds commitment_unused_cost \
+    let gauges = "budget_forecast budget_limit budget_spent build_info commitment_gpu_seconds commitment_unused_cost \
         cost coverage_ratio data_timestamp_seconds expected_monthly_saving gpu_seconds \
-        gpus monthly_bill peak_gpus reclaim_candidate_gpus reclaim_candidates reclaim_halted \
+        gpus mean_wait_seconds monthly_bill p95_wait_seconds peak_gpus pending_gpu_seconds \
+        reclaim_candidate_gpus reclaim_candidates reclaim_halted \
         task_duration_seconds task_success_timestamp_seconds task_up tenant_allocated_gpu_seconds tenant_cost \
         tenant_idle_gpu_seconds tenant_useful_gpu_seconds unallocated_cost unallocated_gpu_seconds \
-        useful_gpu_seconds useful_hour_cost window_seconds";
+        useful_gpu_seconds useful_hour_cost wait_beside_free_ratio window_seconds";
     assert_eq!(names(" gauge"), gauges);
     assert!(
         page.contains("\ngputhrift_gpus 5\n") && page.contains("\ngputhrift_cost{currency=\"USD\"} 2880"),

@@ -57,6 +57,7 @@ fn the_published_schemas_are_current() {
     for document in [
         "report",
         "explain",
+        "capacity",
         "doctor",
         "plan",
         "check",
