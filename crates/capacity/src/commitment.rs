@@ -38,16 +38,16 @@ pub fn cheapest(view: &View, fleet: &Fleet, discount: Option<f64>) -> Vec<Cheape
             needed.extend(released.gaps_in(node.lifetime).iter().map(|time| (time, gpus.max(1) as f64)));
         }
     }
-    let window = view.ledger.window.unwrap_or_default();
+    let (window, with_data) = (view.ledger.window.unwrap_or_default(), view.ledger.time_with_data());
     let mut all = Vec::new();
-    for (model, (cards, needed)) in by_model {
+    for (model, (cards, needed)) in by_model.into_iter().filter(|_| !with_data.is_empty()) {
         let Some(on_demand) = view.on_demand_rate(cards.iter().copied()) else { continue };
         let rules = view.prices.commitments.iter().filter(|rule| rule.is_for(&view.ledger.cards[cards[0]]));
         let current: Vec<_> = rules.filter(|rule| rule.term(view.zone).contains(window.end - 1)).collect();
         let configured = current.iter().max_by_key(|rule| rule.from).map(|rule| rule.rate);
         let known = discount.map(|discount| on_demand * (1.0 - discount)).or(configured);
         let examples = EXAMPLE_DISCOUNTS.map(|discount| on_demand * (1.0 - discount));
-        let needed = Levels::of_sum(needed, window);
+        let needed = Levels::of_sum_during(&needed, &with_data);
         for committed in known.map_or(examples.to_vec(), |rate| vec![rate]) {
             let rates = Rates { committed, on_demand };
             let gpus = rates.cheapest_commitment(&needed);

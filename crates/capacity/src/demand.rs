@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use gputhrift_billing::View;
-use gputhrift_ledger::Calendar;
+use gputhrift_ledger::{Allocation, Calendar};
 use gputhrift_model::roster::WaitReason;
 use gputhrift_model::time;
 use gputhrift_replay::GPU;
+use gputhrift_replay::queue::Request;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -42,6 +43,8 @@ pub struct Demand {
     pub by_tenant: Vec<NamedWaits>,
     /// Every local day of the window.
     pub by_day: Vec<PendingHours>,
+    /// The runs that started in the window, and whose scheduler's record has no submit time.
+    pub runs_without_submit_time: usize,
     /// The work that did not start because no node could take it.
     pub fits_no_node: Vec<String>,
 }
@@ -69,16 +72,18 @@ pub struct PendingHours {
 impl Demand {
     pub fn new(history: &History, view: &View) -> Self {
         let (ledger, window) = (view.ledger, history.window);
-        let sample = |waited, gpus, has_started, pool: usize| Sample {
+        let sample = |waited, request: Request, pool: usize| Sample {
             waited,
-            gpus,
-            has_started,
+            gpus: request.gpus() as f64 / GPU as f64,
+            tasks: 1,
+            has_started: true,
             is_listed: history.pools[pool].is_listed,
         };
+        let is_kept = |allocation: &Allocation| allocation.holdings.iter().any(|&id| view.keeps(id));
         let started = history.runs.iter().filter_map(|run| {
             let allocation = &ledger.allocations[run.allocation];
-            let sample = sample(run.waited?, run.request.gpus() as f64 / GPU as f64, true, run.pool);
-            allocation.holdings.iter().any(|&id| view.keeps(id)).then_some((sample, run.pool, &allocation.tenant))
+            let sample = sample(run.waited?, run.request, run.pool);
+            is_kept(allocation).then_some((sample, run.pool, &allocation.tenant))
         });
         let mut fits_no_node = Vec::new();
         let unstarted = history.unstarted.iter().filter_map(|one| {
@@ -89,7 +94,8 @@ impl Demand {
             if one.waited.reason == Some(WaitReason::FitsNoNode) {
                 fits_no_node.extend(pending.run.owner.subject());
             }
-            Some((sample(one.waited, one.gpus, false, one.pool), one.pool, &pending.tenant))
+            let sample = Sample { tasks: one.tasks, has_started: false, ..sample(one.waited, one.request, one.pool) };
+            Some((sample, one.pool, &pending.tenant))
         });
 
         let mut all = WaitSum::default();
@@ -107,7 +113,7 @@ impl Demand {
             }
             let mut rest = sample.waited.time.intersect(window).unwrap_or_default();
             for (&start, hours) in days.range_mut(..rest.end).rev() {
-                *hours += sample.gpus * time::hours(rest.end - rest.start.max(start));
+                *hours += sample.gpus * f64::from(sample.tasks) * time::hours(rest.end - rest.start.max(start));
                 rest.end = start;
                 if rest.length() == 0 {
                     break;
@@ -125,6 +131,9 @@ impl Demand {
             day: time::zoned(start, view.zone).date().to_string(),
             pending_gpu_hours,
         };
+        let lacks_submit_time = |one: &&Allocation| {
+            one.started.is_some_and(|at| window.contains(at)) && one.wait().is_none() && is_kept(one)
+        };
         let is_known = history.has_waits() || !by_pool.is_empty();
         Self {
             status: if is_known { Status::Measured } else { Status::NeedsData },
@@ -135,6 +144,7 @@ impl Demand {
             by_size: by_size.into_iter().map(|(size, sum)| named(SIZES[size].1, sum)).collect(),
             by_tenant: ranked(by_tenant),
             by_day: days.into_iter().filter(|_| is_known).map(day).collect(),
+            runs_without_submit_time: ledger.allocations.iter().filter(lacks_submit_time).count(),
             fits_no_node,
         }
     }

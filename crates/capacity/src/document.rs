@@ -23,7 +23,8 @@ pub struct Study {
     pub growth: f64,
     /// What was asked for. Without a change, it has the recorded waits. Its figures are null if data is missing.
     pub scenario: Scenario,
-    /// Doing nothing beside the scenario or, if no change was named, beside the usual choices.
+    /// Doing nothing beside the scenario or, if no change was named, beside the usual choices. The fleet that meets
+    /// a target comes last.
     pub choices: Vec<Scenario>,
     /// How well the replay of the unchanged fleet matches the record. Null if data is missing.
     pub fit: Option<Fit>,
@@ -36,8 +37,8 @@ pub struct Study {
 }
 
 /// Each is the recorded figure plus the change between two replays, and never below zero. The range is over the
-/// plausible scheduling policies, and over the levers' low and high estimates. It is widened by 15% of the
-/// change.
+/// plausible scheduling policies, and over the levers' low and high estimates. It also covers a change in
+/// proportion to the recorded wait, and is widened by the replay's measured error.
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]
 pub struct PredictedWaits {
     pub median_wait_seconds: Estimate,
@@ -52,6 +53,8 @@ pub enum ScenarioName {
     ApplyLevers,
     Buy,
     Both,
+    /// The smallest fleet that is expected to meet the target.
+    Target,
     /// The change that was asked for.
     #[default]
     Scenario,
@@ -146,10 +149,9 @@ pub struct PolicyFit {
 pub struct Target {
     pub statistic: Statistic,
     pub wait_seconds: f64,
-    /// The sum of the pools' `smallest_gpus`, where a pool without waits keeps its size. Null if some pool cannot meet
-    /// the target.
-    pub smallest_gpus: Option<f64>,
-    pub yearly_cost: Option<f64>,
+    /// The sums of the pools' `smallest_gpus`, where a pool without waits keeps its size. A figure is null if some
+    /// pool cannot meet the target.
+    pub smallest_gpus: Estimate,
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -157,6 +159,8 @@ pub struct PoolStudy {
     pub name: String,
     pub model: String,
     pub gpus: f64,
+    /// How many of its GPUs were drained or down, on average.
+    pub mean_down_gpus: f64,
     /// The policy that matches its record best.
     pub policy: PolicyName,
     /// The waits of the runs that started in this pool.
@@ -164,9 +168,10 @@ pub struct PoolStudy {
     pub scenario: PredictedWaits,
     /// The purchase that shortens the mean wait as much as the levers do. Null if they do not shorten it.
     pub levers_worth_gpus: Option<LeversWorth>,
-    /// The fewest GPUs, in whole nodes, that are expected to meet the target, with the scenario's growth, levers and
-    /// merged pools. Null without a target, and if no number of GPUs meets it.
-    pub smallest_gpus: Option<f64>,
+    /// The fewest GPUs, in whole nodes, that keep up with the work and meet the target, if the wait is the low, the
+    /// expected or the high one. The scenario's growth, levers and merged pools apply. A figure is null without a
+    /// target, and if no number of GPUs meets it.
+    pub smallest_gpus: Estimate,
     /// The mean wait for several sizes, with the scenario's growth and merged pools. Only the first pool has it.
     pub curve: Vec<CurvePoint>,
 }

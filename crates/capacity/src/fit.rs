@@ -9,7 +9,7 @@ use crate::history::{History, Run};
 use crate::waits::Spread;
 
 /// A policy counts in the range if its mean wait is within this factor of the best policy's.
-const PLAUSIBLE_FACTOR: f64 = 2.0;
+pub const PLAUSIBLE_FACTOR: f64 = 2.0;
 /// A real scheduler takes some time to start a job, so a smaller difference in seconds says nothing.
 const LATENCY: f64 = 60.0;
 /// The largest factor between a replayed and a recorded wait, and the largest error of the occupancy in points.
@@ -27,7 +27,7 @@ struct Comparison {
 }
 
 /// The larger of two waits over the smaller.
-fn factor(one: f64, other: f64) -> f64 {
+pub fn factor(one: f64, other: f64) -> f64 {
     (one.max(other) + 1.0) / (one.min(other) + 1.0)
 }
 

@@ -7,13 +7,17 @@ use gputhrift_replay::queue::{Cluster, Policy};
 use rayon::prelude::*;
 
 use crate::document::{Fit, PredictedWaits};
-use crate::fit::Trials;
+use crate::fit::{PLAUSIBLE_FACTOR, Trials, factor};
 use crate::history::{History, Run};
 use crate::plan::{Freed, Plan};
 use crate::waits::Spread;
 
+/// A fleet does not keep up if this part of the work's GPU-hours starts only after the window.
+const OVERLOAD: f64 = 0.05;
 /// No policy is exactly a site's, so the range is widened by this part of the change. See docs/accuracy.md.
 const MODEL_ERROR: f64 = 0.15;
+/// A change that removes nearly all waiting leaves little doubt, so the margin is at most this part of the wait.
+const LARGEST_MARGIN: f64 = 0.5;
 
 /// The waits of one replay, or of the record.
 #[derive(Clone)]
@@ -45,31 +49,52 @@ pub struct Prediction<'a> {
     recorded: &'a Summary,
     /// The waits without and with the plan.
     replays: Vec<(&'a Summary, Summary)>,
-    /// In the expected replay, the part of the work's GPU-hours that starts only after the window.
-    pub backlog: f64,
+    /// The expected replay does not keep up with the work.
+    pub is_overloaded: bool,
 }
 
 impl Prediction<'_> {
     pub fn figure(&self, pool: Option<usize>, statistic: impl Fn(Spread) -> f64) -> Estimate {
         let of = |summary: &Summary| summary.of(pool).map(&statistic);
-        let changes = self.replays.iter().map(|(unchanged, changed)| Some(of(changed)? - of(unchanged)?));
-        let Some((recorded, changes)) = of(self.recorded).zip(changes.collect::<Option<Vec<f64>>>()) else {
-            return Estimate::default();
-        };
-        let [least, most] = [f64::min, f64::max].map(|pick| changes.iter().copied().fold(changes[0], pick));
-        let [low, high] = [least - MODEL_ERROR * least.abs(), most + MODEL_ERROR * most.abs()];
-        Estimate::new(recorded + low, recorded + changes[0], recorded + high)
+        let Some(recorded) = of(self.recorded) else { return Estimate::default() };
+        let mut changes = Vec::new();
+        for (unchanged, changed) in &self.replays {
+            let Some((unchanged, changed)) = of(unchanged).zip(of(changed)) else { return Estimate::default() };
+            changes.push(changed - unchanged);
+            // What the replay misses may be its own error, which grows and shrinks with the wait.
+            if unchanged > 0.0 && factor(recorded, unchanged) <= PLAUSIBLE_FACTOR {
+                changes.push((changed - unchanged) * recorded / unchanged);
+            }
+        }
+        let expected = recorded + changes[0];
+        let (mut low, mut high) = (expected, expected);
+        for change in changes {
+            let wait = (recorded + change).max(0.0);
+            let margin = (MODEL_ERROR * change.abs()).min(LARGEST_MARGIN * wait);
+            (low, high) = (low.min(wait - margin), high.max(wait + margin));
+        }
+        Estimate::new(low, expected, high)
+    }
+
+    /// No pool's wait goes below zero, so the fleet's mean is made from the pools' means.
+    fn mean(&self, pool: Option<usize>) -> Estimate {
+        let (Some(all), None) = (self.recorded.fleet, pool) else { return self.figure(pool, |spread| spread.mean) };
+        let parts = self.recorded.pools.iter().enumerate().filter_map(|(pool, own)| {
+            let weight = own.as_ref()?.runs as f64 / all.runs as f64;
+            Some(self.mean(Some(pool)).map(|mean| mean * weight))
+        });
+        parts.fold(Estimate::default(), Estimate::plus)
     }
 
     pub fn waits(&self, pool: Option<usize>) -> PredictedWaits {
         PredictedWaits {
             median_wait_seconds: self.figure(pool, |spread| spread.median),
-            mean_wait_seconds: self.figure(pool, |spread| spread.mean),
+            mean_wait_seconds: self.mean(pool),
             p95_wait_seconds: self.figure(pool, |spread| spread.p95),
         }
     }
 
-    /// The expected replay's own waits. When they are zero, no further GPU can help.
+    /// The expected replay's own waits.
     pub fn replayed(&self, pool: usize) -> Option<Spread> {
         self.replays[0].1.pools[pool]
     }
@@ -184,7 +209,7 @@ impl<'a> Predictor<'a> {
             ((&variant.unchanged, summary), backlog)
         };
         let (replays, backlogs): (Vec<_>, Vec<f64>) = cases.par_iter().map(replay).unzip();
-        Prediction { recorded: &self.recorded, replays, backlog: backlogs[0] }
+        Prediction { recorded: &self.recorded, replays, is_overloaded: backlogs[0] > OVERLOAD }
     }
 
     fn replay(&self, plan: &Plan, pool: Option<usize>, policies: &[Policy], freed: Option<&Freed>) -> (Summary, f64) {

@@ -45,8 +45,8 @@ pub enum Statistic {
 #[derive(Debug, thiserror::Error)]
 pub enum QuestionError {
     #[error(
-        "the fleet has no GPU model or pool named `{name}`, so no recorded job shows how long work runs there; its \
-         pools are {pools}"
+        "the fleet has no GPU model or pool named `{name}`; its pools are {pools}. A replay can use only the \
+         models that the recorded jobs ran on"
     )]
     Unknown { name: String, pools: String },
     #[error("{what} fits several GPU models or clusters, so name one of these pools: {pools}")]

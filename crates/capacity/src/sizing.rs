@@ -1,5 +1,6 @@
 //! Searches over the size of one pool, in whole nodes. More nodes are taken never to make the wait longer.
 
+use gputhrift_model::finding::Estimate;
 use gputhrift_model::time::Millis;
 use gputhrift_replay::GPU;
 use rayon::prelude::*;
@@ -15,6 +16,15 @@ const STEP: f64 = 0.1;
 const CURVE: [i64; 7] = [-2, -1, 0, 1, 2, 3, 5];
 /// A search ends at this multiple of the pool's size.
 const LARGEST_GROWTH: i64 = 64;
+
+/// What one size gives.
+#[derive(Clone, Copy)]
+struct Outcome {
+    predicted: Estimate,
+    /// The replay's own wait. When it is zero, no further GPU can help.
+    replayed: f64,
+    is_overloaded: bool,
+}
 
 pub struct Sizing<'a> {
     predictor: &'a Predictor<'a>,
@@ -44,55 +54,60 @@ impl<'a> Sizing<'a> {
             .filter(|plan| self.gpus + gpus > 0 && self.predictor.misfits(plan).is_empty())
     }
 
-    /// The predicted wait, and the replay's own.
-    fn wait(&self, plan: &Plan, nodes: i64, statistic: Statistic) -> Option<(f64, f64)> {
+    /// `None` if the pool cannot have this many more nodes.
+    fn outcome(&self, plan: &Plan, nodes: i64, statistic: Statistic) -> Option<Outcome> {
         let prediction = self.predictor.expect(&self.resized(plan, nodes * self.node_gpus)?, self.pool);
-        let predicted = prediction.figure(Some(self.pool), |spread| statistic.of(spread)).expected?;
-        Some((predicted, statistic.of(prediction.replayed(self.pool)?)))
+        Some(Outcome {
+            predicted: prediction.figure(Some(self.pool), |spread| statistic.of(spread)),
+            replayed: statistic.of(prediction.replayed(self.pool)?),
+            is_overloaded: prediction.is_overloaded,
+        })
     }
 
-    /// The fewest nodes to add, above `failing`, for which the waits are accepted.
+    /// The fewest nodes to add, above `failing`, whose outcome is accepted.
     fn fewest(
         &self,
         plan: &Plan,
         statistic: Statistic,
         mut failing: i64,
-        accepts: impl Fn((f64, f64)) -> bool,
+        accepts: impl Fn(Outcome) -> bool,
     ) -> Option<i64> {
         let mut enough = (failing + 1).max(0);
         loop {
-            let wait = self.wait(plan, enough, statistic)?;
-            if accepts(wait) {
+            let outcome = self.outcome(plan, enough, statistic)?;
+            if accepts(outcome) {
                 break;
             }
-            if wait.1 == 0.0 || enough > LARGEST_GROWTH * self.nodes() {
+            if outcome.replayed == 0.0 && !outcome.is_overloaded || enough > LARGEST_GROWTH * self.nodes() {
                 return None;
             }
             (failing, enough) = (enough, (2 * enough).max(self.step() / self.node_gpus));
         }
         while enough - failing > 1 {
             let middle = failing.midpoint(enough);
-            if self.wait(plan, middle, statistic).is_some_and(&accepts) { enough = middle } else { failing = middle }
+            if self.outcome(plan, middle, statistic).is_some_and(&accepts) { enough = middle } else { failing = middle }
         }
         Some(enough)
     }
 
-    /// The fewest GPUs with which the expected wait is at most the target. `None` if no number is enough.
-    pub fn smallest(&self, plan: &Plan, (statistic, target): (Statistic, Millis)) -> Option<f64> {
-        let nodes = self.fewest(plan, statistic, -self.nodes() - 1, |(wait, _)| wait <= target as f64 / 1e3 + 1e-6)?;
-        Some((self.gpus + nodes * self.node_gpus) as f64)
+    /// The fewest GPUs that keep up with the work and meet the target, by the low, the expected and the high wait.
+    pub fn smallest(&self, plan: &Plan, (statistic, target): (Statistic, Millis)) -> Estimate {
+        let by = |wait: fn(Estimate) -> Option<f64>| {
+            let meets = |one: Outcome| !one.is_overloaded && wait(one.predicted) <= Some(target as f64 / 1e3 + 1e-6);
+            Some((self.gpus + self.fewest(plan, statistic, -self.nodes() - 1, meets)? * self.node_gpus) as f64)
+        };
+        Estimate { low: by(|wait| wait.low), expected: by(|wait| wait.expected), high: by(|wait| wait.high) }
     }
 
     /// The purchase that shortens the replayed mean wait as much as the levers do. `None` if they do not shorten it.
     pub fn levers_worth(&self, without: &Plan, with: &Plan) -> Option<LeversWorth> {
-        let replayed = |plan, nodes| Some(self.wait(plan, nodes, Statistic::Mean)?.1);
-        let target = replayed(with, 0)?;
-        if target >= replayed(without, 0)? {
+        let (before, after) = (self.outcome(without, 0, Statistic::Mean)?, self.outcome(with, 0, Statistic::Mean)?);
+        if after.predicted.expected >= before.predicted.expected {
             return None;
         }
-        let enough = self.fewest(without, Statistic::Mean, 0, |(_, replayed)| replayed <= target + 1e-6);
+        let enough = self.fewest(without, Statistic::Mean, 0, |one| one.replayed <= after.replayed + 1e-6);
         let Some(enough) = enough else { return Some(LeversWorth { at_least: 0.0, at_most: None }) };
-        let is_exact = replayed(without, enough)? >= target - 1e-6;
+        let is_exact = self.outcome(without, enough, Statistic::Mean)?.replayed >= after.replayed - 1e-6;
         let gpus = |nodes: i64| (nodes * self.node_gpus) as f64;
         Some(LeversWorth { at_least: gpus(enough - i64::from(!is_exact)), at_most: Some(gpus(enough)) })
     }

@@ -245,6 +245,15 @@ impl Ledger {
     /// A fleet may have no GPUs for a night or a long weekend. A longer gap is more likely to be missing data.
     pub const LONGEST_PAUSE: Millis = 4 * DAY;
 
+    /// The window without its long gaps. A list of nodes covers any time, so only work and telemetry show that the
+    /// data does.
+    pub fn time_with_data(&self) -> IntervalSet {
+        let window = self.window.unwrap_or_default();
+        let seen: IntervalSet = self.allocations.iter().map(|one| one.held).chain(self.measured.iter()).collect();
+        let is_missing = |gap: &Interval| gap.length() > Self::LONGEST_PAUSE || *gap == window;
+        seen.gaps_in(window).iter().filter(is_missing).collect::<IntervalSet>().gaps_in(window)
+    }
+
     /// See [`CardRecord::is_gpu`].
     pub fn gpus(&self) -> impl Iterator<Item = &CardRecord> {
         self.cards.iter().filter(|record| record.is_gpu())

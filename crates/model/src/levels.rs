@@ -1,6 +1,6 @@
 //! For how long a quantity, such as the number of GPUs in use, was at each of its levels.
 
-use crate::time::{self, Interval, Millis};
+use crate::time::{self, Interval, IntervalSet, Millis};
 
 /// Each level with its hours, the highest first.
 pub struct Levels(Vec<(f64, f64)>);
@@ -24,6 +24,11 @@ impl Levels {
             // A long sum gathers noise, which must not turn 8 into 7.999.
             ((level * 1e6).round() / 1e6, time::hours(pair[1].0 - pair[0].0))
         }))
+    }
+
+    /// As [`Self::of_sum`], over several stretches of time.
+    pub fn of_sum_during(parts: &[(Interval, f64)], times: &IntervalSet) -> Self {
+        Self::new(times.iter().flat_map(|time| Self::of_sum(parts.iter().copied(), time).0))
     }
 
     pub fn hours(&self) -> f64 {

@@ -34,7 +34,7 @@ pub struct NotifierSettings {
     /// default is false for `kubernetes-event` and `scontrol`, and true for the others. By default, an Alertmanager
     /// alert counts only if it is routed to a receiver.
     counts: Option<bool>,
-    /// If true, a webhook gets every digest, and a chat gets the digests about the whole fleet.
+    /// If true, a webhook gets every digest and budget notice, and a chat gets those that are for the operator.
     #[serde(default)]
     pub digests: bool,
     /// Seconds to wait for one message to be sent.
@@ -71,7 +71,7 @@ pub struct NotifierSettings {
     /// Mail addresses by user name or tenant name. A tenant's address is used if the user has none.
     #[serde(default)]
     pub addresses: BTreeMap<String, String>,
-    /// The mail address for messages to the operator: halts, failed stops, tests and fleet digests.
+    /// The mail address for messages to the operator: halts, failed stops, tests, fleet digests and budget notices.
     pub operator: Option<String>,
 }
 

@@ -92,8 +92,9 @@ pub struct BudgetNotice {
 }
 
 impl BudgetNotice {
-    pub fn of_threshold(budget: &Budget, threshold: f64, currency: &str) -> Self {
-        let title = format!("The GPU budget of {} has reached {} of its limit", budget.name, percent(threshold));
+    pub fn of_threshold(budget: &Budget, currency: &str) -> Self {
+        let share = budget.spent.unwrap_or(0.0) / budget.limit;
+        let title = format!("The GPU budget of {} has reached {} of its limit", budget.name, percent(share));
         let [spent, limit] = [budget.spent, Some(budget.limit)].map(|figure| amount(budget, figure, currency));
         let lead = format!("So far, {spent} of {limit} has been spent in the term {}.", term(budget));
         Self::new(title, lead, None, budget, currency)
@@ -106,7 +107,8 @@ impl BudgetNotice {
         workloads: &[(String, String, f64)],
         currency: &str,
     ) -> Self {
-        let title = format!("The GPU spend of {} jumped on {day}", budget.name);
+        let payer = budget.tenant.as_ref().or(budget.cost_centre.as_ref()).unwrap_or(&budget.name);
+        let title = format!("The GPU spend of {payer} was far above its usual level on {day}");
         let [spent, usual] = [jump.spent, jump.usual].map(|figure| amount(budget, Some(figure), currency));
         let lead = format!("The spend on {day} has reached {spent}, and on a usual day it is {usual}.");
         let row = |(name, user, hours): &(String, String, f64)| vec![name.clone(), user.clone(), quantity(*hours)];

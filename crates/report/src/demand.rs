@@ -26,11 +26,10 @@ fn wording(reason: WaitReason) -> (&'static str, &'static str) {
         WaitReason::Fragmentation => {
             ("Fragmentation", "Pack small jobs together, and limit the CPUs and memory for each GPU.")
         }
+        WaitReason::LargerJob => ("Nodes kept for a larger job", "Use backfill, and ask for accurate time limits."),
         WaitReason::FitsNoNode => ("A request that fits no node", "Ask its owner to change the request."),
         WaitReason::Other => ("Another recorded reason", "Look for licenses and closed partitions."),
-        WaitReason::NotRecorded => {
-            ("No recorded reason", "Look for limits, holds, and nodes that are kept for a large job.")
-        }
+        WaitReason::NotRecorded => ("No recorded reason", "Look for limits, holds and outages that the input lacks."),
     }
 }
 
@@ -39,8 +38,13 @@ pub(crate) fn is_notable(waits: &Waits) -> bool {
     waits.mean_wait_seconds >= Some(SHORT_WAIT) || waits.not_started > 0
 }
 
+/// Whether most of the waiting happened beside free GPUs, and not because the fleet was crowded.
+pub(crate) fn is_mostly_policy(waits: &Waits, reasons: &[ReasonShare]) -> bool {
+    is_notable(waits) && reasons.iter().filter(|one| !one.reason.is_crowding()).map(|one| one.share).sum::<f64>() > 0.5
+}
+
 /// What the waits were, and how much of them more GPUs would not cure.
-pub(crate) fn sentences(waits: &Waits) -> Vec<String> {
+pub(crate) fn sentences(waits: &Waits, reasons: &[ReasonShare]) -> Vec<String> {
     let mut all = Vec::new();
     if waits.runs > 0 {
         let [mean, median, p95] =
@@ -54,14 +58,13 @@ pub(crate) fn sentences(waits: &Waits) -> Vec<String> {
         all.push(format!("{} gave up or had not started by the end.", count(waits.not_started, "job")));
     }
     let notable = |share: Option<f64>| share.filter(|&share| share >= NOTABLE_SHARE && is_notable(waits));
-    match notable(waits.wait_beside_free_share) {
-        Some(share) if share > 0.5 => all.push(format!(
-            "Most of the waiting ({}) happened beside enough free GPUs. That is a matter of policy, and buying GPUs \
-             will not cure it.",
-            percent(share)
-        )),
-        Some(share) => all.push(format!("{} of the waiting happened beside enough free GPUs.", percent(share))),
-        None => {}
+    if let Some(share) = notable(waits.wait_beside_free_share) {
+        all.push(format!("During {} of the waiting, enough GPUs for the job were free.", percent(share)));
+        if is_mostly_policy(waits, reasons) {
+            all.push(
+                "Most of the waiting is therefore a matter of policy, and buying GPUs will not cure it.".to_owned(),
+            );
+        }
     }
     all.extend(notable(waits.wait_beside_other_pools_share).map(|share| {
         format!("During {} of the waiting, enough GPUs of the same model were free in other pools.", percent(share))
@@ -78,10 +81,13 @@ pub(crate) fn reason_table(waits: &Waits, reasons: &[ReasonShare]) -> Option<Tab
     (is_notable(waits) && waits.wait_beside_free_share >= Some(NOTABLE_SHARE)).then_some(table)
 }
 
-/// Empty if the waits are unknown.
+/// Empty if no scheduler shows any work.
 pub fn summary(report: &Report) -> String {
-    let Demand { waits, fits_no_node, .. } = &report.demand;
-    let mut all = sentences(waits);
+    let Demand { waits, reasons, fits_no_node, runs_without_submit_time: unknown, .. } = &report.demand;
+    let mut all = sentences(waits, reasons);
+    if *unknown > 0 {
+        all.push(format!("The wait of {} is unknown, because the input has no submit time.", count(*unknown, "run")));
+    }
     if !fits_no_node.is_empty() {
         all.push(format!("These requests fit no node, or are over a limit for one job: {}.", some_of(fits_no_node)));
     }

@@ -18,6 +18,8 @@ pub use self::spending::Spending;
 
 /// The forecast and the usual day go by at most this much of the latest time.
 pub const LOOKBACK: Millis = 28 * DAY;
+/// With a smaller part of the term so far, a budget is not said to be on track.
+const ENOUGH_DATA: f64 = 0.9;
 
 /// A budget in the month in which the window ends. Amounts are in its `unit`.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -59,7 +61,7 @@ pub enum BudgetState {
     AtRisk,
     /// The spend has reached the limit.
     UsedUp,
-    /// There is no forecast.
+    /// There is no forecast, no work belongs to the budget, or the data lacks over a tenth of the term so far.
     Unknown,
 }
 
@@ -99,6 +101,7 @@ impl Budget {
             .zip(pace)
             .filter(|_| forecast > Some(limit))
             .map(|(spent, pace)| so_far.end + ((limit - spent) / pace.daily * DAY as f64) as Millis);
+        let has_most_days = spending.known_length(so_far) as f64 >= ENOUGH_DATA * so_far.length() as f64;
         Some(Self {
             name: rule.name().to_owned(),
             tenant: rule.tenant.clone(),
@@ -115,8 +118,8 @@ impl Budget {
             state: match forecast {
                 _ if reached_on.is_some() => BudgetState::UsedUp,
                 Some(forecast) if forecast > limit => BudgetState::AtRisk,
-                Some(_) => BudgetState::OnTrack,
-                None => BudgetState::Unknown,
+                Some(_) if !days.is_empty() && has_most_days => BudgetState::OnTrack,
+                _ => BudgetState::Unknown,
             },
             missing_days: (end.min(term.end) - term.start - spending.known_length(term)) as f64 / DAY as f64,
             unpriced_gpu_hours: if is_money { total.unpriced_gpu_hours } else { 0.0 },

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use gputhrift_ledger::Ledger;
 use gputhrift_model::time::{Interval, IntervalSet, Millis};
 
 use super::settings::{BudgetRule, BudgetUnit};
@@ -48,7 +47,7 @@ impl Spend {
 impl Spending {
     /// The view must have no filter.
     pub fn new(view: &View, config: &BillingConfig) -> Self {
-        let mut spending = Self { days: BTreeMap::new(), known: known_time(view.ledger) };
+        let mut spending = Self { days: BTreeMap::new(), known: view.ledger.time_with_data() };
         for line in view.lines_by(&Periods::days(view), config) {
             let is_at_cost = line.rate().is_none();
             let is_held = matches!(line.key.item, Item::Usage(_) | Item::Covered(_));
@@ -116,13 +115,4 @@ impl Spending {
     pub(super) fn known_length(&self, time: Interval) -> Millis {
         self.known.within(time).map(Interval::length).sum()
     }
-}
-
-/// A list of nodes covers any time, so only work and telemetry show that the data does. A short pause is no gap.
-fn known_time(ledger: &Ledger) -> IntervalSet {
-    let window = ledger.window.unwrap_or_default();
-    let seen: IntervalSet = ledger.allocations.iter().map(|one| one.held).chain(ledger.measured.iter()).collect();
-    let gaps = seen.gaps_in(window);
-    let is_missing = |gap: &Interval| gap.length() > Ledger::LONGEST_PAUSE || *gap == window;
-    gaps.iter().filter(is_missing).collect::<IntervalSet>().gaps_in(window)
 }

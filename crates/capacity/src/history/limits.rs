@@ -55,7 +55,12 @@ pub fn assign(
     let (mut limits, mut inferred) = (Vec::new(), Vec::new());
     for (slot, holder) in HOLDERS.iter().enumerate() {
         let key = |run: &Run| (pools[run.pool].group, (holder.name)(&ledger.allocations[run.allocation]));
-        let was_held_back = |run: &&Run| run.waited.is_some_and(|waited| waited.reason == Some(holder.reason));
+        let was_held_back = |run: &&Run| {
+            // A grant of minutes that was used up says nothing about how many GPUs may be held at once.
+            let is_about_time = |reason: &String| reason.contains("Minutes") || reason.contains("Wall");
+            run.waited.is_some_and(|waited| waited.reason == Some(holder.reason))
+                && !ledger.allocations[run.allocation].scheduler.iter().any(|record| is_about_time(&record.wait_reason))
+        };
         let held_back: BTreeSet<_> = runs.iter().filter(was_held_back).map(key).collect();
         let has_settings = settings.iter().any(|limit| (holder.pattern)(limit).is_some());
         let mut by_holder: BTreeMap<(usize, &str), Vec<usize>> = BTreeMap::new();

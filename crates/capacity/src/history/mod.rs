@@ -57,8 +57,8 @@ pub(crate) struct Unstarted {
     /// The first of the pools that it could use.
     pub pool: usize,
     pub request: Request,
-    /// For a job array, this is more than its request.
-    pub gpus: f64,
+    /// A job array has one request for each of its tasks.
+    pub tasks: u32,
     pub waited: Waited,
 }
 
@@ -137,6 +137,7 @@ fn find_what_was_free(
     let inside = |(request, waited): &(Request, &mut Waited)| Wait {
         time: waited.time.intersect(window).unwrap_or_default(),
         request: *request,
+        is_in_line: waited.reason.is_none(),
     };
     let beside = beside_waits(cluster, &alike, stays, &waits.iter().map(inside).collect::<Vec<_>>());
     for ((_, waited), beside) in waits.into_iter().zip(beside) {

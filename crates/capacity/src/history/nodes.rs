@@ -7,7 +7,7 @@ use gputhrift_ledger::{CardRecord, Ledger, Listing};
 use gputhrift_model::levels::Levels;
 use gputhrift_model::roster::{Demand, NodeState};
 use gputhrift_model::telemetry::clusters_agree;
-use gputhrift_model::time::{END_OF_TIME, Interval, IntervalSet, Millis};
+use gputhrift_model::time::{self, END_OF_TIME, Interval, IntervalSet, Millis};
 use gputhrift_model::units::Share;
 use gputhrift_replay::Size;
 use gputhrift_replay::queue::Node;
@@ -34,6 +34,7 @@ pub struct Pool {
     /// Whether a source shows its GPUs also when nothing holds them.
     pub is_listed: bool,
     pub is_elastic: bool,
+    pub mean_down_gpus: f64,
 }
 
 pub struct Fleet {
@@ -82,6 +83,8 @@ pub fn read(ledger: &Ledger, window: Interval) -> Fleet {
             present.extend(gpus);
         }
         let levels = Levels::of_sum(present, window);
+        let up = |node: &Node| node.size.gpu_count() * time::hours(node.up.within(window).map(Interval::length).sum());
+        let down_hours = levels.sum_above(0.0) - fleet.nodes[first_node..].iter().map(up).sum::<f64>();
         let new_group = groups.len();
         let longest = nodes.iter().flatten().max_by_key(|&&card| ledger.cards[card].present.length());
         fleet.pools.push(Pool {
@@ -93,6 +96,7 @@ pub fn read(ledger: &Ledger, window: Interval) -> Fleet {
             gpus: levels.highest(),
             node_size: fleet.nodes[first_node..].iter().map(|node| node.size).max().unwrap_or_default(),
             is_listed,
+            mean_down_gpus: ((down_hours / levels.hours() * 1e3).round() / 1e3).max(0.0),
             is_elastic: levels.sum_above(0.0) < STEADY_PART * levels.highest() * levels.hours(),
         });
     }

@@ -7,8 +7,8 @@ use gputhrift_model::roster::{Demand, Resources, WaitReason};
 use gputhrift_model::telemetry::{WorkloadKind, clusters_agree};
 use gputhrift_model::time::Interval;
 use gputhrift_model::units::Share;
+use gputhrift_replay::Size;
 use gputhrift_replay::queue::{Beside, Request};
-use gputhrift_replay::{GPU, Size};
 
 use super::nodes::Fleet;
 use super::{Run, Unstarted, Waited};
@@ -113,20 +113,17 @@ impl<'a> Requests<'a> {
         let pool = *pools.first()?;
 
         let device = mig_share(record(pool).model.as_deref(), &run.mig_profile).unwrap_or(Share::WHOLE);
-        let gpus = u64::from(device.0) * u64::from(run.gpus.max(1));
+        // Days that an earlier version stored lack the number of an array's tasks.
+        let tasks = run.tasks.unwrap_or(if run.owner.workload.contains('[') { run.gpus } else { 1 }).max(1);
+        let gpus = u64::from(device.0) * u64::from((run.gpus / tasks).max(1));
         let largest = pools.iter().map(|&pool| fleet.pools[pool].node_size.gpus).max()?;
         let nodes = if run.owner.kind == WorkloadKind::Pod { 1 } else { gpus.div_ceil(largest.max(1)) };
-        // The record of an array gives only the sum of its tasks, and one task would have been a start.
-        let (size, nodes) = if run.owner.workload.contains('[') {
-            (Size { gpus: device.0.into(), ..Size::default() }, 1)
-        } else {
-            (per_node(gpus / nodes, run.resources, nodes), nodes as u32)
-        };
+        let size = per_node(gpus / nodes, run.resources, nodes * u64::from(tasks));
         Some(Unstarted {
             pending: number,
             pool,
-            request: Request { size, nodes, reach: self.reach(pools) },
-            gpus: gpus as f64 / GPU as f64,
+            request: Request { size, nodes: nodes as u32, reach: self.reach(pools) },
+            tasks,
             waited: Waited { time: run.time(), reason: WaitReason::of(&run.reason), beside: Beside::default() },
         })
     }

@@ -1,15 +1,23 @@
 //! What a study takes for granted, and what it leaves out.
 
 use gputhrift_ledger::Ledger;
-use gputhrift_model::time::DAY;
+use gputhrift_model::time::{DAY, HOUR};
 use gputhrift_model::words::{count, duration, some_of};
 
+use crate::demand::Demand;
 use crate::document::Study;
-use crate::history::Pool;
+use crate::history::{Pool, Run};
 use crate::predictor::Predictor;
 use crate::question::Question;
 
-pub fn of(study: &Study, predictor: &Predictor, pools: &[usize], ledger: &Ledger, question: &Question) -> Vec<String> {
+pub fn of(
+    study: &Study,
+    demand: &Demand,
+    predictor: &Predictor,
+    pools: &[usize],
+    ledger: &Ledger,
+    question: &Question,
+) -> Vec<String> {
     let history = predictor.history;
     let named = |has: fn(&Pool) -> bool| {
         let own = pools.iter().map(|&pool| &history.pools[pool]).filter(|pool| has(pool));
@@ -20,10 +28,26 @@ pub fn of(study: &Study, predictor: &Predictor, pools: &[usize], ledger: &Ledger
          Nothing is promised for a single job."
             .to_owned(),
     ];
-    if history.window.length() < 28 * DAY {
+    let (window, known) = (history.window, ledger.time_with_data().length());
+    if known < window.length() {
+        all.push(format!("Only {} of the window has any work or telemetry.", duration(known)));
+    }
+    if known < 28 * DAY {
+        all.push(format!("The record covers {}, which is too short a time to base a purchase on.", duration(known)));
+    }
+    let waited_before = |run: &&Run| run.waited.is_some_and(|waited| waited.time.start < window.start - HOUR);
+    let inherited = history.runs.iter().filter(|run| pools.contains(&run.pool)).filter(waited_before).count();
+    if inherited > 0 {
         all.push(format!(
-            "The record covers {}, which is too short a time to base a purchase on.",
-            duration(history.window.length())
+            "The window starts with {} already waiting. A change takes effect only from then on, so its lasting \
+             effect may be larger.",
+            count(inherited, "job")
+        ));
+    }
+    if demand.runs_without_submit_time > 0 {
+        all.push(format!(
+            "The waits leave out {} without a submit time. For Slurm, add Submit and Eligible to the columns of sacct.",
+            count(demand.runs_without_submit_time, "run")
         ));
     }
     all.extend(named(|pool| !pool.is_listed).map(|names| {
@@ -76,7 +100,7 @@ pub fn of(study: &Study, predictor: &Predictor, pools: &[usize], ledger: &Ledger
                 .to_owned(),
         );
     }
-    let shrinks = study.pools.iter().any(|pool| pool.smallest_gpus.is_some_and(|gpus| gpus < pool.gpus));
+    let shrinks = study.pools.iter().any(|pool| pool.smallest_gpus.expected.is_some_and(|gpus| gpus < pool.gpus));
     if shrinks || !question.remove.is_empty() {
         all.push("A removed GPU costs nothing. If it is owned or committed, you go on paying for it.".to_owned());
     }

@@ -6,6 +6,7 @@ mod costs;
 use gputhrift_billing::View;
 use gputhrift_ledger::Filter;
 use gputhrift_levers::{Lever, LeverConfig, replay_fleet};
+use gputhrift_model::finding::Estimate;
 use gputhrift_model::words::{count, grouped};
 use gputhrift_replay::fleet::Cut;
 use rayon::prelude::*;
@@ -20,9 +21,6 @@ use crate::predictor::{Prediction, Predictor};
 use crate::question::{Question, QuestionError};
 use crate::sizing::Sizing;
 use crate::waits::{SUBMIT_TIMES, Status, Waits};
-
-/// A fleet does not keep up if this part of the work starts only after the window.
-const OVERLOAD: f64 = 0.05;
 
 /// The time that some levers take from the recorded work, in the low, the expected and the high estimate, and those of
 /// the levers that take any.
@@ -104,31 +102,35 @@ impl Study {
                 name: own.name.clone(),
                 model: own.model.clone(),
                 gpus: own.gpus,
+                mean_down_gpus: own.mean_down_gpus,
                 policy: predictor.policy_of(pool).into(),
                 scenario: prediction.waits(Some(pool)),
                 levers_worth_gpus: is_freed.then(|| sizing.levers_worth(&without, &with)).flatten(),
-                smallest_gpus: question.target.and_then(|target| sizing.smallest(&same_gpus, target)),
+                smallest_gpus: question.target.map(|target| sizing.smallest(&same_gpus, target)).unwrap_or_default(),
                 curve: if has_curve { sizing.curve(&without) } else { Vec::new() },
                 recorded,
             }
         };
         study.pools = pools.par_iter().map(pool_study).collect();
-        study.target = question.target.map(|(statistic, wait)| {
-            let change = |(&pool, own): (&usize, &PoolStudy)| {
-                let smallest = own.smallest_gpus.or((own.recorded.runs == 0).then_some(own.gpus))?;
-                Some((pool, (smallest - own.gpus).round() as i64))
+        if let Some((statistic, wait)) = question.target {
+            let plan_by = |gpus: fn(Estimate) -> Option<f64>| {
+                let change = |(&pool, own): (&usize, &PoolStudy)| {
+                    let smallest = gpus(own.smallest_gpus).or((own.recorded.runs == 0).then_some(own.gpus))?;
+                    Some((pool, (smallest - own.gpus).round() as i64))
+                };
+                let gpus = pools.iter().zip(&study.pools).map(change).collect::<Option<_>>()?;
+                Some(Plan { gpus, ..same_gpus.clone() })
             };
-            let gpus: Option<Vec<_>> = pools.iter().zip(&study.pools).map(change).collect();
-            let plan = gpus.map(|gpus| Plan { gpus, ..Plan::default() });
-            Target {
-                statistic,
-                wait_seconds: wait as f64 / 1e3,
-                smallest_gpus: plan.as_ref().map(|plan| maker.gpus(plan)),
-                yearly_cost: plan.and_then(|plan| maker.costs.yearly(&plan)),
-            }
-        });
+            let plans = [plan_by(|gpus| gpus.low), plan_by(|gpus| gpus.expected), plan_by(|gpus| gpus.high)];
+            let [low, expected, high] = plans.each_ref().map(|plan| plan.as_ref().map(|plan| maker.gpus(plan)));
+            let smallest_gpus = Estimate { low, expected, high };
+            study.target = Some(Target { statistic, wait_seconds: wait as f64 / 1e3, smallest_gpus });
+            // Each pool was sized alone, so pools that share jobs may be too small together.
+            let plan = plans[1].as_ref().filter(|plan| predictor.misfits(plan).is_empty());
+            study.choices.extend(plan.map(|plan| maker.choice(ScenarioName::Target, plan)));
+        }
         study.gpus = maker.gpus(&Plan::default());
-        study.assumptions = assumptions::of(&study, &predictor, &pools, view.ledger, question);
+        study.assumptions = assumptions::of(&study, &demand, &predictor, &pools, view.ledger, question);
         Ok(Self { status: Status::Measured, needs: Vec::new(), fit: Some(fit), ..study })
     }
 }
@@ -173,21 +175,24 @@ impl Maker<'_> {
             yearly_cost: self.costs.yearly(plan),
             purchase_price: self.costs.purchase(plan),
             waits: prediction.waits(None),
-            is_overloaded: prediction.backlog > OVERLOAD,
+            is_overloaded: prediction.is_overloaded,
         }
     }
 
+    fn choice(&self, name: ScenarioName, plan: &Plan) -> Scenario {
+        self.scenario(name, plan, &self.predictor.predict(plan, None))
+    }
+
     fn choices(&self, plan: &Plan, scenario: &Scenario, compares: bool) -> Vec<Scenario> {
-        let choice = |name, plan: &Plan| self.scenario(name, plan, &self.predictor.predict(plan, None));
         if !compares {
             let nothing = Plan { growth: plan.growth, ..Plan::default() };
-            return vec![choice(ScenarioName::DoNothing, &nothing), scenario.clone()];
+            return vec![self.choice(ScenarioName::DoNothing, &nothing), scenario.clone()];
         }
         let nothing = Scenario { name: ScenarioName::DoNothing, ..scenario.clone() };
         let bought = plan.with_gpus(self.pools[0], Sizing::new(self.predictor, self.pools[0]).step());
-        let buy = choice(ScenarioName::Buy, &bought);
+        let buy = self.choice(ScenarioName::Buy, &bought);
         let with_levers = |name, plan: &Plan, without: &Scenario| match self.predictor.freed {
-            Some(_) => choice(name, &Plan { applies_levers: true, ..plan.clone() }),
+            Some(_) => self.choice(name, &Plan { applies_levers: true, ..plan.clone() }),
             None => Scenario { name, ..without.clone() },
         };
         let levers = with_levers(ScenarioName::ApplyLevers, plan, &nothing);

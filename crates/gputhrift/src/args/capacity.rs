@@ -29,7 +29,7 @@ pub struct CapacityOptions {
     #[arg(long, value_name = "POOL,...", value_delimiter = ',')]
     merge: Vec<String>,
 
-    /// Find the smallest fleet whose mean wait is at most this long, such as 30m
+    /// Find the smallest fleet in which each pool has at most this mean wait, such as 30m
     #[arg(long, value_name = "LENGTH", value_parser = period::length)]
     target_wait: Option<Millis>,
 
@@ -37,7 +37,8 @@ pub struct CapacityOptions {
     #[arg(long, requires = "target_wait")]
     p95: bool,
 
-    /// How much less a committed GPU costs than one on demand, such as 35% [default: from [[commitment]]]
+    /// How much less a committed GPU costs than one on demand, such as 35%. The cheapest commitment is found only
+    /// when no change is given [default: from [[commitment]]]
     #[arg(long, value_name = "PERCENT", value_parser = Question::parse_discount)]
     #[arg(conflicts_with_all = ["add", "remove", "apply", "merge"])]
     commitment_discount: Option<f64>,

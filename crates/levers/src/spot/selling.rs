@@ -99,7 +99,7 @@ fn spare_gpus(context: &LeverContext, model: &str, runs: &[&WorkloadRun]) -> Lev
             || run.holdings.iter().filter_map(|(_, held)| held.shares.first()).map(|one| one.1.cards()).sum::<f64>();
         parts.extend(run.allocation.wait().filter(|_| !is_limited).map(|time| (time, weight * gpus())));
     }
-    Levels::of_sum(parts, context.window)
+    Levels::of_sum_during(&parts, &ledger.time_with_data())
 }
 
 fn shares(run: &WorkloadRun) -> impl Iterator<Item = (Interval, f64)> {

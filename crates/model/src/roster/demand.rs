@@ -38,6 +38,9 @@ pub struct PendingRun {
     pub end: Option<Millis>,
     /// The devices that it asks for, for all the tasks of an array together.
     pub gpus: u32,
+    /// The number of those tasks, if it is an array.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tasks: Option<u32>,
     pub model: String,
     pub mig_profile: String,
     pub resources: Resources,

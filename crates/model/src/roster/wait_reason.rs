@@ -16,6 +16,8 @@ pub enum WaitReason {
     Reservation,
     /// The free GPUs are spread over too many nodes, or their nodes lack CPUs or memory.
     Fragmentation,
+    /// Another job also waited and did not fit, so the scheduler may have kept the free GPUs for it.
+    LargerJob,
     /// No node could take the request, or it is over a limit for one job.
     FitsNoNode,
     /// The scheduler gave a reason that is none of these, such as a license.
@@ -43,6 +45,11 @@ impl WaitReason {
             _ if has(&["grp", "peraccount", "schedulinggated"]) => Self::Quota,
             _ => Self::Other,
         })
+    }
+
+    /// Whether the wait still comes from a lack of GPUs, although some were free.
+    pub fn is_crowding(self) -> bool {
+        matches!(self, Self::Fragmentation | Self::LargerJob)
     }
 
     /// Whether the work would have waited with any number of GPUs.

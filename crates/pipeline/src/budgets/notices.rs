@@ -38,19 +38,28 @@ pub fn send_notices(audit: &Audit, request: &Request, location: &Location) -> Re
     let (settings, mut outbox) = (&request.settings, Outbox::open(request, location)?);
     let (currency, zone) = (&settings.currency, &settings.timezone);
     let end = audit.ledger.window.unwrap_or_default().end;
-    for rule in settings.budget.iter().filter(|_| end + OLDEST_DATA >= request.now) {
+    let is_recent =
+        |rule: &&BudgetRule| rule.term(end, zone).is_some_and(|term| end.min(term.end) + OLDEST_DATA >= request.now);
+    for rule in settings.budget.iter().filter(is_recent) {
         let Some(budget) = super::budget(audit, rule) else { continue };
         if let Some(threshold) = budget.threshold(rule) {
             // A raised limit starts the thresholds again.
-            let event = format!("{} {} {threshold}", budget.from, budget.limit);
-            let notice = || BudgetNotice::of_threshold(&budget, threshold, currency);
+            let event = format!("{} {} {threshold} {}", budget.from, budget.limit, budget.name);
+            let notice = || BudgetNotice::of_threshold(&budget, currency);
             send(&mut outbox, request, rule, ("budget-threshold", &event), notice)?;
         }
         if let Some(jump) = Jump::latest(rule, &audit.spending, end, zone) {
             let day = time::zoned(jump.day.start, zone).date().to_string();
+            // A tenant with several budgets gets one notice about a jump.
             let workloads = || largest_workloads(&audit.ledger, rule, jump.day);
             let notice = || BudgetNotice::of_jump(&budget, (&jump, &day), &workloads(), currency);
-            send(&mut outbox, request, rule, ("budget-jump", &day), notice)?;
+            send(
+                &mut outbox,
+                request,
+                rule,
+                ("budget-jump", &format!("{day} {:?} {:?}", rule.tenant, rule.cost_centre)),
+                notice,
+            )?;
         }
     }
     Ok(outbox.sent)
@@ -72,7 +81,7 @@ fn send(
         let mut channels = outbox.channels_to(&reader);
         channels.retain(|channel| is_mail(channel) || !served.contains(channel));
         let to = if reader == Recipient::Operator { "operator" } else { "tenant" };
-        let id = format!("{kind}-{}", &sha256(&format!("{to} {event} {}", rule.name()))[..16]);
+        let id = format!("{kind}-{}", &sha256(&format!("{to} {event}"))[..16]);
         outbox.send_once(&id, &channels, || {
             let notice = notice();
             Digest {

@@ -73,7 +73,11 @@ fn what_is_unknown_is_not_zero() {
     assert_eq!((unpriced.spent, unpriced.forecast, unpriced.state), (None, None, BudgetState::Unknown));
     let grant = of("tenant = 'a', total = 9000, unit = 'gpu-hours', from = 2026-03-01, to = 2026-04-21");
     assert_eq!((grant.spent, grant.forecast, grant.missing_days), (Some(1_920.0), Some(3_840.0), 31.0));
-    assert!(!of("tenant = 'A', monthly = 1").is_matched);
+    let misspelled = of("tenant = 'A', monthly = 1, unit = 'gpu-hours'");
+    assert_eq!(
+        (misspelled.is_matched, misspelled.state, grant.state),
+        (false, BudgetState::Unknown, BudgetState::Unknown)
+    );
 }
 
 #[test]
@@ -105,7 +109,8 @@ fn a_grant_counts_earlier_months_as_they_were_closed(databases: &Databases) {
 fn each_threshold_and_each_jump_gets_one_notice(databases: &Databases) {
     let (hook, location) = (Receiver::http(), Location::parse(&databases.fresh()).unwrap());
     let notifier = format!("notifier = [{{ kind = 'webhook', url = '{}', digests = true }}]", hook.url());
-    let settings = format!("{PRICE}{notifier}\nbudget = [{{ tenant = 'b', monthly = 1000 }}]");
+    let in_hours = "{ name = 'hours', tenant = 'b', monthly = 1000, unit = 'gpu-hours', thresholds = [] }";
+    let settings = format!("{PRICE}{notifier}\nbudget = [{{ tenant = 'b', monthly = 1000 }}, {in_hours}]");
     let sweep = [format!("b {0} {0} {1} n2 6", 12 * 1_440, 14 * 1_440)];
     let sent_after = |day: i64| {
         let request = Request { now: START + day * DAY + HOUR, ..request(&settings) };
@@ -118,12 +123,12 @@ fn each_threshold_and_each_jump_gets_one_notice(databases: &Databases) {
     hook.refuse(true);
     assert!(titles(11).is_empty());
     hook.refuse(false);
-    assert_eq!(titles(11), ["The GPU budget of b has reached 50% of its limit"]);
+    assert_eq!(titles(11), ["The GPU budget of b has reached 53% of its limit"]);
     assert!(titles(12).is_empty());
     let [jump] = &sent_after(13)[..] else { panic!("one notice") };
     assert_eq!((&jump["kind"], &jump["name"]), (&"budget-jump".into(), &"b".into()));
     assert_says(jump["text"].as_str().unwrap(), &["2026-04-13", "$192", "$48", " 144"]);
-    assert_eq!(titles(14), ["The GPU budget of b has reached 80% of its limit"]);
-    assert_eq!(titles(15), ["The GPU budget of b has reached 100% of its limit"]);
+    assert_eq!(titles(14), ["The GPU budget of b has reached 96% of its limit"]);
+    assert_eq!(titles(15), ["The GPU budget of b has reached 101% of its limit"]);
     assert!(titles(16).is_empty());
 }

@@ -38,8 +38,9 @@ pub fn lay_out(report: &CapacityReport) -> Page {
 
 fn predictions(page: &mut Page, study: &Study, fit: &Fit, money: &dyn Fn(Option<f64>) -> String) {
     page.add(Block::Lead(wording::lead(study, fit, money)));
-    let target = study.target.iter().map(|target| wording::target(study, target, money));
-    let sentences: Vec<String> = target.chain(study.pools.iter().filter_map(wording::levers_worth)).collect();
+    let target = study.target.iter().map(|target| wording::target(study, target));
+    let of_pools = study.pools.iter().flat_map(|pool| [wording::repair(pool), wording::levers_worth(pool)]).flatten();
+    let sentences: Vec<String> = target.chain(of_pools).collect();
     if !sentences.is_empty() {
         page.paragraph(sentences.join(" "));
     }
@@ -55,7 +56,7 @@ fn predictions(page: &mut Page, study: &Study, fit: &Fit, money: &dyn Fn(Option<
         page.add(Block::Table(pools(study)));
     }
     page.heading("The recorded queue");
-    page.paragraph(demand::sentences(&study.recorded).join(" "));
+    page.paragraph(demand::sentences(&study.recorded, &study.reasons).join(" "));
     demand::reason_table(&study.recorded, &study.reasons).into_iter().for_each(|table| page.add(Block::Table(table)));
     page.heading("How well the replay matches the record");
     page.paragraph(wording::fit(study, fit));
@@ -83,7 +84,9 @@ fn choices(study: &Study, money: &dyn Fn(Option<f64>) -> String) -> Table {
         ]
     };
     let titles = ["Choice", "GPUs", "Cost a year", "Purchase", "Mean wait", "Range", "p95 wait"];
-    without_empty_columns(&titles, study.choices.iter().map(row).collect())
+    let repeats_another =
+        |one: &Scenario| matches!(one.name, ScenarioName::ApplyLevers | ScenarioName::Both) && one.levers.is_empty();
+    without_empty_columns(&titles, study.choices.iter().filter(|one| !repeats_another(one)).map(row).collect())
 }
 
 fn pools(study: &Study) -> Table {
@@ -97,7 +100,7 @@ fn pools(study: &Study) -> Table {
             known(pool.recorded.mean_wait_seconds),
             pool.recorded.wait_beside_free_share.map(percent).unwrap_or_default(),
             known(pool.scenario.mean_wait_seconds.expected.filter(|_| has_scenario)),
-            pool.smallest_gpus.map(|gpus| grouped(gpus, 0)).unwrap_or_default(),
+            pool.smallest_gpus.expected.map(|gpus| grouped(gpus, 0)).unwrap_or_default(),
         ]
     };
     let titles = ["Pool", "GPUs", "Runs", "Mean wait", "Beside free GPUs", "Predicted", "GPUs for the target"];
@@ -135,7 +138,7 @@ fn curve(page: &mut Page, pool: &PoolStudy) {
         mark: (pool.gpus, "Today"),
     };
     let titles = ["GPUs", "Mean wait", "Range", "With the levers"];
-    page.heading(format!("Wait against the size of {}", pool.name));
+    page.heading(format!("Mean wait for other sizes of the pool {}", pool.name));
     page.add(Block::Chart(chart, without_empty_columns(&titles, pool.curve.iter().map(row).collect())));
 }
 
@@ -161,6 +164,7 @@ fn commitments(page: &mut Page, report: &CapacityReport, money: &dyn Fn(Option<f
     page.heading("The commitment that would have been cheapest");
     page.add(Block::Table(table));
     page.aside(format!(
-        "These costs assume that rented nodes are given back when the work does not need them.{examples}"
+        "These costs are lower than those above if nodes stand empty, because they assume that you give such nodes \
+         back.{examples}"
     ));
 }

@@ -1,13 +1,16 @@
 //! The sentences of the capacity brief.
 
 use gputhrift_capacity::document::{Fit, LeversWorth, PolicyName, PoolStudy, Scenario, ScenarioName, Target, Verdict};
-use gputhrift_capacity::{Statistic, Study};
+use gputhrift_capacity::{Statistic, Study, Waits};
 use gputhrift_model::finding::Estimate;
 use gputhrift_model::words::{count, grouped, percent, some_of};
 
-use crate::demand::is_notable;
-use crate::figures::{UNKNOWN, wait};
+use crate::demand::{is_mostly_policy, is_notable};
+use crate::figures::wait;
 use crate::page::capitalized;
+
+/// Work that did not start is named in the answer if it has this part of the pending GPU-hours.
+const LARGE_BACKLOG: f64 = 0.25;
 
 pub fn gpus(number: f64) -> String {
     count(number.round() as usize, "GPU")
@@ -35,6 +38,7 @@ pub fn choice_name(choice: &Scenario, study: &Study) -> String {
         ScenarioName::DoNothing => return "Do nothing".to_owned(),
         ScenarioName::ApplyLevers => return "Apply the levers".to_owned(),
         ScenarioName::Both => return "Do both".to_owned(),
+        ScenarioName::Target => return "Meet the target".to_owned(),
         ScenarioName::Buy | ScenarioName::Scenario => {}
     }
     if !choice.levers.is_empty() {
@@ -43,7 +47,7 @@ pub fn choice_name(choice: &Scenario, study: &Study) -> String {
     if !choice.merged.is_empty() {
         parts.push(format!("merge {}", some_of(&choice.merged)));
     }
-    if parts.is_empty() { "Apply the levers".to_owned() } else { capitalized(&parts.join("; ")) }
+    if parts.is_empty() { "No change".to_owned() } else { capitalized(&parts.join("; ")) }
 }
 
 /// The answer in a few sentences. `money` formats an amount.
@@ -63,11 +67,21 @@ pub fn lead(study: &Study, fit: &Fit, money: impl Fn(Option<f64>) -> String) -> 
             with_range(nothing.waits.mean_wait_seconds)
         )
     });
-    if study.recorded.wait_beside_free_share > Some(0.5) && is_notable(&study.recorded) {
+    let Waits { not_started, not_started_gpu_hours, pending_gpu_hours, .. } = study.recorded;
+    if not_started_gpu_hours > LARGE_BACKLOG * pending_gpu_hours {
+        all.push(format!(
+            "That leaves out {} that did not start, with {} of the pending GPU-hours. The predictions leave them out \
+             too, so they may be much too low.",
+            count(not_started, "job"),
+            percent(not_started_gpu_hours / pending_gpu_hours)
+        ));
+    }
+    if is_mostly_policy(&study.recorded, &study.reasons) {
         all.push("Most of the waiting happened beside free GPUs, so look at the scheduler's policy first.".to_owned());
     }
     let is_short = study.growth <= 0.0 && !is_notable(&study.recorded);
-    for choice in &study.choices[1..] {
+    // A target has its own sentence, and the usual choices would only distract from it.
+    for choice in study.choices[1..].iter().filter(|one| study.target.is_none() || one.name == ScenarioName::Scenario) {
         let mean = with_range(choice.waits.mean_wait_seconds);
         let difference = choice.yearly_cost.zip(nothing.yearly_cost).map(|(own, now)| own - now);
         let cost = match difference {
@@ -106,32 +120,53 @@ pub fn levers_worth(pool: &PoolStudy) -> Option<String> {
     Some(format!("In {}, the levers {wait}.", pool.name))
 }
 
-pub fn target(study: &Study, target: &Target, money: impl Fn(Option<f64>) -> String) -> String {
+pub fn target(study: &Study, target: &Target) -> String {
     let statistic = match target.statistic {
         Statistic::Mean => "mean",
         Statistic::P95 => "p95",
     };
     let goal = format!("a {statistic} wait of {} or less", wait(Some(target.wait_seconds)));
-    let Some(smallest) = target.smallest_gpus else {
-        let failing = study.pools.iter().filter(|pool| pool.smallest_gpus.is_none() && pool.recorded.runs > 0);
-        return format!(
-            "No number of GPUs gives {goal} in {}, because the rest of the wait is not for a lack of GPUs.",
-            some_of(failing.map(|pool| &pool.name))
-        );
+    let Estimate { low, expected, high } = target.smallest_gpus;
+    let Some(smallest) = expected else {
+        let failing = study.pools.iter().filter(|pool| pool.smallest_gpus.expected.is_none() && pool.recorded.runs > 0);
+        let failing = some_of(failing.map(|pool| &pool.name));
+        return match low {
+            Some(low) => format!(
+                "For {goal}, the fleet needs at least {}. It may need more, or the target may be out of reach, because \
+                 the replay does not explain a part of the recorded wait in {failing}.",
+                gpus(low)
+            ),
+            None => format!(
+                "No number of GPUs is expected to give {goal} in {failing}. The rest of the wait comes from limits, \
+                 or from causes that the replay does not show."
+            ),
+        };
     };
     let difference = match smallest - study.gpus {
         0.0 => "as it has today".to_owned(),
         more @ 0.0.. => format!("{} more than today", grouped(more, 0)),
         fewer => format!("{} fewer than today", grouped(-fewer, 0)),
     };
-    let cost =
-        Some(money(target.yearly_cost)).filter(|cost| cost != UNKNOWN).map(|cost| format!(" It costs {cost} a year."));
+    let range = match (low.unwrap_or(smallest), high) {
+        (low, Some(high)) if low == high => String::new(),
+        (low, Some(high)) => {
+            format!(" Within the range of the prediction, it has {} to {}.", grouped(low, 0), gpus(high))
+        }
+        (_, None) => " At the high end of the prediction, no fleet meets the target.".to_owned(),
+    };
     let everywhere = if study.pools.len() > 1 { " in every pool" } else { "" };
-    format!(
-        "The smallest fleet with {goal}{everywhere} has {}, {difference}.{}",
-        gpus(smallest),
-        cost.unwrap_or_default()
-    )
+    format!("The smallest fleet with {goal}{everywhere} has {}, {difference}.{range}", gpus(smallest))
+}
+
+/// `None` unless enough of its GPUs were down to matter, and work waited there.
+pub fn repair(pool: &PoolStudy) -> Option<String> {
+    (pool.mean_down_gpus >= (0.02 * pool.gpus).max(1.0) && is_notable(&pool.recorded)).then(|| {
+        format!(
+            "In {}, drained or failed nodes kept {} out of use on average. Repair them first.",
+            pool.name,
+            gpus(pool.mean_down_gpus)
+        )
+    })
 }
 
 /// What a reader could miss in the table of choices.

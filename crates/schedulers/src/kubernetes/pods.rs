@@ -110,6 +110,7 @@ impl<'a> PodReader<'a> {
             start,
             end: end.map(|end| end.max(start)),
             gpus: claims.iter().fold(0, |sum, claim| sum.saturating_add(claim.count)),
+            tasks: None,
             model: if model.is_empty() { first.model.clone() } else { model },
             mig_profile: if first.mig_profile.is_empty() { profile } else { first.mig_profile.clone() },
             resources: cpus_and_memory(pod),

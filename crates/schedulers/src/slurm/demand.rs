@@ -110,6 +110,7 @@ impl Demand {
             start,
             end,
             gpus: job.total.iter().map(devices).fold(0, u32::saturating_add).saturating_mul(tasks),
+            tasks: job.id.contains('[').then_some(tasks),
             model,
             mig_profile,
             resources: Resources {

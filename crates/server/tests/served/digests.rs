@@ -89,7 +89,7 @@ fn a_budget_is_mailed_and_shown_only_to_its_tenant_and_the_operator() {
         mails.len() == 2
     });
     for (mail, address) in mails.iter().zip(["lead", "ops"]) {
-        assert!(mail.contains(&format!("To: {address}@example.org")) && mail.contains("reached 50%"), "{mail}");
+        assert!(mail.contains(&format!("To: {address}@example.org")) && mail.contains("reached 58%"), "{mail}");
     }
     assert_eq!(
         ["operator", "alpha", "zebra"].map(|who| served.get(who, "/").text.contains("grant-one")),

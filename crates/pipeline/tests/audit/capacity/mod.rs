@@ -67,7 +67,7 @@ fn growth_and_a_target_size_the_fleet() {
     assert_eq!(minutes_waited(&audit, Question { growth: -0.5, ..Question::default() }), 30.0);
     let smallest = |statistic, minutes: i64, growth| {
         let question = Question { target: Some((statistic, minutes * MINUTE)), growth, ..Question::default() };
-        study(&audit, question).target.unwrap().smallest_gpus
+        study(&audit, question).target.unwrap().smallest_gpus.expected
     };
     assert_eq!([90, 30, 29].map(|minutes| smallest(Statistic::Mean, minutes, 0.0)), [8.0, 16.0, 24.0].map(Some));
     assert_eq!([smallest(Statistic::P95, 30, 0.0), smallest(Statistic::Mean, 30, 1.0)], [Some(32.0); 2]);
@@ -78,7 +78,8 @@ fn a_fleet_that_is_too_large_can_shrink_until_a_job_fits_nowhere() {
     let audit = audit(&["a 0 0 60 n1,n2 16", "b 0 0 60 n3 8"], &["n1", "n2", "n3", "n4"], "");
     assert_eq!(["h100=8", "gpu=16"].map(|gpus| minutes_waited(&audit, removing(gpus))), [0.0, 30.0]);
     let target = Question { target: Some((Statistic::Mean, 600 * MINUTE)), ..Question::default() };
-    assert_eq!(study(&audit, target).target.unwrap().smallest_gpus, Some(16.0));
+    // With 16 GPUs the waits would be short enough, but the work would not be done in the window.
+    assert_eq!(study(&audit, target).target.unwrap().smallest_gpus.expected, Some(24.0));
     let refused = |question| refusal(audit.capacity(&audit.view(), &question));
     assert_says(&refused(removing("17")), &["1 job would fit nowhere", "`1` needs 16"]);
     assert_says(&refused(removing("h100=40")), &["only 32"]);
@@ -92,7 +93,7 @@ fn waiting_that_the_replay_cannot_explain_is_not_cured_by_buying() {
     let answer = audit.capacity(&audit.view(), &question).unwrap();
     assert_eq!(answer.study.scenario.waits.mean_wait_seconds.expected, Some(270.0 * 60.0));
     let text = answer.render(Format::Markdown);
-    assert_says(&text, &["too badly to trust", "No number of GPUs", "Most of the waiting (90%)"]);
+    assert_says(&text, &["too badly to trust", "No number of GPUs", "During 90% of the waiting", "will not cure it"]);
 }
 
 #[test]
@@ -131,6 +132,7 @@ fn an_outage_and_a_reservation_explain_a_wait() {
         let audit = Scenario::default().beside(&[&jobs, &nodes(["n1", "n2"]), listing], flat_price(""));
         let study = study(&audit, adding("h100=8"));
         assert_eq!(study.recorded.wait_beside_free_share, Some(beside_free), "{listing}");
+        assert_eq!(study.pools[0].mean_down_gpus, 8.0 * (1.0 - beside_free));
         assert_eq!(study.fit.unwrap().replayed_mean_wait_seconds, 3_600.0);
         assert_eq!(study.scenario.waits.mean_wait_seconds.expected, Some(1_200.0));
     }
@@ -167,4 +169,46 @@ fn names_stay_text_in_the_brief() {
     let audit = audit(&["a 0 0 60 n1 8 <b>", "a 0 60 120 n1 8 <b>"], &["n1 <b>"], "");
     let html = audit.capacity(&audit.view(), &Question::default()).unwrap().render(Format::Html);
     assert!(html.contains("&lt;b&gt;") && !html.contains("<b>") && html.contains("<svg"));
+}
+
+#[test]
+fn what_the_replay_misses_may_also_shrink_with_more_gpus() {
+    let audit = audit(&["a 0 0 60 n1 8", "b 0 80 140 n1 8"], &["n1"], "");
+    let study = study(&audit, Question { target: Some((Statistic::Mean, 5 * MINUTE)), ..adding("8") });
+    let wait = study.scenario.waits.mean_wait_seconds;
+    assert_eq!((wait.low, wait.expected), (Some(0.0), Some(600.0)));
+    let smallest = study.target.unwrap().smallest_gpus;
+    assert_eq!((smallest.low, smallest.expected), (Some(16.0), None));
+}
+
+#[test]
+fn a_queue_behind_a_large_job_is_not_called_a_matter_of_policy() {
+    let small = ["c 2 120 130 n1 8", "c 2 120 130 n2 8"];
+    let audit = audit(&[&["a 0 0 110 n1 8", "b 1 110 120 n1,n2 16"], &small[..]].concat(), &["n1", "n2"], "");
+    let answer = audit.capacity(&audit.view(), &Question::default()).unwrap();
+    assert!(answer.study.recorded.wait_beside_free_share > Some(0.6));
+    let text = answer.render(Format::Markdown);
+    assert!(text.contains("Nodes kept for a larger job") && !text.contains("will not cure"), "{text}");
+}
+
+#[test]
+fn a_backlog_that_never_started_is_in_the_answer() {
+    let array =
+        "9_[1-100]|b|b|PENDING|2026-04-01T00:00:00|Unknown|Unknown|60|None assigned|gres/gpu:h100=1|gpu|Resources\n";
+    let jobs = samples::queue(["a 0 0 600 n1 8"]) + array;
+    let audit = Scenario::default().beside(&[&jobs, &nodes(["n1"])], flat_price(""));
+    let by_size = by_tenant(&audit).demand.by_size;
+    assert_eq!(
+        (&*by_size[0].name, by_size[0].waits.not_started, by_size[0].waits.pending_gpu_hours),
+        ("1 GPU", 100, 1_000.0)
+    );
+    let text = audit.capacity(&audit.view(), &Question::default()).unwrap().render(Format::Markdown);
+    assert_says(&text, &["leaves out 100 jobs", "much too low"]);
+}
+
+#[test]
+fn days_without_data_are_no_reason_to_commit_to_less() {
+    let jobs = samples::queue(["a 0 0 1440 n1 8"]);
+    let audit = Scenario::default().beside(&[&jobs, &nodes(["n1"])], first_hours(30 * 24, ""));
+    assert!(study(&audit, Question::default()).commitments.iter().map(|one| one.gpus).eq([8.0; 3]));
 }

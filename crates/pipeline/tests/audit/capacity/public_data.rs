@@ -47,6 +47,8 @@ fn replayed(log: &str) -> (Study, Fit) {
 fn thetagpus_jobs_mostly_waited_beside_free_nodes() {
     let (study, fit) = replayed("alcf-thetagpu");
     assert!(study.recorded.wait_beside_free_share > Some(0.8) && fit.weekly_occupancy_error_points < 2.0);
+    println!("{:?}", study.reasons);
+    assert!(study.reasons[0].share > 0.5 && !study.reasons[0].reason.is_crowding());
     assert_eq!((fit.verdict, study.gpus), (Verdict::Poor, 192.0));
 }
 

@@ -20,6 +20,8 @@ pub struct Stay<'a> {
 pub struct Wait {
     pub time: Interval,
     pub request: Request,
+    /// It waits only for its turn, so the scheduler may keep nodes for it.
+    pub is_in_line: bool,
 }
 
 /// The parts of a wait in which enough GPUs were free. Each job is judged alone, as if no other job waited.
@@ -27,6 +29,8 @@ pub struct Wait {
 pub struct Beside {
     /// The job would have fitted.
     pub room: Millis,
+    /// It would have fitted, but another job in line for the same pools would not.
+    pub larger_jobs: Millis,
     /// The nodes could not take it, because each had too few free GPUs, CPUs or memory.
     pub fragments: Millis,
     /// It needed reserved nodes.
@@ -39,6 +43,7 @@ impl Beside {
     fn since(self, earlier: Self) -> Self {
         Self {
             room: self.room - earlier.room,
+            larger_jobs: self.larger_jobs - earlier.larger_jobs,
             fragments: self.fragments - earlier.fragments,
             reservations: self.reservations - earlier.reservations,
             other_pools: self.other_pools - earlier.other_pools,
@@ -55,8 +60,11 @@ enum Event {
 }
 
 /// The jobs with one request share a set of clocks, which run while any of them waits.
+#[derive(Default)]
 struct Clocks {
-    waiting: usize,
+    waiting: isize,
+    in_line: isize,
+    fits: bool,
     times: Beside,
 }
 
@@ -75,22 +83,33 @@ pub fn beside_waits(cluster: &Cluster, alike: &[Vec<usize>], stays: &[Stay], wai
     let mut places: HashMap<u32, Vec<Place>> = HashMap::default();
     let mut clocks: HashMap<Request, Clocks> = HashMap::default();
     let mut results = vec![Beside::default(); waits.len()];
+    let mut is_blocked = vec![false; cluster.pools];
     let mut now = events.first().map_or(0, |&(at, ..)| at);
     board.advance_to(now);
     for (at, event, number) in events {
         while now < at {
             let until = board.next_change().map_or(at, |next| next.min(at));
-            for (&request, Clocks { times, .. }) in &mut clocks {
+            is_blocked.fill(false);
+            for (&request, own) in &mut clocks {
+                let pools = &cluster.reaches[request.reach as usize];
+                own.fits = board.free(pools) >= request.gpus()
+                    && board.with_room(request).nth(request.nodes as usize - 1).is_some();
+                if !own.fits && own.in_line > 0 {
+                    pools.iter().for_each(|&pool| is_blocked[pool] = true);
+                }
+            }
+            for (&request, Clocks { times, fits, .. }) in &mut clocks {
                 let pools = &cluster.reaches[request.reach as usize];
                 let (free, wanted) = (board.free(pools), request.gpus());
-                if free >= wanted {
-                    let fits = board.with_room(request).nth(request.nodes as usize - 1).is_some();
-                    *(if fits { &mut times.room } else { &mut times.fragments }) += until - now;
-                } else if free + board.reserved_free(pools) >= wanted {
-                    times.reservations += until - now;
-                } else if board.free(&alike[request.reach as usize]) >= wanted {
-                    times.other_pools += until - now;
-                }
+                let clock = match *fits {
+                    true if pools.iter().all(|&pool| is_blocked[pool]) => &mut times.larger_jobs,
+                    true => &mut times.room,
+                    false if free >= wanted => &mut times.fragments,
+                    false if free + board.reserved_free(pools) >= wanted => &mut times.reservations,
+                    false if board.free(&alike[request.reach as usize]) >= wanted => &mut times.other_pools,
+                    false => continue,
+                };
+                *clock += until - now;
             }
             now = until;
             board.advance_to(now);
@@ -109,10 +128,13 @@ pub fn beside_waits(cluster: &Cluster, alike: &[Vec<usize>], stays: &[Stay], wai
                 }
             }
             Event::WaitStarts | Event::WaitEnds => {
-                let (request, result) = (waits[number as usize].request, &mut results[number as usize]);
-                let own = clocks.entry(request).or_insert(Clocks { waiting: 0, times: Beside::default() });
+                let (Wait { request, is_in_line, .. }, result) =
+                    (waits[number as usize], &mut results[number as usize]);
+                let own = clocks.entry(request).or_default();
                 *result = own.times.since(*result);
-                own.waiting = if event == Event::WaitStarts { own.waiting + 1 } else { own.waiting - 1 };
+                let change = if event == Event::WaitStarts { 1 } else { -1 };
+                own.waiting += change;
+                own.in_line += change * isize::from(is_in_line);
                 if own.waiting == 0 {
                     clocks.remove(&request);
                 }

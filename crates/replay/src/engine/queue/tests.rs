@@ -104,8 +104,17 @@ fn a_wait_is_divided_by_what_was_free() {
     let stay = |from, to, nodes| Stay { time: Interval::new(from, to), size: Size::default(), nodes };
     let other = [(2, whole)];
     let stays = [stay(0, 7, &halves), stay(20, 30, &first), stay(30, 100, &both), stay(35, 100, &other)];
-    let waits = [0, 15].map(|from| Wait { time: Interval::new(from, 100), request: job(0, 1, 8.0, 1).request });
-    let wanted =
-        [(13, 7), (5, 0)].map(|(room, fragments)| Beside { room, fragments, reservations: 10, other_pools: 5 });
+    let wait = |from, to, nodes| Wait {
+        time: Interval::new(from, to),
+        request: job(0, nodes, 8.0, 1).request,
+        is_in_line: true,
+    };
+    let waits = [wait(0, 100, 1), wait(15, 100, 1), wait(10, 12, 3)];
+    let usual = Beside { reservations: 10, other_pools: 5, ..Beside::default() };
+    let wanted = [
+        Beside { room: 11, larger_jobs: 2, fragments: 7, ..usual },
+        Beside { room: 5, ..usual },
+        Beside { other_pools: 2, ..Beside::default() },
+    ];
     assert_eq!(beside_waits(&cluster, &[vec![0, 1]], &stays, &waits), wanted);
 }
