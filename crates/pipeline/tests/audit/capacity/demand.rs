@@ -3,7 +3,11 @@
 use gputhrift_capacity::{Demand, NamedWaits};
 use gputhrift_ledger::{AccessScope, Filter};
 use gputhrift_model::roster::WaitReason;
+use gputhrift_pipeline::{Inputs, sync};
 use gputhrift_scenario::kubernetes::{list, node, pod, with};
+use gputhrift_sources::Silent;
+use gputhrift_store::Location;
+use gputhrift_testbed::Databases;
 use serde_json::json;
 
 use super::*;
@@ -58,4 +62,19 @@ fn pods_wait_from_their_creation_and_one_may_fit_no_node() {
     assert_eq!((demand.waits.not_started, demand.waits.pending_gpu_hours), (1, 12.5));
     assert_eq!(reasons(&demand), [(WaitReason::FitsNoNode, 0.8), (WaitReason::NotRecorded, 0.2)]);
     assert!(matches!(&demand.fits_no_node[..], [name] if name.starts_with("large/")));
+}
+
+#[test]
+fn a_store_keeps_the_waits_and_their_reasons() {
+    let array =
+        "9_[1-4]|b|b|PENDING|2026-04-01T12:00:00|Unknown|Unknown|60|None assigned|gres/gpu:h100=2|gpu|QOSGrpGRES\n";
+    let jobs = samples::queue(["a 0 0 2880 n1 4", "c 60 1500 1560 n1 1 gpu QOSMaxGRESPerUser"]) + array;
+    let files = inputs(&[("sacct.txt", jobs.as_bytes()), ("nodes.txt", nodes(["n1"]).as_bytes())]);
+    let databases = Databases::sqlite();
+    let location = Location::parse(&databases.fresh()).unwrap();
+    sync::sync(&files, &flat_price(""), &location, &Silent).unwrap();
+    let [direct, stored] = [files, Inputs { store: Some(location), ..Inputs::default() }]
+        .map(|inputs| by_tenant(&Audit::run(&inputs, flat_price(""), &Silent).unwrap()).demand);
+    assert_eq!(reasons(&direct), [(WaitReason::Quota, 6.0 / 7.0), (WaitReason::UserLimit, 1.0 / 7.0)]);
+    assert_eq!(json!(direct), json!(stored));
 }
