@@ -1,4 +1,4 @@
-//! The answer to a question about capacity, as it is published in JSON. Fields may be added; none is renamed or removed.
+//! The answer about capacity, as it is published in JSON. Fields may be added; none is renamed or removed.
 
 use gputhrift_levers::Lever;
 use gputhrift_model::finding::Estimate;

@@ -116,15 +116,14 @@ impl<'a> Sizing<'a> {
     pub fn curve(&self, plan: &Plan) -> Vec<CurvePoint> {
         let point = |&steps: &i64| {
             let plan = self.resized(plan, steps * self.step())?;
+            // A fleet that is too small for the work has no lasting wait, and would flatten the rest of the curve.
+            let prediction = Some(self.predictor.predict(&plan, Some(self.pool)));
+            let prediction = prediction.filter(|prediction| steps >= 0 || !prediction.is_overloaded)?;
             let with_levers = Plan { applies_levers: true, ..plan.clone() };
             let with_levers = self.predictor.freed.as_ref().map(|_| self.predictor.expect(&with_levers, self.pool));
             Some(CurvePoint {
                 gpus: (self.gpus + steps * self.step()) as f64,
-                mean_wait_seconds: self
-                    .predictor
-                    .predict(&plan, Some(self.pool))
-                    .waits(Some(self.pool))
-                    .mean_wait_seconds,
+                mean_wait_seconds: prediction.waits(Some(self.pool)).mean_wait_seconds,
                 with_levers_mean_wait_seconds: with_levers
                     .and_then(|one| one.waits(Some(self.pool)).mean_wait_seconds.expected),
             })
