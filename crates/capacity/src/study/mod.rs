@@ -71,6 +71,7 @@ impl Study {
             own.map(|own| own.waits.clone()).unwrap_or_default()
         };
         let mut pools: Vec<usize> = (0..history.pools.len()).collect();
+        pools.retain(|&pool| history.pools[pool].gpus > 0.0);
         pools.retain(|&pool| view.filter.keeps_whole(&view.ledger.cards[history.pools[pool].card]));
         pools.sort_by_cached_key(|&pool| {
             std::cmp::Reverse((recorded(pool).total_seconds() as u64, recorded(pool).runs))

@@ -212,3 +212,13 @@ fn days_without_data_are_no_reason_to_commit_to_less() {
     let audit = Scenario::default().beside(&[&jobs, &nodes(["n1"])], first_hours(30 * 24, ""));
     assert!(study(&audit, Question::default()).commitments.iter().map(|one| one.gpus).eq([8.0; 3]));
 }
+
+#[test]
+fn a_job_that_is_delayed_until_its_node_is_down_waits_only_for_the_other_work() {
+    let jobs = samples::queue(["a 0 0 60 n1,n2 16", "b 60 60 240 n1 8"]);
+    let down = "NodeName|TimeStart|TimeEnd|State\nn2|2026-04-01T01:00:00|2026-04-01T09:00:00|DOWN\n";
+    let audit = Scenario::default().beside(&[&jobs, &nodes(["n1", "n2"]), down], flat_price(""));
+    let minutes = minutes_waited(&audit, Question { growth: 1.0, ..Question::default() });
+    // The copies wait 7 and 3 hours.
+    assert_eq!(minutes, 150.0);
+}

@@ -1,6 +1,6 @@
 //! The nodes at one moment, indexed by how many GPUs each has free.
 
-use gputhrift_model::time::Millis;
+use gputhrift_model::time::{END_OF_TIME, Millis};
 
 use super::{Cluster, Request};
 use crate::engine::host::Host;
@@ -51,7 +51,8 @@ impl<'a> Board<'a> {
             let lists = &mut pools[node.pool].by_free;
             lists.resize(lists.len().max(node.size.gpus.div_ceil(GPU) as usize + 1), Vec::new());
             let edges = node.up.iter().chain(node.reserved.iter()).flat_map(|time| [time.start, time.end]);
-            changes.extend(edges.map(|at| (at, number, Change::State)));
+            // A job that needs a node which has gone must not wait for the end of time.
+            changes.extend(edges.filter(|&at| at < END_OF_TIME).map(|at| (at, number, Change::State)));
             for (work, (time, _)) in node.background.iter().enumerate() {
                 changes.push((time.start, number, Change::BackgroundStarts(work)));
                 changes.push((time.end, number, Change::BackgroundEnds(work)));
