@@ -7,7 +7,7 @@ use gputhrift_billing::{PriceBook, View};
 use gputhrift_capacity::{Demand, History as QueueHistory, Question, Study};
 use gputhrift_ledger::{Dimension, Filter, Ledger};
 use gputhrift_levers::Horizon;
-use gputhrift_levers::{Finding, Lever};
+use gputhrift_levers::Lever;
 use gputhrift_model::catalog::Catalog;
 use gputhrift_model::roster::{Roster, Run};
 use gputhrift_model::serving::{ServingHistory, TOKEN_STEP};
@@ -19,13 +19,12 @@ use gputhrift_model::words;
 use gputhrift_report::capacity::CapacityReport;
 use gputhrift_report::history::{Before, History, Previous};
 use gputhrift_report::statement::Statement;
-use gputhrift_report::{Context, Explanation, Report, Source};
+use gputhrift_report::{Context, Report, Source};
 use gputhrift_savings::ReplayCache;
 use gputhrift_sources::{Progress, ReadOptions, SeenNames};
 use gputhrift_store::{ClosedMonth, Store};
 
 use crate::error::Error;
-use crate::explain::{self, ExplainError};
 use crate::inputs::Inputs;
 use crate::judging::{Frame, reconcile};
 use crate::period::Period;
@@ -194,30 +193,6 @@ impl Audit {
         Some(&self.history.as_ref()?.previous_period.as_ref()?.previous)
     }
 
-    /// `name` is a subject, or a workload's name where only one subject has it.
-    pub fn explain(&self, name: &str) -> Result<Explanation, Error> {
-        Ok(self.explain_in(&self.view(), name)?)
-    }
-
-    pub fn explain_in(&self, whole: &View, name: &str) -> Result<Explanation, ExplainError> {
-        let subject = explain::find_subject(whole, name)?;
-        let filter = Filter { subject: Some(subject.to_owned()), ..whole.filter.clone() };
-        let view = self.view_through(&filter);
-        let mut context = self.context(&view);
-        let jobs = explain::interrupted_jobs(&view, &self.request.settings.lever_config());
-        if !jobs.is_empty() {
-            // These levers judge a run by its job's other runs, which the filter hides.
-            let is_about_the_job = |finding: &Finding| matches!(finding.lever, Lever::Failures | Lever::Checkpoint);
-            let covers_it = |finding: &Finding| finding.covers.iter().any(|job| jobs.contains(job));
-            let of_all = self.context(whole).assessment.findings.into_iter();
-            let findings = &mut context.assessment.findings;
-            findings.retain(|finding| !is_about_the_job(finding));
-            findings.extend(of_all.filter(|finding| is_about_the_job(finding) && covers_it(finding)));
-        }
-        let explanation = Explanation::new(&view, &self.request.settings.thresholds, context);
-        explanation.ok_or_else(|| explain::not_found(whole, name))
-    }
-
     /// The data-quality warnings that the view's reader may see.
     pub(crate) fn caveats(&self, view: &View) -> Vec<Warning> {
         let warnings = self.all_warnings(view);
@@ -232,7 +207,7 @@ impl Audit {
         warnings
     }
 
-    fn context(&self, view: &View) -> Context {
+    pub(crate) fn context(&self, view: &View) -> Context {
         let assess = || {
             let config = self.request.settings.lever_config();
             gputhrift_savings::assess(view, &config, &self.site, self.horizon, &self.inventory, &self.replay)

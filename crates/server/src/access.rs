@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use axum::http::{HeaderMap, header};
+use gputhrift_ledger::AccessScope;
 use gputhrift_model::time::SECOND;
 use gputhrift_pipeline::Error;
 use gputhrift_pipeline::settings::{Proxy, ServerSettings, Token};
@@ -25,6 +26,11 @@ pub struct Viewer {
 impl Viewer {
     fn of(token: &Token, session: Option<Session>) -> Self {
         Self { name: token.name.clone(), tenants: (!token.operator).then(|| token.tenants.clone()), session }
+    }
+
+    /// `None` for an operator.
+    pub fn scope(&self) -> Option<AccessScope> {
+        Some(AccessScope { tenants: self.tenants.clone()?, user: None })
     }
 
     pub fn sees(&self, tenant: &str) -> bool {

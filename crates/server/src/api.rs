@@ -2,10 +2,10 @@
 
 use gputhrift_ledger::Dimension;
 use gputhrift_model::time::SECOND;
-use gputhrift_pipeline::{ExplainError, fixes};
+use gputhrift_pipeline::fixes;
 use gputhrift_report::document::SCHEMA_VERSION;
 use gputhrift_report::store::StoreStatus;
-use gputhrift_report::{CsvTable, Explanation, Format, rfc3339};
+use gputhrift_report::{CsvTable, Format, rfc3339};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -47,23 +47,6 @@ pub fn report(context: &RequestContext) -> HttpResult {
     let asked = context.query()?;
     let query = if context.get("by").is_some() { asked } else { ReportQuery { by: vec![Dimension::Tenant], ..asked } };
     in_format(context, "report", |format| Ok(context.cached_report(&query)?.report.render(format, TOP)))
-}
-
-pub fn explanation(context: &RequestContext) -> Result<Explanation, HttpError> {
-    let audit = context.audit(context.period()?)?;
-    let filter = context.filter();
-    let found = audit.explain_in(&audit.view_through(&filter), context.required("subject")?);
-    found.map_err(|error| match error {
-        ExplainError::NotFound { name } => HttpError::new(
-            404,
-            format!("no workload `{name}` held a GPU in this window; the Usage page lists those that did"),
-        ),
-        other => HttpError::new(404, other.to_string()),
-    })
-}
-
-pub fn explain(context: &RequestContext) -> HttpResult {
-    in_format(context, "timeline", |format| Ok(explanation(context)?.render(format)))
 }
 
 pub fn findings(context: &RequestContext) -> HttpResult {

@@ -127,8 +127,8 @@ impl RequestContext<'_> {
 
     /// Limits a filter to the viewer's tenants. A client that is not signed in has no tenants.
     pub fn confine(&self, filter: Filter) -> Filter {
-        match self.viewer.as_ref().map_or(Some(Vec::new()), |viewer| viewer.tenants.clone()) {
-            Some(tenants) => filter.confined(AccessScope { tenants, user: None }),
+        match self.viewer.as_ref().map_or(Some(AccessScope { tenants: Vec::new(), user: None }), Viewer::scope) {
+            Some(scope) => filter.confined(scope),
             None => filter,
         }
     }

@@ -41,7 +41,7 @@ pub fn serve(
 async fn receive(state: Arc<ServerState>, HttpRequest { peer, head, body }: HttpRequest) -> Response {
     let start = Instant::now();
     let body = body.map_err(|fault| match fault {
-        BadBody::TooLarge => HttpError::new(413, "The request body is larger than the limit of 64 KiB."),
+        BadBody::TooLarge => HttpError::new(413, "The request body is larger than the limit of 1 MiB."),
         BadBody::TooSlow => HttpError::new(408, "The request body did not arrive in time."),
     });
     // Probes are answered even while every worker is busy.

@@ -9,6 +9,7 @@ mod api;
 mod capacity;
 mod config;
 mod context;
+mod explaining;
 mod findings;
 mod http;
 mod lock;

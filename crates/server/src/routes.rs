@@ -11,7 +11,7 @@ use crate::reply::{HttpResult, Reply};
 pub use crate::route::Access;
 use crate::route::Access::{Anyone, Operators, SignedIn};
 use crate::route::{Route, get, post};
-use crate::{api, capacity, findings, metrics, openapi, pages, planning};
+use crate::{api, capacity, explaining, findings, metrics, openapi, pages, planning};
 
 fn openapi_document(_: &RequestContext) -> HttpResult {
     Ok(Reply::json(&openapi::document(ROUTES)))
@@ -30,7 +30,9 @@ pub const ROUTES: &[Route] = &[
     get("/savings", SignedIn, pages::savings::page),
     get("/fixes.zip", Operators, api::fixes),
     get("/planner", SignedIn, pages::planner::page),
+    post("/planner", SignedIn, pages::planner::page),
     get("/planner.zip", SignedIn, planning::configuration),
+    post("/planner.zip", SignedIn, planning::configuration),
     get("/whatif", SignedIn, pages::whatif::page),
     get("/reclaim", SignedIn, pages::reclaim::page),
     post("/reclaim/keep", SignedIn, pages::reclaim::keep),
@@ -49,7 +51,7 @@ pub const ROUTES: &[Route] = &[
         "Get the same report as `gputhrift report`. With a filter, `history` is left out",
         Some(&[&PERIOD, &FILTERS, &["by", "format", "table"]]),
     ),
-    get("/api/v1/explain", SignedIn, api::explain)
+    get("/api/v1/explain", SignedIn, explaining::explain)
         .gives::<Explanation>("Get the timeline of one workload", Some(&[&["subject", "format"], &PERIOD, &FILTERS])),
     get("/api/v1/findings", SignedIn, api::findings).gives::<findings::FindingList>(
         "List the findings, with the stage and history of each",

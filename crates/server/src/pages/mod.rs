@@ -26,7 +26,13 @@ use crate::context::RequestContext;
 use crate::reply::{HttpResult, Reply};
 
 pub fn style(_: &RequestContext) -> HttpResult {
-    Ok(Reply::new("text/css; charset=utf-8", include_str!("style.css")))
+    let sheets = [
+        include_str!("style.css"),
+        include_str!("forms.css"),
+        include_str!("documents.css"),
+        include_str!("workload.css"),
+    ];
+    Ok(Reply::new("text/css; charset=utf-8", sheets.concat()))
 }
 
 pub fn icon(_: &RequestContext) -> HttpResult {

@@ -10,8 +10,8 @@ use maud::{Markup, html};
 use super::charts::{self, STATES};
 use super::grid::{Cell, Grid};
 use super::{layout, parts};
-use crate::api::explanation;
 use crate::context::RequestContext;
+use crate::explaining::explanation;
 use crate::reply::HttpResult;
 
 const STRIPS: usize = 32;

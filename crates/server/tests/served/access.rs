@@ -56,7 +56,7 @@ fn nobody_changes_what_is_not_theirs() {
     }
     assert_eq!(served.finding("zebra-shell", ""), before);
     assert_eq!(served.post("zebra", "/api/v1/findings", &[("id", id), ("stage", "accepted")]).status, 200);
-    assert_eq!(served.post("zebra", "/finding", &[("reason", &"x".repeat(70_000))]).status, 413);
+    assert_eq!(served.post("zebra", "/finding", &[("reason", &"x".repeat(1_100_000))]).status, 413);
     assert_eq!(served.get("", "/keep?link=a.b.c").status, 410);
 }
 
