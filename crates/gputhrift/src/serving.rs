@@ -70,6 +70,8 @@ pub fn token(options: &TokenOptions, output: &Output) -> Result<(), Error> {
     let text = |text: &String| toml::Value::from(text.as_str()).to_string();
     let rights = if options.operator {
         "operator = true".to_owned()
+    } else if let Some(user) = &options.user {
+        format!("user = {}", text(user))
     } else {
         format!("tenants = [{}]", options.tenant.iter().map(text).collect::<Vec<_>>().join(", "))
     };

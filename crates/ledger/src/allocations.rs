@@ -103,6 +103,7 @@ impl Ledger {
                 subject: owner.subject().unwrap_or_else(|| self.device_name(id)),
                 tenant: owner.tenant_name().to_owned(),
                 cost_centre: String::new(),
+                service: String::new(),
                 attribution,
                 owner,
                 labels,

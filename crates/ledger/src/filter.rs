@@ -1,9 +1,9 @@
 //! Narrows a report to some owners or GPUs. Within one kind of condition any value may match, and all kinds must match.
 
-use gputhrift_model::patterns::{glob_matches, model_matches};
+use gputhrift_model::patterns::glob_matches;
 use gputhrift_model::spelling::{label, value_matches};
-use gputhrift_model::telemetry::Owner;
 
+use crate::names::{RunNames, name_matches};
 use crate::rows::{Allocation, CardRecord};
 use crate::waits::Pending;
 
@@ -26,8 +26,25 @@ pub struct Filter {
 /// named `*`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct AccessScope {
+    /// With a `user`, an empty list stands for every tenant under which that user ran something.
     pub tenants: Vec<String>,
     pub user: Option<String>,
+}
+
+impl AccessScope {
+    /// One user's own workloads, under any tenant. It includes nothing that belongs to a tenant as a whole.
+    pub fn of_user(user: &str) -> Self {
+        Self { tenants: Vec::new(), user: Some(user.to_owned()) }
+    }
+
+    /// Whether the reader may see something of this tenant and user. `user` is empty if it has no single user.
+    pub fn allows(&self, tenant: &str, user: &str) -> bool {
+        let is_listed = self.tenants.iter().any(|own| own == tenant);
+        match &self.user {
+            Some(own) => !user.is_empty() && own == user && (is_listed || self.tenants.is_empty()),
+            None => is_listed,
+        }
+    }
 }
 
 impl Filter {
@@ -35,7 +52,9 @@ impl Filter {
         if self.tenants.is_empty() {
             self.tenants.clone_from(&confines.tenants);
         }
-        self.users.extend(confines.user.clone());
+        if self.users.is_empty() {
+            self.users.extend(confines.user.clone());
+        }
         Self { confines: Some(confines), ..self }
     }
 
@@ -72,7 +91,7 @@ impl Filter {
             Some(values) if values.len() == 1 => values.iter().all(|value| self.allows_label(key, value)),
             _ => label(&allocation.labels, key).is_some_and(|value| self.allows_label(key, value)),
         };
-        self.keeps_owner(&allocation.owner, &allocation.tenant, &allocation.subject)
+        self.keeps_run(allocation.names())
             && self.keeps_hardware(record)
             && self.labels.iter().all(|(key, _)| labelled(key))
     }
@@ -80,31 +99,36 @@ impl Filter {
     /// Work that waits has no node and no labels yet. `record` is a GPU that it could get.
     pub fn keeps_pending(&self, record: &CardRecord, pending: &Pending) -> bool {
         let owner = &pending.run.owner;
+        let subject = owner.subject().unwrap_or_default();
         self.nodes.is_empty()
             && self.labels.is_empty()
-            && self.keeps_owner(owner, &pending.tenant, &owner.subject().unwrap_or_default())
+            && self.keeps_run(RunNames { owner, tenant: &pending.tenant, subject: &subject, record: None, service: "" })
             && self.keeps_hardware(record)
     }
 
-    fn keeps_owner(&self, owner: &Owner, tenant: &str, subject: &str) -> bool {
-        self.subject.as_ref().is_none_or(|wanted| wanted == subject)
-            && self.keeps_tenant(tenant)
-            && self.confines.iter().flat_map(|confines| &confines.user).all(|user| *user == owner.user)
-            && any_or_none(&self.users, |pattern| glob_matches(pattern, &owner.user))
-            && any_or_none(&self.workloads, |pattern| {
-                glob_matches(pattern, &owner.workload) || glob_matches(pattern, subject)
-            })
+    fn keeps_run(&self, run: RunNames) -> bool {
+        self.subject.as_ref().is_none_or(|wanted| wanted == run.subject)
+            && self.keeps_user(run.tenant, &run.owner.user)
+            && any_or_none(&self.workloads, |pattern| run.matches(pattern))
     }
 
+    /// Whether something of this tenant and user is kept. `user` is empty if it has no single user.
+    pub fn keeps_user(&self, tenant: &str, user: &str) -> bool {
+        any_or_none(&self.tenants, |pattern| glob_matches(pattern, tenant))
+            && any_or_none(&self.users, |pattern| name_matches(pattern, user))
+            && self.confines.as_ref().is_none_or(|confines| confines.allows(tenant, user))
+    }
+
+    /// Whether something of the tenant as a whole is kept, such as its statement. See [`AccessScope::of_user`].
     pub fn keeps_tenant(&self, tenant: &str) -> bool {
         any_or_none(&self.tenants, |pattern| glob_matches(pattern, tenant))
             && self.confines.as_ref().is_none_or(|confines| confines.tenants.iter().any(|own| own == tenant))
     }
 
-    fn keeps_hardware(&self, record: &CardRecord) -> bool {
-        any_or_none(&self.clusters, |pattern| glob_matches(pattern, &record.card.cluster))
-            && any_or_none(&self.nodes, |pattern| glob_matches(pattern, &record.card.node))
-            && any_or_none(&self.models, |pattern| model_matches(pattern, &record.card, record.model.as_deref()))
+    pub fn keeps_hardware(&self, record: &CardRecord) -> bool {
+        any_or_none(&self.clusters, |pattern| name_matches(pattern, &record.card.cluster))
+            && any_or_none(&self.nodes, |pattern| record.node_matches(pattern))
+            && any_or_none(&self.models, |pattern| record.model_matches(pattern))
     }
 
     fn allows_label(&self, key: &str, value: &str) -> bool {

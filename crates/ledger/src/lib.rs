@@ -13,6 +13,7 @@ mod filter;
 mod free_time;
 mod join;
 mod judge;
+mod names;
 mod pools;
 mod requests;
 mod rows;
@@ -32,6 +33,7 @@ pub use filter::{AccessScope, Filter};
 pub use free_time::{FreeSpan, Shortage};
 pub use join::{CardPlan, Joined, LABEL_LAG, Reconciled, join, reconcile};
 pub use judge::{Judge, cadence};
+pub use names::RunNames;
 pub use pools::Pool;
 pub use rows::{
     Allocation, Attribution, CardHour, CardRecord, FiveMinutes, Holding, HoldingId, HourRow, Ledger, Listing, Means,

@@ -43,6 +43,8 @@ pub struct Allocation {
     /// The owner's tenant, unless a rule assigns another.
     pub tenant: String,
     pub cost_centre: String,
+    /// The service that a `[[workload]]` rule says it belongs to. It is empty if there is none.
+    pub service: String,
     /// The owner's subject, or else the name of the device held.
     pub subject: String,
     pub labels: Labels,

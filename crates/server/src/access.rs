@@ -20,19 +20,39 @@ pub struct Viewer {
     pub name: String,
     /// `None` for an operator, who sees all tenants.
     pub tenants: Option<Vec<String>>,
+    /// The viewer's name in the scheduler, if the viewer may see their own workloads under any tenant.
+    pub user: Option<String>,
     pub session: Option<Session>,
 }
 
 impl Viewer {
     fn of(token: &Token, session: Option<Session>) -> Self {
-        Self { name: token.name.clone(), tenants: (!token.operator).then(|| token.tenants.clone()), session }
+        let tenants = (!token.operator).then(|| token.tenants.clone());
+        Self { name: token.name.clone(), tenants, user: token.user.clone(), session }
     }
 
-    /// `None` for an operator.
+    /// `None` for an operator. A viewer without tenants sees only their own workloads.
     pub fn scope(&self) -> Option<AccessScope> {
-        Some(AccessScope { tenants: self.tenants.clone()?, user: None })
+        let tenants = self.tenants.clone()?;
+        Some(match &self.user {
+            Some(user) if tenants.is_empty() => AccessScope::of_user(user),
+            _ => AccessScope { tenants, user: None },
+        })
     }
 
+    #[allow(dead_code)]
+    pub fn sees_nothing(&self) -> bool {
+        self.user.is_none() && self.tenants.as_ref().is_some_and(Vec::is_empty)
+    }
+
+    /// Whether the viewer may see, and act on, one workload or finding. `user` is empty if it has no single user.
+    #[allow(dead_code)]
+    pub fn sees_work_of(&self, tenant: &str, user: &str) -> bool {
+        self.scope().is_none_or(|scope| scope.allows(tenant, user))
+    }
+
+    /// Whether the viewer may see all of a tenant's data.
+    #[allow(dead_code)]
     pub fn sees(&self, tenant: &str) -> bool {
         self.tenants.as_ref().is_none_or(|own| own.iter().any(|own| own == tenant))
     }
@@ -69,7 +89,7 @@ pub fn identify(state: &ServerState, peer: IpAddr, headers: &HeaderMap) -> Resul
                 "This server has no authentication, so it only accepts requests for localhost.",
             ));
         }
-        return Ok(Some(Viewer { name: "operator".to_owned(), tenants: None, session: None }));
+        return Ok(Some(Viewer { name: "operator".to_owned(), tenants: None, user: None, session: None }));
     }
     let bearer = text(headers, header::AUTHORIZATION)
         .and_then(|value| value.split_once(' '))
@@ -98,7 +118,12 @@ fn by_proxy(proxy: &Proxy, headers: &HeaderMap) -> Option<Viewer> {
     let mut tenants: Vec<String> = listed.chain(named).filter(|name| !name.is_empty()).collect();
     tenants.sort();
     tenants.dedup();
-    Some(Viewer { name: user.to_owned(), tenants: (!is_operator).then_some(tenants), session: None })
+    Some(Viewer {
+        name: user.to_owned(),
+        tenants: (!is_operator).then_some(tenants),
+        user: proxy.own_workloads.then(|| user.to_owned()),
+        session: None,
+    })
 }
 
 fn by_session(state: &ServerState, headers: &HeaderMap) -> Option<Viewer> {

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use clap::Args;
+use clap::builder::NonEmptyStringValueParser;
 use gputhrift_model::settings::values;
 use gputhrift_model::units::Rate;
 use jiff::tz::TimeZone;
@@ -40,8 +41,13 @@ pub struct TokenOptions {
     pub name: String,
 
     /// Give access only to this tenant's data. Can be repeated
-    #[arg(long, value_name = "NAME", required_unless_present = "operator")]
+    #[arg(long, value_name = "NAME", required_unless_present_any = ["operator", "user"])]
     pub tenant: Vec<String>,
+
+    /// Give access only to this user's own workloads, under any tenant
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["tenant", "operator"])]
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    pub user: Option<String>,
 
     /// Give access to all tenants and to administrative pages
     #[arg(long, conflicts_with = "tenant")]

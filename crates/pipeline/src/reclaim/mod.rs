@@ -119,14 +119,11 @@ pub fn log(request: &Request, location: &Location) -> Result<ReclaimLog, Error> 
     let mut entries: Vec<AuditEntry> = Store::open(location)?.reclaim_log(time)?;
     entries.retain(|entry| {
         let who = entry.who.clone().unwrap_or_default();
-        let conditions = [
-            (&filter.tenants, [&who.tenant; 2]),
-            (&filter.users, [&who.owner.user; 2]),
-            (&filter.workloads, [&who.subject, &who.owner.workload]),
-            (&filter.clusters, [&who.cluster; 2]),
-        ];
+        let conditions =
+            [(&filter.workloads, [&who.subject, &who.owner.workload]), (&filter.clusters, [&who.cluster; 2])];
         time.contains(entry.at)
-            && (filter.confines.is_none() || entry.who.is_some() && filter.keeps_tenant(&who.tenant))
+            && (filter.confines.is_none() || entry.who.is_some())
+            && filter.keeps_user(&who.tenant, &who.owner.user)
             && conditions.iter().all(|(patterns, names)| {
                 patterns.is_empty()
                     || patterns.iter().any(|pattern| names.iter().any(|name| glob_matches(pattern, name)))

@@ -1,7 +1,8 @@
 //! The part of the settings that each crate reads.
 
 use gputhrift_billing::{BillingConfig, PriceBook};
-use gputhrift_levers::LeverConfig;
+use gputhrift_ledger::Ledger;
+use gputhrift_levers::{LeverConfig, workload_settings};
 use gputhrift_model::catalog::Catalog;
 use gputhrift_model::gpu_resources::GpuResources;
 use gputhrift_model::roster::GpuOrder;
@@ -31,6 +32,18 @@ impl Settings {
             wants_kv_cache: self.workload.iter().any(|rule| rule.weights_gib.is_some()),
             ..ReadOptions::default()
         }
+    }
+
+    /// Gives each run the tenant and the service that the rules name. Returns how many runs each tenant rule fitted.
+    pub fn assign_owners(&self, ledger: &mut Ledger) -> Vec<usize> {
+        let fitted = ledger.assign_tenants(&self.tenant);
+        if self.workload.iter().any(|rule| rule.service.is_some()) {
+            let config = self.lever_config();
+            for allocation in &mut ledger.allocations {
+                allocation.service = workload_settings(&config, allocation).service.unwrap_or_default();
+            }
+        }
+        fitted
     }
 
     /// A `flat` rate prices every GPU, in place of the rules and the commitments.

@@ -69,9 +69,11 @@ pub struct Token {
     /// Give access to all tenants and to administrative pages.
     #[serde(default)]
     pub operator: bool,
-    /// Tenants whose data the token may see. Set either this or `operator`.
+    /// Tenants whose data the token may see. Set exactly one of `tenants`, `user` and `operator`.
     #[serde(default)]
     pub tenants: Vec<String>,
+    /// The token sees only the workloads of this user, under any tenant.
+    pub user: Option<String>,
 }
 
 /// Single sign-on (SSO) through a reverse proxy that authenticates users and passes their identity in headers.
@@ -100,6 +102,10 @@ pub struct Proxy {
     pub tenants: BTreeMap<String, Vec<String>>,
     /// Prefix that maps groups to tenants. With `gpu-`, members of the group `gpu-vision` see the tenant `vision`.
     pub tenant_prefix: Option<String>,
+    /// Let every user who signs in see their own workloads, also without a tenant's group. The name in `user_header`
+    /// must be the user's name in the scheduler.
+    #[serde(default)]
+    pub own_workloads: bool,
 }
 
 fn user_header() -> String {
@@ -148,13 +154,15 @@ impl ServerSettings {
 
     pub fn check(&self) -> Result<(), String> {
         let mut names = BTreeSet::new();
-        for Token { name, sha256, operator, tenants } in &self.token {
+        for Token { name, sha256, operator, tenants, user } in &self.token {
             let missing = if !names.insert(name) {
                 "a unique name"
             } else if sha256.len() != 64 || !sha256.bytes().all(|byte| byte.is_ascii_hexdigit()) {
                 "the `sha256` that `gputhrift token` prints, and not the token"
-            } else if *operator != tenants.is_empty() {
-                "either `operator = true` or `tenants`"
+            } else if [*operator, !tenants.is_empty(), user.is_some()].iter().filter(|&&is_set| is_set).count() != 1 {
+                "either `operator = true` or `tenants` or `user`"
+            } else if user.as_deref() == Some("") {
+                "a name in `user`"
             } else {
                 continue;
             };
