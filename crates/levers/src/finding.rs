@@ -6,6 +6,7 @@ use std::fmt;
 use gputhrift_model::cause::Cause;
 use gputhrift_model::figure::Figure;
 use gputhrift_model::finding::{Estimate, SavingKind};
+use gputhrift_model::time::Millis;
 use gputhrift_model::words::count;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -23,6 +24,8 @@ pub struct Finding {
     pub subject: String,
     pub tenant: String,
     pub user: Option<String>,
+    /// The name of the Slurm job or of the pods' controller, if all of the finding's runs have the same one.
+    pub job_name: Option<String>,
     /// The money saved in a month of 730 hours, after the earlier levers have been applied. It is `monthly_cash` or
     /// `monthly_capacity`, as `kind` says.
     pub monthly_saving: Estimate,
@@ -89,6 +92,9 @@ pub struct Finding {
     /// The lineages of the workloads whose cost the fix would lower.
     #[serde(skip)]
     pub covers: Vec<String>,
+    /// When the pattern was last seen, if runs show it.
+    #[serde(skip)]
+    pub last_seen: Option<Millis>,
 }
 
 impl Finding {

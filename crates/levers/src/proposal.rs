@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use gputhrift_ledger::Allocation;
 use gputhrift_model::cause::Cause;
 use gputhrift_model::figure::Figure;
 use gputhrift_model::finding::{Estimate, SavingKind};
@@ -266,12 +267,22 @@ impl Proposal {
         if self.usage.is_indicative {
             self.assumptions.push("The rate is an indicative list price, not your own price.".to_owned());
         }
+        let occurrences = self.occurrences.unwrap_or_else(|| match self.source {
+            SavingSource::Waste | SavingSource::Hours | SavingSource::Energy { .. } => {
+                context.occurrences(&self.workloads)
+            }
+            // A facility or a file system stays as it is, whichever jobs run.
+            SavingSource::Cooling { .. } | SavingSource::Elsewhere | SavingSource::Nodes => Vec::new(),
+        });
+        let names: BTreeSet<&str> =
+            occurrences.iter().map(|one| job_name(&context.view.ledger.allocations[one.allocation])).collect();
         let mut finding = Finding {
             lever,
             pattern: self.pattern.name,
             subject: self.subject.to_string(),
             tenant: self.tenant.to_string(),
             user: self.usage.user,
+            job_name: names.first().filter(|name| names.len() == 1 && !name.is_empty()).map(|&name| name.to_owned()),
             monthly_saving: self.money,
             monthly_saving_alone: self.alone.unwrap_or(self.money),
             monthly_cash: Estimate::default(),
@@ -300,16 +311,15 @@ impl Proposal {
             title: self.title,
             remedy: self.remedy,
             covers: self.lineages,
+            last_seen: occurrences.iter().map(|one| one.time.end).max(),
         };
         finding.count_as_own_kind();
-        let occurrences = self.occurrences.unwrap_or_else(|| match self.source {
-            SavingSource::Waste | SavingSource::Hours | SavingSource::Energy { .. } => {
-                context.occurrences(&self.workloads)
-            }
-            // A facility or a file system stays as it is, whichever jobs run.
-            SavingSource::Cooling { .. } | SavingSource::Elsewhere | SavingSource::Nodes => Vec::new(),
-        });
         let Self { workloads, one_off_part, source, change, is_priced_by_month, .. } = self;
         SavingClaim { finding, workloads, occurrences, one_off_part, source, change, is_priced_by_month }
     }
+}
+
+fn job_name(allocation: &Allocation) -> &str {
+    let record = allocation.scheduler.as_deref();
+    record.map_or("", |record| if record.name.is_empty() { &record.controller } else { &record.name })
 }

@@ -9,7 +9,7 @@ use gputhrift_billing::{TokenCost, View};
 use gputhrift_ledger::{Filter, HoldingId};
 use gputhrift_levers::failures::{Training, trainings};
 use gputhrift_levers::{Finding, Horizon, Lever, LeverConfig, LeverContext, LeverStatus, MonthScale, SavingClaim};
-use gputhrift_levers::{analyze_all, workload_name, workload_settings};
+use gputhrift_levers::{Status, analyze_all, workload_name, workload_settings};
 use gputhrift_model::roster::Roster;
 use gputhrift_model::site::SiteData;
 use gputhrift_model::time::DAY;
@@ -20,7 +20,9 @@ use crate::cash::{self, Divisions};
 use crate::combine;
 use crate::recoverable::{Recoverable, RecoverableGpus, frees_time};
 use crate::recurrence::{self, Repeats};
+use crate::selection::{self, Extent, Selector};
 
+#[derive(Clone)]
 pub struct Assessment {
     /// The largest expected saving comes first.
     pub findings: Vec<Finding>,
@@ -35,13 +37,21 @@ pub struct Assessment {
     pub recoverable_gpus: Vec<RecoverableGpus>,
 }
 
-/// The replay of the whole fleet, which all views of one ledger with the same prices and settings can share.
+/// What all views of one ledger with the same prices and settings share.
 #[derive(Default)]
 pub struct ReplayCache {
     fleet: Arc<OnceLock<Fleet>>,
-    divisions: OnceLock<Divisions>,
+    /// It is kept once a filtered view has needed it.
+    whole: OnceLock<FleetAssessment>,
 }
 
+struct FleetAssessment {
+    assessment: Assessment,
+    /// One for each finding.
+    extents: Vec<Extent>,
+}
+
+/// The whole fleet is always assessed. A filter only chooses among its findings, and never changes their worth.
 pub fn assess(
     view: &View,
     config: &LeverConfig,
@@ -51,42 +61,19 @@ pub fn assess(
     cache: &ReplayCache,
 ) -> Assessment {
     let inputs = LeverInputs { config, site, horizon, inventory, cache };
-    let mut own = inputs.combine(view, Lever::ALL);
-    inputs.divide(&mut own);
-    let Combined { claims, holdings, levers, bill, context } = own;
-    let month = context.month;
-    let mut repeats = Repeats::default();
-    repeats.add(&claims, view.ledger);
-    // The runs that repeat a waste may lie outside the filter, which must not change what a finding is worth.
-    if claims.iter().any(|claim| repeats.one_off_part(claim) > 0.0)
-        && let Some(filter) = recurrence::whole_tenants(view)
-    {
-        let wider_view = View::new(view.ledger, view.prices, &filter, view.zone);
-        repeats.add(&inputs.combine(&wider_view, Lever::ALL).claims, view.ledger);
+    let everything = Filter::default();
+    if *view.filter == everything {
+        return cache
+            .whole
+            .get()
+            .map_or_else(|| inputs.assess_fleet(view).assessment, |whole| whole.assessment.clone());
     }
-
-    let assumption = month_assumption(month, view.held_by_anyone().coverage());
-    let mut findings = Vec::new();
-    let mut recoverable = Recoverable::default();
-    for (claim, holdings) in claims.into_iter().zip(holdings) {
-        let (one_off_part, frees_time) = (repeats.one_off_part(&claim), frees_time(&claim));
-        let mut finding = claim.finding;
-        if finding.monthly_saving_alone.high > Some(0.0) || finding.monthly_gpu_hours.high > Some(0.0) {
-            recurrence::count_once(&mut finding, one_off_part, month);
-            if !finding.one_off && !claim.is_priced_by_month {
-                finding.assumptions.push(assumption.clone());
-            }
-        }
-        if frees_time {
-            recoverable.add(view, &finding, &holdings);
-        }
-        findings.push(finding);
-    }
-    findings.sort_by(|a, b| size(b).partial_cmp(&size(a)).unwrap_or(Ordering::Equal));
-    let token_costs = view.token_costs(|allocation| workload_name(allocation, &workload_settings(config, allocation)));
-    let monthly_bill = Some(bill).filter(|&bill| bill > 0.0);
-    let (trainings, recoverable_gpus) = (trainings(&context), recoverable.by_model());
-    Assessment { findings, levers, monthly_bill, month, token_costs, trainings, recoverable_gpus }
+    // The cell is filled only afterward, because a thread that waits for parallel work may pick up another report.
+    let whole = cache.whole.get().unwrap_or_else(|| {
+        let made = inputs.assess_fleet(&View::new(view.ledger, view.prices, &everything, view.zone));
+        cache.whole.get_or_init(|| made)
+    });
+    inputs.narrow(whole, view)
 }
 
 /// The time that these levers would take from the recorded work in each [`Case`], and the levers that take any.
@@ -99,8 +86,9 @@ pub fn freed_time(
     cache: &ReplayCache,
     applied: &[Lever],
 ) -> ([Vec<Cut>; 3], Vec<Lever>) {
-    let Combined { claims, context, .. } =
-        LeverInputs { config, site, horizon, inventory, cache }.combine(view, applied);
+    let mut analyzed = LeverInputs { config, site, horizon, inventory, cache }.analyze(view, applied);
+    analyzed.combine();
+    let Analyzed { claims, context, .. } = analyzed;
     let mut levers = BTreeSet::new();
     let cuts = Case::ALL.map(|case| {
         let (mut cutter, mut all) = (Cutter::new(view.ledger), Vec::new());
@@ -130,18 +118,8 @@ struct LeverInputs<'a> {
     cache: &'a ReplayCache,
 }
 
-/// What the levers save together, with all waste scaled to a month as the bill is.
-struct Combined<'a> {
-    context: LeverContext<'a>,
-    claims: Vec<SavingClaim>,
-    /// For each claim, the holdings whose time its fix frees.
-    holdings: Vec<Vec<HoldingId>>,
-    levers: Vec<LeverStatus>,
-    bill: f64,
-}
-
 impl<'a> LeverInputs<'a> {
-    fn combine<'v>(&self, view: &'v View<'v>, applied: &[Lever]) -> Combined<'v>
+    fn analyze<'v>(&self, view: &'v View<'v>, applied: &[Lever]) -> Analyzed<'v>
     where
         'a: 'v,
     {
@@ -157,40 +135,103 @@ impl<'a> LeverInputs<'a> {
             claims.extend(analysis.proposals.into_iter().map(|proposal| proposal.into_claim(lever, &context)));
             other_bills += analysis.monthly_bill;
         }
-        let holdings = claims.iter().map(|claim| cash::holdings(claim, &context)).collect();
         let total = view.total();
-        combine::in_order(&mut claims, &context, context.monthly(total.unallocated.money.amount()) + other_bills);
-        let bill = context.monthly(total.capacity().money.amount()) + other_bills;
-        for SavingClaim { finding, .. } in &mut claims {
-            finding.monthly_saving_alone = finding.monthly_saving_alone.map(|money| money.min(bill));
-        }
-        Combined { context, claims, holdings, levers, bill }
+        let [bill, unheld_bill] =
+            [total.capacity(), total.unallocated].map(|amount| context.monthly(amount.money.amount()) + other_bills);
+        Analyzed { context, claims, levers, bill, unheld_bill }
     }
 
-    /// Divides each claim into cash and capacity. Which nodes can go depends on the findings outside the filter too.
-    fn divide(&self, own: &mut Combined) {
-        let view = own.context.view;
-        let is_whole = *view.filter == Filter::default();
-        let mut claims = own.claims.iter().zip(&own.holdings);
-        let is_needed = claims.any(|(claim, holdings)| cash::needs_replay(claim, holdings, &own.context));
-        // The cell is filled only afterward, because a thread that waits for parallel work may pick up another report.
-        if is_needed && self.cache.divisions.get().is_none() {
-            let of = |whole: &Combined| Divisions::new(&whole.claims, &whole.holdings, &whole.context);
-            let divisions = if is_whole {
-                of(own)
-            } else {
-                of(&self.combine(&View::new(view.ledger, view.prices, &Filter::default(), view.zone), Lever::ALL))
-            };
-            self.cache.divisions.get_or_init(|| divisions);
+    fn assess_fleet(&self, view: &View) -> FleetAssessment {
+        let mut analyzed = self.analyze(view, Lever::ALL);
+        let allocations: Vec<_> =
+            analyzed.claims.iter().map(|claim| selection::allocations(claim, &analyzed.context)).collect();
+        let holdings = analyzed.combine();
+        analyzed.divide(&holdings);
+        let claims = std::mem::take(&mut analyzed.claims);
+        let repeats = Repeats::new(&claims, view.ledger);
+        let month = analyzed.context.month;
+        let assumption = month_assumption(month, view.held_by_anyone().coverage());
+        let mut found = Vec::new();
+        for ((claim, holdings), allocations) in claims.into_iter().zip(holdings).zip(allocations) {
+            let one_off_part = repeats.one_off_part(&claim);
+            let freed = if frees_time(&claim) { holdings } else { Vec::new() };
+            let mut finding = claim.finding;
+            if finding.monthly_saving_alone.high > Some(0.0) || finding.monthly_gpu_hours.high > Some(0.0) {
+                recurrence::count_once(&mut finding, one_off_part, month);
+                if !finding.one_off && !claim.is_priced_by_month {
+                    finding.assumptions.push(assumption.clone());
+                }
+            }
+            found.push((finding, Extent { allocations, freed }));
         }
-        let none = Divisions::default();
-        let divisions = self.cache.divisions.get().unwrap_or(&none);
-        for (claim, holdings) in own.claims.iter_mut().zip(&own.holdings) {
-            divisions.divide(claim, holdings, &own.context);
+        found.sort_by(|a, b| size(&b.0).partial_cmp(&size(&a.0)).unwrap_or(Ordering::Equal));
+        let (findings, extents): (Vec<_>, Vec<_>) = found.into_iter().unzip();
+        FleetAssessment { assessment: analyzed.into_assessment(findings, &extents), extents }
+    }
+
+    /// The levers run on the view too, for what they measured and what they need. Their amounts are not used.
+    fn narrow(&self, whole: &FleetAssessment, view: &View) -> Assessment {
+        let analyzed = self.analyze(view, Lever::ALL);
+        let selector = Selector::new(view, &analyzed.claims);
+        let all = whole.assessment.findings.iter().zip(&whole.extents);
+        let (findings, extents): (Vec<_>, Vec<&Extent>) =
+            all.filter_map(|(finding, extent)| Some((selector.select(finding, extent)?, extent))).unzip();
+        let mut assessment = analyzed.into_assessment(findings, extents);
+        for lever in &mut assessment.levers {
+            if assessment.findings.iter().any(|finding| finding.lever == lever.name) {
+                lever.status = Status::Findings;
+            } else if lever.status == Status::Findings {
+                lever.status = Status::Clear;
+            }
         }
-        // A tenant's fix can remove a node that costs more than the tenant does, so a filter sets no limit.
-        if is_whole {
-            cash::limit_to_bill(&mut own.claims, own.bill);
+        assessment
+    }
+}
+
+/// What the levers found in a view, with all waste scaled to a month as the bill is.
+struct Analyzed<'a> {
+    context: LeverContext<'a>,
+    claims: Vec<SavingClaim>,
+    levers: Vec<LeverStatus>,
+    bill: f64,
+    /// The part of the bill that is not for a workload's GPUs.
+    unheld_bill: f64,
+}
+
+impl Analyzed<'_> {
+    /// Makes sure that no hour is saved twice. Returns, for each claim, the holdings whose time its fix frees.
+    fn combine(&mut self) -> Vec<Vec<HoldingId>> {
+        let holdings = self.claims.iter().map(|claim| cash::holdings(claim, &self.context)).collect();
+        combine::in_order(&mut self.claims, &self.context, self.unheld_bill);
+        for SavingClaim { finding, .. } in &mut self.claims {
+            finding.monthly_saving_alone = finding.monthly_saving_alone.map(|money| money.min(self.bill));
+        }
+        holdings
+    }
+
+    /// Divides each claim into cash and capacity.
+    fn divide(&mut self, holdings: &[Vec<HoldingId>]) {
+        let divisions = Divisions::new(&self.claims, holdings, &self.context);
+        for (claim, holdings) in self.claims.iter_mut().zip(holdings) {
+            divisions.divide(claim, holdings, &self.context);
+        }
+        cash::limit_to_bill(&mut self.claims, self.bill);
+    }
+
+    fn into_assessment<'e>(self, findings: Vec<Finding>, extents: impl IntoIterator<Item = &'e Extent>) -> Assessment {
+        let LeverContext { view, config, month, .. } = self.context;
+        let mut recoverable = Recoverable::default();
+        for (finding, extent) in findings.iter().zip(extents) {
+            recoverable.add(view, finding, &extent.freed);
+        }
+        Assessment {
+            findings,
+            levers: self.levers,
+            monthly_bill: Some(self.bill).filter(|&bill| bill > 0.0),
+            month,
+            token_costs: view.token_costs(|run| workload_name(run, &workload_settings(config, run))),
+            trainings: trainings(&self.context),
+            recoverable_gpus: recoverable.by_model(),
         }
     }
 }

@@ -1,7 +1,4 @@
 //! Divides each saving into cash and capacity, by a replay of the work with all changes applied.
-//!
-//! The replay is always of the whole fleet. Its result is kept for each holding, so that a finding is divided in the
-//! same way under any filter.
 
 use foldhash::HashMap;
 use gputhrift_ledger::{HoldingId, Ledger, Listing};
@@ -103,7 +100,7 @@ fn runs(claim: &SavingClaim, context: &LeverContext) -> Vec<Vec<HoldingId>> {
 }
 
 /// Whether the claim's cash depends on what happens in the rest of the fleet.
-pub fn needs_replay(claim: &SavingClaim, holdings: &[HoldingId], context: &LeverContext) -> bool {
+fn needs_replay(claim: &SavingClaim, holdings: &[HoldingId], context: &LeverContext) -> bool {
     matches!(claim.change, WorkChange::RemoveNodes(_)) || holdings.iter().any(|id| context.fleet().can_save_on(id.card))
 }
 

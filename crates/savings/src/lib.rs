@@ -4,12 +4,15 @@
 mod assess;
 mod cash;
 mod combine;
+mod groups;
 pub mod measuring;
 mod recoverable;
 mod recurrence;
+mod selection;
 pub mod summary;
 pub mod tracking;
 
 pub use assess::{Assessment, ReplayCache, assess, freed_time};
+pub use groups::{FindingGroup, groups};
 pub use recoverable::RecoverableGpus;
 pub use summary::{ChecklistAction, LeverSaving, Offender};

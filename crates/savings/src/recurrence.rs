@@ -1,10 +1,7 @@
 //! Tells waste that will go on from waste that happened once. Only the first kind is scaled up to a month.
 
-use std::collections::BTreeSet;
-
 use foldhash::{HashMap, HashSet};
-use gputhrift_billing::View;
-use gputhrift_ledger::{Allocation, Filter, Ledger};
+use gputhrift_ledger::{Allocation, Ledger};
 use gputhrift_levers::{Finding, Lever, MonthScale, Occurrence, SavingClaim};
 use gputhrift_model::time::{self, Interval, Millis};
 use gputhrift_model::words::{percent, quantity};
@@ -36,11 +33,10 @@ fn is_repeated(group: &[&Occurrence]) -> bool {
 }
 
 /// By lever and pattern, the allocations whose waste the same user, job name or controller repeated.
-#[derive(Default)]
 pub struct Repeats(HashSet<(Lever, &'static str, usize)>);
 
 impl Repeats {
-    pub fn add(&mut self, claims: &[SavingClaim], ledger: &Ledger) {
+    pub fn new(claims: &[SavingClaim], ledger: &Ledger) -> Self {
         let mut groups: HashMap<_, Vec<&Occurrence>> = HashMap::default();
         for SavingClaim { finding, occurrences, .. } in claims {
             for occurrence in occurrences {
@@ -51,11 +47,13 @@ impl Repeats {
                 }
             }
         }
+        let mut repeated = HashSet::default();
         for ((lever, pattern, ..), group) in groups {
             if is_repeated(&group) {
-                self.0.extend(group.iter().map(|one| (lever, pattern, one.allocation)));
+                repeated.extend(group.iter().map(|one| (lever, pattern, one.allocation)));
             }
         }
+        Self(repeated)
     }
 
     /// The part of the finding, from 0 to 1, whose waste has ended and was not repeated.
@@ -76,17 +74,6 @@ impl Repeats {
         }
         if all > 0.0 { once / all } else { 0.0 }
     }
-}
-
-/// A filter that keeps all the runs of the view's tenants. `None` if the view has them all already.
-pub fn whole_tenants(view: &View) -> Option<Filter> {
-    let keeps_every_run = view.filter.subject.is_none() && view.filter.conditions().len() == view.filter.tenants.len();
-    if keeps_every_run {
-        return None;
-    }
-    let tenants: BTreeSet<&String> =
-        view.holdings().map(|(_, holding)| &view.ledger.allocations[holding.allocation].tenant).collect();
-    Some(Filter { tenants: tenants.into_iter().cloned().collect(), ..Filter::default() })
 }
 
 /// Undoes the scaling to a month for the part of a finding, from 0 to 1, whose waste has ended and was not repeated.

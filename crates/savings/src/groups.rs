@@ -1,0 +1,85 @@
+//! Findings by owner and cause, so that ten idle nights of one user are one thing to fix.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use gputhrift_levers::{Finding, Lever};
+use gputhrift_model::finding::Estimate;
+use gputhrift_model::words::{count, some_of};
+
+/// The findings of one user, or else of one tenant, that have the same pattern.
+pub struct FindingGroup<'a> {
+    pub tenant: &'a str,
+    pub user: Option<&'a str>,
+    pub lever: Lever,
+    pub pattern: &'static str,
+    /// The pattern in a few words.
+    pub label: &'static str,
+    /// The ones that are still going on come first. It is never empty.
+    pub findings: Vec<&'a Finding>,
+}
+
+/// The largest expected saving comes first.
+pub fn groups<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec<FindingGroup<'a>> {
+    let mut by_key: BTreeMap<_, Vec<&Finding>> = BTreeMap::new();
+    for finding in findings {
+        let key = (finding.tenant.as_str(), finding.user.as_deref(), finding.lever, finding.pattern);
+        by_key.entry(key).or_default().push(finding);
+    }
+    let mut groups = Vec::new();
+    for ((tenant, user, lever, pattern), mut findings) in by_key {
+        findings.sort_by_key(|finding| !finding.ongoing);
+        groups.push(FindingGroup { tenant, user, lever, pattern, label: findings[0].label, findings });
+    }
+    groups.sort_by(|a, b| b.worth().total_cmp(&a.worth()));
+    groups
+}
+
+impl FindingGroup<'_> {
+    fn sum(&self, figure: fn(&Finding) -> Estimate) -> Estimate {
+        self.findings.iter().map(|finding| figure(finding)).fold(Estimate::default(), Estimate::plus)
+    }
+
+    pub fn monthly_cash(&self) -> Estimate {
+        self.sum(|finding| finding.monthly_cash)
+    }
+
+    pub fn monthly_capacity(&self) -> Estimate {
+        self.sum(|finding| finding.monthly_capacity)
+    }
+
+    fn worth(&self) -> f64 {
+        self.monthly_cash().expected.unwrap_or(0.0).max(self.monthly_capacity().expected.unwrap_or(0.0))
+    }
+
+    /// In the window, and not scaled to a month.
+    pub fn observed_gpu_hours(&self) -> f64 {
+        self.findings.iter().map(|finding| finding.observed_gpu_hours).sum()
+    }
+
+    pub fn observed_cost(&self) -> Option<f64> {
+        self.findings.iter().filter_map(|finding| finding.observed_cost).reduce(|a, b| a + b)
+    }
+
+    pub fn is_indicative(&self) -> bool {
+        self.findings.iter().any(|finding| finding.indicative)
+    }
+
+    /// The number of findings that are still going on.
+    pub fn ongoing(&self) -> usize {
+        self.findings.iter().filter(|finding| finding.ongoing).count()
+    }
+
+    /// Such as `10 runs of jupyter`, or the subject of the only finding.
+    pub fn workloads(&self) -> String {
+        let names: Option<BTreeSet<&str>> = self.findings.iter().map(|one| one.job_name.as_deref()).collect();
+        let are_runs = self.findings[0].is_about_waste();
+        match (&self.findings[..], names) {
+            ([one], _) => match one.job_name.as_ref().filter(|&name| are_runs && !one.subject.contains(name)) {
+                Some(name) => format!("{name} ({})", one.subject),
+                None => one.subject.clone(),
+            },
+            (all, Some(names)) if are_runs => format!("{} of {}", count(all.len(), "run"), some_of(&names)),
+            (all, _) => some_of(all.iter().map(|one| &one.subject).collect::<BTreeSet<_>>()),
+        }
+    }
+}
