@@ -14,7 +14,7 @@ use crate::lock::locked;
 use crate::reply::{HttpError, HttpResult, Reply};
 use crate::snapshot::ReportQuery;
 use crate::state::Task;
-use crate::{findings, planning, reclaiming};
+use crate::{downloads, findings, planning, reclaiming};
 
 const TOP: usize = 10;
 
@@ -24,23 +24,25 @@ pub fn in_format(
     name: &str,
     render: impl FnOnce(Format) -> Result<String, HttpError>,
 ) -> HttpResult {
-    let (format, ending) = match (context.get("format").unwrap_or("json"), context.get("table").unwrap_or("breakdown"))
-    {
-        ("json", _) => return Ok(Reply::new("application/json", render(Format::Json)?)),
-        ("html", _) => (Format::Html, "html"),
-        ("markdown", _) => (Format::Markdown, "md"),
-        ("focus", _) => (Format::Csv(CsvTable::Focus), "focus.csv"),
-        ("csv", "breakdown") => (Format::Csv(CsvTable::Breakdown), "csv"),
-        ("csv", "findings") => (Format::Csv(CsvTable::Findings), "findings.csv"),
-        ("csv", "chargeback") => (Format::Csv(CsvTable::Chargeback), "chargeback.csv"),
-        _ => {
-            return Err(HttpError::bad(
-                "`format` must be json, html, markdown, csv or focus, and `table` must be breakdown, findings \
+    let (format, content, ending) =
+        match (context.get("format").unwrap_or("json"), context.get("table").unwrap_or("breakdown")) {
+            ("json", _) => return Ok(Reply::new("application/json", render(Format::Json)?)),
+            ("html", _) => (Format::Html, name, "html"),
+            ("markdown", _) => (Format::Markdown, name, "md"),
+            ("focus", _) => (Format::Csv(CsvTable::Focus), "focus", "csv"),
+            ("csv", "breakdown") => (Format::Csv(CsvTable::Breakdown), name, "csv"),
+            ("csv", "findings") => (Format::Csv(CsvTable::Findings), "findings", "csv"),
+            ("csv", "chargeback") => (Format::Csv(CsvTable::Chargeback), "charges", "csv"),
+            _ => {
+                return Err(HttpError::bad(
+                    "`format` must be json, html, markdown, csv or focus, and `table` must be breakdown, findings \
                  or chargeback",
-            ));
-        }
-    };
-    Ok(Reply::download(&format!("{name}.{ending}"), render(format)?))
+                ));
+            }
+        };
+    // A closed month's saved charges must not get the name of the recalculated ones.
+    let content = &if name == content || name == "report" { content.to_owned() } else { format!("{name}-{content}") };
+    Ok(Reply::download(&downloads::file_name(context, content, ending), render(format)?))
 }
 
 pub fn report(context: &RequestContext) -> HttpResult {

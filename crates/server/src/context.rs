@@ -12,6 +12,7 @@ use gputhrift_pipeline::{Audit, Request};
 use crate::access::Viewer;
 use crate::config::ServerConfig;
 use crate::lock::locked;
+use crate::names::Names;
 use crate::reply::HttpError;
 use crate::snapshot::{CachedReport, DEFAULT_PERIOD, ReportQuery, Snapshot};
 use crate::state::ServerState;
@@ -26,8 +27,8 @@ pub struct RequestContext<'a> {
     pub path: &'static str,
     /// The body's fields, followed by the query string's.
     pub parameters: Vec<(String, String)>,
-    /// The table that was asked for as CSV, once the page has made it.
-    pub export: RefCell<Option<String>>,
+    /// The name and the text of the table that was asked for as CSV, once the page has made it.
+    pub export: RefCell<Option<(String, String)>>,
 }
 
 pub fn link<'a>(path: &str, pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
@@ -107,11 +108,18 @@ impl RequestContext<'_> {
         changed(self.path, self.kept(|_| true), changes)
     }
 
+    /// Like `link_to`, but without the filters.
+    pub fn link_in_period(&self, path: &str, pairs: &[(&str, &str)]) -> String {
+        changed(path, self.scope().filter(|(key, _)| PERIOD.contains(key)), pairs)
+    }
+
+    pub fn month(&self) -> Option<&str> {
+        self.get("month").or(self.get("period").filter(|text| text.contains('-')))
+    }
+
     pub fn period(&self) -> Result<Period, HttpError> {
         let zone = &self.config.settings().timezone;
-        let chosen = self.get("period");
-        let month = self.get("month").or(chosen.filter(|text| text.contains('-')));
-        let last = self.get("last").or(chosen);
+        let (month, last) = (self.month(), self.get("last").or(self.get("period")));
         let forms = [self.get("month"), self.get("last"), self.get("from").or(self.get("to"))];
         if self.path.starts_with("/api/") && forms.iter().flatten().count() > 1 {
             return Err(HttpError::bad("give the period in only one way: `last`, `month`, or `from` and `to`"));
@@ -159,6 +167,11 @@ impl RequestContext<'_> {
 
     pub fn audit(&self, period: Period) -> Result<Arc<Audit>, HttpError> {
         Ok(self.snapshot()?.audit(self.config, period)?)
+    }
+
+    /// The names in a period that the viewer may see, whatever the request's filters.
+    pub fn names(&self, period: Period) -> Result<Arc<Names>, HttpError> {
+        Ok(self.snapshot()?.names(self.config, (period, self.confine(Filter::default())))?)
     }
 
     /// The report for the request's period and filters. The parameter `by` is ignored.

@@ -1,5 +1,6 @@
 //! Passes each request to its route's handler, with the checks and headers that all routes share.
 
+use std::collections::BTreeMap;
 use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,6 +10,7 @@ use axum::http::request::Parts;
 use axum::http::{Method, header};
 use axum::response::Response;
 use gputhrift_pipeline::listener::{self, BadBody, HttpRequest};
+use serde::Deserialize;
 use serde_json::json;
 
 use crate::context::{RequestContext, link};
@@ -16,13 +18,12 @@ use crate::reply::{HttpError, HttpResult, Reply};
 use crate::route::{Access, Route};
 use crate::routes::ROUTES;
 use crate::state::ServerState;
-use crate::{access, log, pages};
+use crate::{access, downloads, log, pages, scope};
 
 const WORKERS: usize = 32;
-/// No script runs on any page. Charts are sized by `style` attributes.
-const POLICY: &str = "default-src 'none'; style-src 'self'; style-src-attr 'unsafe-inline'; img-src 'self'; \
-    form-action 'self'; \
-    frame-ancestors 'none'; base-uri 'none'";
+/// Only the server's own script file may run. Charts are sized by `style` attributes.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; style-src-attr 'unsafe-inline'; \
+    img-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'";
 
 pub fn serve(
     state: &Arc<ServerState>,
@@ -87,7 +88,7 @@ fn dispatch(
         export: Default::default(),
     };
     let answer = match route {
-        Some(route) => admit(&mut context, route, peer, head, body).and_then(|()| run(&context, route)),
+        Some(route) => admit(&mut context, route, peer, head, body).and_then(|()| run(&mut context, route)),
         None if on_path().next().is_some() => Err(HttpError::new(405, "This URL does not support that HTTP method.")),
         None => Err(HttpError::new(404, "There is no such page.")),
     };
@@ -95,7 +96,8 @@ fn dispatch(
     let reply = answer.unwrap_or_else(|failure| refuse(&context, failure, is_a_page, head));
     let seconds = start.elapsed().as_secs_f64();
     state.count_request(path, reply.status, seconds);
-    if reply.status >= 400 || !["/healthz", "/readyz", "/metrics", "/style.css", "/icon.svg"].contains(&path) {
+    if reply.status >= 400 || !["/healthz", "/readyz", "/metrics", "/style.css", "/app.js", "/icon.svg"].contains(&path)
+    {
         let viewer = context.viewer.as_ref().map(|viewer| &viewer.name);
         let fields = json!({
             "method": head.method.as_str(),
@@ -149,20 +151,38 @@ fn admit(
     Ok(())
 }
 
-/// Parses a form, or a JSON object whose values are strings.
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "a string or a list of strings")]
+enum JsonField {
+    One(String),
+    Several(Vec<String>),
+}
+
+/// Parses a form or a JSON object. A list stands for a repeated field.
 fn fields(head: &Parts, body: &[u8]) -> Result<Vec<(String, String)>, HttpError> {
     if !head.headers.get(header::CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/json")) {
         return Ok(form_urlencoded::parse(body).into_owned().collect());
     }
-    let object = serde_json::from_slice::<std::collections::BTreeMap<String, String>>(body);
-    object
-        .map(Vec::from_iter)
-        .map_err(|error| HttpError::bad(format!("the body must be a JSON object whose values are strings: {error}")))
+    let object: BTreeMap<String, JsonField> = serde_json::from_slice(body)
+        .map_err(|error| HttpError::bad(format!("the body must be a JSON object whose values are strings: {error}")))?;
+    let mut fields = Vec::new();
+    for (name, field) in object {
+        match field {
+            JsonField::One(value) => fields.push((name, value)),
+            JsonField::Several(values) => fields.extend(values.into_iter().map(|value| (name.clone(), value))),
+        }
+    }
+    Ok(fields)
 }
 
-fn run(context: &RequestContext, route: &Route) -> HttpResult {
+fn run(context: &mut RequestContext, route: &Route) -> HttpResult {
+    // The redirect gives a short URL that can be copied.
+    if scope::read_form(&mut context.parameters)? && !route.is_post {
+        return Ok(Reply::redirect(context.link_here(&[])));
+    }
     let reply = (route.handler)(context)?;
-    Ok(context.export.take().map_or(reply, |table| Reply::download("gputhrift.csv", table)))
+    let Some((content, table)) = context.export.take() else { return Ok(reply) };
+    Ok(Reply::download(&downloads::file_name(context, &content, "csv"), table))
 }
 
 fn refuse(context: &RequestContext, mut failure: HttpError, is_a_page: bool, head: &Parts) -> Reply {

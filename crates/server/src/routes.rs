@@ -21,6 +21,8 @@ pub const ROUTES: &[Route] = &[
     get("/", SignedIn, pages::overview::page),
     get("/usage", SignedIn, pages::usage::page),
     get("/fleet", SignedIn, pages::fleet::page),
+    get("/node", SignedIn, pages::node::page),
+    get("/search", SignedIn, pages::search::page),
     get("/costs", SignedIn, pages::costs::page),
     get("/capacity", SignedIn, pages::capacity::page),
     get("/workload", SignedIn, pages::workload::page),
@@ -46,6 +48,7 @@ pub const ROUTES: &[Route] = &[
     post("/login", Anyone, pages::session::begin),
     post("/logout", Anyone, pages::session::end),
     get("/style.css", Anyone, pages::style),
+    get("/app.js", Anyone, pages::script),
     get("/icon.svg", Anyone, pages::icon),
     get("/api/v1/report", SignedIn, api::report).gives::<Report>(
         "Get the same report as `gputhrift report`. With a filter, `history` is left out",

@@ -2,9 +2,10 @@
 
 use std::sync::{Arc, Mutex, OnceLock};
 
+use gputhrift_billing::{Tally, View};
 use gputhrift_capacity::Question;
-use gputhrift_ledger::{Dimension, Filter};
-use gputhrift_model::time::{DAY, Interval, Millis};
+use gputhrift_ledger::{CardRecord, Dimension, Filter};
+use gputhrift_model::time::{self, DAY, Interval, Millis};
 use gputhrift_pipeline::period::Period;
 use gputhrift_pipeline::{Audit, AuditOptions, Error, Request, stored};
 use gputhrift_report::capacity::CapacityReport;
@@ -13,22 +14,28 @@ use gputhrift_report::store::StoreStatus;
 use gputhrift_report::{Report, totals};
 use gputhrift_savings::measuring::PaymentHistory;
 use gputhrift_sources::Silent;
+use jiff::ToSpan;
+use jiff::civil::Date;
 
 use crate::config::ServerConfig;
 use crate::lock::locked;
+use crate::names::Names;
 use crate::reply::HttpError;
 
 pub const DEFAULT_PERIOD: Period = Period::Last(30 * DAY);
 /// How many ledgers of other periods are cached. A month of 1,024 GPUs takes about 400 MB.
 const OTHER_LEDGERS: usize = 2;
 const CACHED_REPORTS: usize = 128;
+const CACHED_NAME_LISTS: usize = 32;
 /// Before a snapshot is published, reports are made for this many of the most expensive tenants, and for this many
 /// recent queries.
 const MADE_AHEAD: usize = 24;
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum SnapshotError {
-    #[error("the server accepts periods of up to {max_days} days; use `gputhrift report` for a longer period")]
+    #[error(
+        "this server shows periods of up to {max_days} days. Choose fewer days, or ask an operator for a longer report."
+    )]
     PeriodTooLong { max_days: u16 },
     #[error(transparent)]
     Question(Error),
@@ -56,10 +63,20 @@ pub struct ReportQuery {
 
 pub type CapacityQuery = (Period, Filter, Question);
 
+pub struct Day {
+    pub date: Date,
+    /// The part of the day that is in the window.
+    pub time: Interval,
+    pub is_whole: bool,
+    pub totals: Totals,
+}
+
 pub struct CachedReport {
     pub report: Report,
-    /// Totals for each local day.
-    pub days: Vec<(String, Totals)>,
+    /// Every local day of the window, also one without any use.
+    pub days: Vec<Day>,
+    /// The name, the model and the totals of each GPU. It is empty unless the filter names nodes.
+    pub gpus: Vec<(String, String, Totals)>,
     /// Totals of the previous period. They are known only for the whole fleet or for one tenant.
     pub previous: Option<Totals>,
 }
@@ -75,6 +92,7 @@ pub struct Snapshot {
     others: Cache<Period, Audit>,
     reports: Cache<ReportQuery, CachedReport>,
     answers: Cache<CapacityQuery, CapacityReport>,
+    names: Cache<(Period, Filter), Names>,
     loading: Mutex<()>,
     replaying: Mutex<()>,
 }
@@ -120,6 +138,32 @@ fn within(period: Period, extent: Interval) -> Period {
     if matches!(period, Period::Last(length) if length >= extent.length()) { Period::ALL } else { period }
 }
 
+fn days(view: &View) -> Vec<Day> {
+    let Some(window) = view.ledger.window else { return Vec::new() };
+    let tallies = view.tallies(&[Dimension::Day]);
+    let day = |date: Date| {
+        let whole = Interval::new(time::midnight(date, view.zone)?, time::midnight(date.tomorrow().ok()?, view.zone)?);
+        let time = whole.intersect(window)?;
+        let totals = tallies.get(&vec![date.to_string()]).map(totals).unwrap_or_default();
+        Some(Day { date, time, is_whole: time == whole, totals })
+    };
+    time::zoned(window.start, view.zone).date().series(1.day()).map_while(day).collect()
+}
+
+fn gpus(view: &View) -> Vec<(String, String, Totals)> {
+    let gpu = |(card, record): (usize, &CardRecord)| {
+        let mut tally = Tally::default();
+        if view.filter.keeps_whole(record) {
+            tally.unallocated = view.unallocated_on(card);
+        }
+        for (id, _) in view.holdings_on(card) {
+            tally.merge(view.tally_of(id));
+        }
+        (record.card.name(), record.model_name().to_owned(), totals(&tally))
+    };
+    view.cards().map(gpu).collect()
+}
+
 fn load(config: &ServerConfig, period: Period) -> Result<Audit, Error> {
     let options = AuditOptions::new(&Silent).with_site_data().with_history();
     Audit::run(&config.stored_inputs(), Request { period, ..config.current_request() }, options)
@@ -142,6 +186,7 @@ impl Snapshot {
             others: Cache(Mutex::default()),
             reports: Cache(Mutex::default()),
             answers: Cache(Mutex::default()),
+            names: Cache(Mutex::default()),
             loading: Mutex::default(),
             replaying: Mutex::default(),
         };
@@ -161,6 +206,7 @@ impl Snapshot {
         for query in tenants.take(MADE_AHEAD).map(|filter| ReportQuery::new(DEFAULT_PERIOD, filter)).chain(asked) {
             snapshot.cached_report(config, &query).map_err(Error::failure)?;
         }
+        snapshot.names(config, (DEFAULT_PERIOD, Filter::default())).map_err(Error::failure)?;
         Ok(Some(snapshot))
     }
 
@@ -189,6 +235,13 @@ impl Snapshot {
         Ok(())
     }
 
+    pub fn names(&self, config: &ServerConfig, query: (Period, Filter)) -> Result<Arc<Names>, SnapshotError> {
+        self.names.get(&query, CACHED_NAME_LISTS, || {
+            let audit = self.audit(config, query.0)?;
+            Ok(Names::new(&audit.view_through(&query.1), &config.settings().lever_config()))
+        })
+    }
+
     pub fn capacity(&self, config: &ServerConfig, query: CapacityQuery) -> Result<Arc<CapacityReport>, SnapshotError> {
         self.answers.get(&query, CACHED_REPORTS, || {
             let (period, filter, question) = &query;
@@ -215,11 +268,8 @@ impl Snapshot {
                 });
             Ok(CachedReport {
                 report: audit.report_of(&view, &query.by),
-                days: view
-                    .tallies(&[Dimension::Day])
-                    .into_iter()
-                    .map(|(day, tally)| (day.concat(), totals(&tally)))
-                    .collect(),
+                days: days(&view),
+                gpus: if filter.nodes.is_empty() { Vec::new() } else { gpus(&view) },
                 previous: previous.cloned(),
             })
         })

@@ -1,5 +1,7 @@
 //! A table that sorts and exports through its links.
 
+use std::cmp::Ordering;
+
 use gputhrift_model::words::{grouped, printable};
 use gputhrift_report::csv_tables::{number, table, text};
 use maud::{Markup, html};
@@ -7,7 +9,8 @@ use maud::{Markup, html};
 use crate::context::RequestContext;
 
 const ROWS: usize = 50;
-const LONGEST_LINE: usize = 40;
+/// Longer text may wrap, so that it cannot push other columns out of view.
+const LONGEST_LINE: usize = 22;
 
 #[derive(Default)]
 pub struct Cell {
@@ -37,10 +40,11 @@ impl Cell {
         Self { drawing: Some(drawing), ..self }
     }
 
-    fn show(&self) -> Markup {
+    /// On a phone each row is a block, and `title` is shown beside the cell.
+    pub fn show(&self, title: &str) -> Markup {
         let text = printable(&self.text);
         html! {
-            td.figure[self.is_figure].long[text.len() > LONGEST_LINE] {
+            td data-title=(title) .figure[self.is_figure].long[!self.is_figure && text.len() > LONGEST_LINE] {
                 @match (&self.drawing, &self.link) {
                     (Some(drawing), _) => (drawing),
                     (None, Some(link)) => a href=(link) { (text) },
@@ -65,20 +69,9 @@ impl<'a> Grid<'a> {
         Self { id, titles: titles.to_vec(), rows: rows.into_iter().collect(), total: Vec::new() }
     }
 
-    /// Returns the sorted column and whether the order is descending. Unknown values always come last.
     fn sort(&mut self, context: &RequestContext) -> Option<(usize, bool)> {
-        let (column, direction) = context.get("sort")?.strip_prefix(self.id)?.strip_prefix('.')?.split_once('.')?;
-        let column = column.parse::<usize>().ok().filter(|&column| column < self.titles.len())?;
-        let is_down = direction == "down";
-        self.rows.sort_by(|a, b| {
-            let (a, b) = (&a[column], &b[column]);
-            let order = match (a.value, b.value) {
-                (Some(a), Some(b)) => a.total_cmp(&b),
-                (None, None) => a.text.to_lowercase().cmp(&b.text.to_lowercase()),
-                (a, b) => return b.is_some().cmp(&a.is_some()),
-            };
-            if is_down { order.reverse() } else { order }
-        });
+        let (column, is_down) = order(context, self.id).filter(|&(column, _)| column < self.titles.len())?;
+        self.rows.sort_by(|a, b| compare(&a[column], &b[column], is_down));
         Some((column, is_down))
     }
 
@@ -90,34 +83,44 @@ impl<'a> Grid<'a> {
         table(self.titles.iter().filter(|title| !title.is_empty()), self.rows.iter().map(row))
     }
 
+    fn is_figure(&self, column: usize) -> bool {
+        self.rows.first().is_some_and(|row| row[column].is_figure)
+    }
+
+    fn table(&self, shown: usize, heading: impl Fn(usize, &str) -> Markup) -> Markup {
+        let row = |cells: &[Cell]| {
+            html! { tr { @for (cell, title) in cells.iter().zip(&self.titles) { (cell.show(title)) } } }
+        };
+        let label = format!("Table by {}", self.titles[0].to_lowercase());
+        let id = Some(self.id).filter(|id| !id.is_empty());
+        html! {
+            div.table.rows id=[id] tabindex="0" role="group" aria-label=(label) {
+                table {
+                    thead { tr { @for (column, title) in self.titles.iter().enumerate() {
+                        @if title.is_empty() { td {} } @else { (heading(column, title)) }
+                    } } }
+                    tbody { @for cells in self.rows.iter().take(shown) { (row(cells)) } }
+                    @if !self.total.is_empty() { tfoot { (row(&self.total)) } }
+                }
+            }
+        }
+    }
+
+    /// All rows, without sorting or export.
+    pub fn plain(&self) -> Markup {
+        self.table(usize::MAX, |column, title| html! { th.figure[self.is_figure(column)] scope="col" { (title) } })
+    }
+
     pub fn show(mut self, context: &RequestContext) -> Markup {
         let sorted = self.sort(context);
         if context.get("export") == Some(self.id) {
-            context.export.replace(Some(self.csv()));
+            let by = context.get("by").map(|by| format!(" by {by}")).unwrap_or_default();
+            context.export.replace(Some((format!("{}{by}", self.id), self.csv())));
         }
         let shown = if context.get("all") == Some(self.id) { self.rows.len() } else { ROWS };
-        let is_figure = |column: usize| self.rows.first().is_some_and(|row| row[column].is_figure);
-        let direction = |column: usize| sorted.filter(|&(own, _)| own == column).map(|(_, is_down)| is_down);
-        let resorted = |column: usize| {
-            let is_down = direction(column).map_or(is_figure(column), |is_down| !is_down);
-            let order = format!("{}.{column}.{}", self.id, if is_down { "down" } else { "up" });
-            format!("{}#{}", context.link_here(&[("sort", &order)]), self.id)
-        };
+        let heading = |column, title: &str| sortable(context, self.id, (column, title, self.is_figure(column)), sorted);
         html! {
-            div.table id=(self.id) {
-                table {
-                    thead { tr {
-                        @for (column, title) in self.titles.iter().enumerate() {
-                            @let order = direction(column).map(|down| if down { "descending" } else { "ascending" });
-                            th.figure[is_figure(column)] scope="col" aria-sort=[order] {
-                                @if !title.is_empty() { a href=(resorted(column)) { (title) } }
-                            }
-                        }
-                    } }
-                    tbody { @for row in self.rows.iter().take(shown) { tr { @for cell in row { (cell.show()) } } } }
-                    @if !self.total.is_empty() { tfoot { tr { @for cell in &self.total { (cell.show()) } } } }
-                }
-            }
+            (self.table(shown, heading))
             p.under {
                 @if self.rows.len() > shown {
                     a href={ (context.link_here(&[("all", self.id)])) "#" (self.id) } {
@@ -128,4 +131,34 @@ impl<'a> Grid<'a> {
             }
         }
     }
+}
+
+/// The column by which the request sorts a table, and whether the order is descending.
+pub fn order(context: &RequestContext, id: &str) -> Option<(usize, bool)> {
+    let (column, direction) = context.get("sort")?.strip_prefix(id)?.strip_prefix('.')?.split_once('.')?;
+    Some((column.parse().ok()?, direction == "down"))
+}
+
+/// Unknown values always come last.
+pub fn compare(a: &Cell, b: &Cell, is_down: bool) -> Ordering {
+    let order = match (a.value, b.value) {
+        (Some(a), Some(b)) => a.total_cmp(&b),
+        (None, None) => a.text.to_lowercase().cmp(&b.text.to_lowercase()),
+        (a, b) => return b.is_some().cmp(&a.is_some()),
+    };
+    if is_down { order.reverse() } else { order }
+}
+
+/// A column's heading, which is a link that sorts by it. Figures are sorted largest first.
+pub fn sortable(
+    context: &RequestContext,
+    id: &str,
+    (column, title, is_figure): (usize, &str, bool),
+    sorted: Option<(usize, bool)>,
+) -> Markup {
+    let is_down = sorted.filter(|&(own, _)| own == column).map(|(_, is_down)| is_down);
+    let next = if is_down.map_or(is_figure, |is_down| !is_down) { "down" } else { "up" };
+    let link = context.link_here(&[("sort", &format!("{id}.{column}.{next}"))]);
+    let order = is_down.map(|is_down| if is_down { "descending" } else { "ascending" });
+    html! { th.figure[is_figure] scope="col" aria-sort=[order] { a href={ (link) "#" (id) } { (title) } } }
 }

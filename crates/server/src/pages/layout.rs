@@ -1,11 +1,14 @@
 //! What every page has: the navigation, the age of the data, and the period and filters.
 
-use gputhrift_model::time::{self, MINUTE};
+use gputhrift_model::time::MINUTE;
 use gputhrift_model::words::{duration, printable};
 use gputhrift_report::capitalized;
 use maud::{DOCTYPE, Markup, html};
 
-use crate::context::{FILTERS, PERIOD, RequestContext};
+#[allow(unused_imports)]
+pub use super::scope::{chips, months, scope_fields, scoped};
+use super::{parts, scope};
+use crate::context::{PERIOD, RequestContext};
 use crate::reply::{HttpError, HttpResult, Reply};
 use crate::state::{Task, TaskHealth};
 
@@ -23,8 +26,6 @@ const SECTIONS: [(&str, &str); 12] = [
     ("/monthly", "Monthly"),
     ("/health", "Health"),
 ];
-const RECENT: [(&str, &str); 4] =
-    [("1d", "Last day"), ("7d", "Last 7 days"), ("30d", "Last 30 days"), ("90d", "Last 90 days")];
 
 pub fn page(context: &RequestContext, title: &str, body: Markup) -> HttpResult {
     Ok(Reply::html(frame(context, title, html! {}, body)))
@@ -34,6 +35,7 @@ fn frame(context: &RequestContext, title: &str, head: Markup, body: Markup) -> S
     let section = match context.path {
         "/workload" => "/usage",
         "/finding" => "/findings",
+        "/node" => "/fleet",
         path => path,
     };
     let page = html! {
@@ -45,6 +47,7 @@ fn frame(context: &RequestContext, title: &str, head: Markup, body: Markup) -> S
                 title { (printable(title)) " · gputhrift" }
                 link rel="stylesheet" href="/style.css";
                 link rel="icon" href="/icon.svg";
+                script defer src="/app.js" {}
                 (head)
             }
             body {
@@ -52,6 +55,7 @@ fn frame(context: &RequestContext, title: &str, head: Markup, body: Markup) -> S
                 header {
                     a.brand href="/" { img src="/icon.svg" alt="" width="22" height="22"; "gputhrift" }
                     @if let Some(viewer) = &context.viewer {
+                        (search(context))
                         nav aria-label="Sections" {
                             @for (path, name) in SECTIONS {
                                 @let current = (path == section).then_some("page");
@@ -75,6 +79,17 @@ fn frame(context: &RequestContext, title: &str, head: Markup, body: Markup) -> S
         }
     };
     page.into_string()
+}
+
+fn search(context: &RequestContext) -> Markup {
+    let hint = "Search tenants, users, jobs and nodes";
+    html! {
+        form role="search" action="/search" {
+            (hidden(context.scope().filter(|(key, _)| PERIOD.contains(key))))
+            input type="search" name="q" value=[context.get("q")] aria-label=(hint) placeholder=(hint);
+            button { "Search" }
+        }
+    }
 }
 
 fn freshness(context: &RequestContext) -> Markup {
@@ -105,64 +120,8 @@ fn freshness(context: &RequestContext) -> Markup {
     }
 }
 
-/// The months that have data, newest first.
-pub fn months(context: &RequestContext) -> Vec<(String, String)> {
-    let Ok(snapshot) = context.snapshot() else { return Vec::new() };
-    let zone = &context.config.settings().timezone;
-    let [first, last] =
-        [snapshot.extent.start, snapshot.extent.end - 1].map(|at| time::zoned(at, zone).date().first_of_month());
-    let all = std::iter::successors(Some(last), |month| month.yesterday().ok().map(|day| day.first_of_month()))
-        .take_while(|&month| month >= first);
-    all.map(|month| (month.strftime("%Y-%m").to_string(), month.strftime("%B %Y").to_string())).collect()
-}
-
 pub fn hidden<'a>(pairs: impl Iterator<Item = (&'a str, &'a str)>) -> Markup {
     html! { @for (name, value) in pairs { input type="hidden" name=(name) value=(value); } }
-}
-
-/// The page's heading, beside its period and filters.
-pub fn scoped(context: &RequestContext, title: &str) -> Markup {
-    let chosen = context.get("month").or(context.get("last")).or(context.get("period"));
-    let chosen = chosen.unwrap_or(if context.get("from").or(context.get("to")).is_some() { "" } else { "30d" });
-    let options: Vec<(String, String)> =
-        RECENT.into_iter().map(|(value, name)| (value.to_owned(), name.to_owned())).chain(months(context)).collect();
-    let is_listed = options.iter().any(|(value, _)| value == chosen);
-    let others = context
-        .parameters
-        .iter()
-        .filter(|(key, value)| !value.is_empty() && !["period", "last", "month", "all"].contains(&key.as_str()));
-    let others = others
-        .map(|(key, value)| (key.as_str(), value.as_str()))
-        .filter(|(key, _)| chosen.is_empty() || !PERIOD.contains(key));
-    let (open, kept): (Vec<_>, Vec<_>) = FILTERS.iter().partition(|name| context.get(name).is_none());
-    html! {
-        div.heading {
-            h1 { (printable(title)) }
-            form.scope action=(context.path) {
-                (hidden(others))
-                details {
-                    summary { "Filter" }
-                    div.fields { @for name in open {
-                        label { (capitalized(name)) input name=(name) placeholder="* and ? are wildcards"; }
-                    } }
-                }
-                select name="period" aria-label="Period" {
-                    @if !is_listed { option value=(chosen) selected { "Custom period" } }
-                    @for (value, name) in &options { option value=(value) selected[value == chosen] { (name) } }
-                }
-                button { "Apply" }
-            }
-        }
-        @if !kept.is_empty() {
-            p.chips {
-                @for name in kept {
-                    a href=(context.link_here(&[(name, "")])) aria-label={ "Remove the filter on " (name) } {
-                        (name) ": " b { (printable(&context.all(name).collect::<Vec<_>>().join(", "))) } " ×"
-                    }
-                }
-            }
-        }
-    }
 }
 
 pub fn empty(title: &str, help: Markup) -> Markup {
@@ -176,13 +135,17 @@ pub fn failure(context: &RequestContext, failure: &HttpError) -> Reply {
         400 => "Invalid request",
         401 | 403 => "Access denied",
         404 | 410 => "Not found",
+        409 => "Not saved",
         429 => "Server busy",
         _ => "Server error",
     };
+    // The period or a filter may be the cause, so they stay editable.
+    let can_be_rescoped = [400, 404].contains(&failure.status) && scope::applies(context);
     let body = html! {
+        @if can_be_rescoped { (scoped(context, title)) }
         div.empty {
-            h1 { (title) }
-            p role="alert" { (capitalized(&printable(&failure.message))) }
+            @if !can_be_rescoped { h1 { (title) } }
+            p role="alert" { (parts::prose(&capitalized(&failure.message))) }
             @if is_waiting {
                 p { "This page reloads automatically. " a href="/health" { "Health" } " shows the state of the sync." }
             } @else if context.viewer.is_some() {

@@ -1,5 +1,6 @@
-//! The dashboard. It is rendered here and runs no script: filters, sorting and export are all in the URL.
+//! The dashboard. It is rendered here and needs no script: filters, sorting and export are all in the URL.
 
+mod breakdown;
 pub mod capacity;
 mod causes;
 mod charts;
@@ -11,12 +12,16 @@ pub mod health;
 pub mod keep;
 pub mod layout;
 pub mod monthly;
+mod names;
+pub mod node;
 pub mod overview;
 mod parts;
 pub mod planner;
 pub mod reclaim;
 mod results;
 pub mod savings;
+mod scope;
+pub mod search;
 pub mod session;
 pub mod usage;
 pub mod whatif;
@@ -28,6 +33,8 @@ use crate::reply::{HttpResult, Reply};
 pub fn style(_: &RequestContext) -> HttpResult {
     let sheets = [
         include_str!("style.css"),
+        include_str!("tables.css"),
+        include_str!("charts.css"),
         include_str!("forms.css"),
         include_str!("documents.css"),
         include_str!("workload.css"),
@@ -37,4 +44,8 @@ pub fn style(_: &RequestContext) -> HttpResult {
 
 pub fn icon(_: &RequestContext) -> HttpResult {
     Ok(Reply::new("image/svg+xml", include_str!("icon.svg")))
+}
+
+pub fn script(_: &RequestContext) -> HttpResult {
+    Ok(Reply::new("text/javascript; charset=utf-8", include_str!("app.js")))
 }

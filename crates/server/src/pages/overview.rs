@@ -6,7 +6,7 @@ use gputhrift_report::{Report, budgets, demand};
 use gputhrift_savings::ChecklistAction;
 use maud::{Markup, html};
 
-use super::{causes, layout, parts};
+use super::{breakdown, causes, layout, parts};
 use crate::context::RequestContext;
 use crate::reply::HttpResult;
 
@@ -25,8 +25,8 @@ pub fn page(context: &RequestContext) -> HttpResult {
             (actions(context, report))
             (outlook(context, report))
             (causes::summary(context, report))
-            section { h2 { "By " (report.breakdown.by.join(" and ")) } (parts::breakdown(context, report)) }
-            (super::results::sections(report))
+            section { h2 { "By " (report.breakdown.by.join(" and ")) } (breakdown::of_report(context, report)) }
+            (super::results::sections(context, report))
             (parts::caveats(&report.warnings, &report.fleet.totals))
         }
     });
@@ -39,7 +39,7 @@ fn outlook(context: &RequestContext, report: &Report) -> Markup {
         @if let Some(table) = budgets::table(&report.budgets, &report.currency) {
             section {
                 h2 { (budgets::TITLE) }
-                (parts::table(&table))
+                (parts::linked_table(context, &table))
                 p.faint { (printable(&budgets::notes(&report.budgets).join(" "))) }
             }
         }

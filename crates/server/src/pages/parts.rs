@@ -2,22 +2,22 @@
 
 use gputhrift_model::finding::Estimate;
 use gputhrift_model::warning::Warning;
-use gputhrift_model::words::{percent, printable};
+use gputhrift_model::words::{percent, printable, quantity};
 use gputhrift_report::document::Totals;
 use gputhrift_report::figures::{Figures, UNKNOWN, starred};
 use gputhrift_report::history::useful_share;
-use gputhrift_report::rounding::{Rounded, round_rows};
 use gputhrift_report::{
     Report, Table, capitalized, fleet_size, monthly_basis, period, period_length, range_and_share, states,
 };
 use maud::{Markup, html};
 
-use super::charts::{self, Line, STATES};
+use super::charts::{self, Chart, Line, Point, STATES};
 use super::grid::{Cell, Grid};
 use super::layout::empty;
+use super::names;
 use crate::context::RequestContext;
 use crate::findings::FindingStatus;
-use crate::snapshot::CachedReport;
+use crate::snapshot::{CachedReport, Day};
 
 pub fn tile(name: &str, figure: &str, note: &str) -> Markup {
     html! { div { span { (name) } b { (figure) } span { (note) } } }
@@ -77,25 +77,66 @@ fn per_hour(totals: &Totals) -> Option<f64> {
     Some(totals.cost? / (totals.gpu_hours.capacity - totals.unpriced_gpu_hours))
 }
 
-pub fn trend(context: &RequestContext, CachedReport { report, days, .. }: &CachedReport) -> Markup {
-    let line = |name, figure: fn(&Totals) -> Option<f64>| Line {
-        name,
-        values: days.iter().map(|(_, totals)| figure(totals)).collect(),
+fn by_day(context: &RequestContext, days: &[Day], chart: DailyChart) -> Markup {
+    let (Some(first), Some(last)) = (days.first(), days.last()) else { return html! {} };
+    let point = |day: &Day| {
+        let part = if day.is_whole { "" } else { " (part of the day)" };
+        Point { time: day.time, label: format!("{}{part}", day.date) }
     };
-    let lines = [line("Per useful GPU-hour", |totals| totals.cost_per_useful_gpu_hour), line("Per GPU-hour", per_hour)];
-    let names: Vec<&str> = days.iter().map(|(day, _)| day.as_str()).collect();
-    let figures = Figures::whole(&report.currency);
-    html! {
-        section {
-            h2 { "Cost per useful GPU-hour, by day" }
-            @if report.fleet.totals.cost.is_some() {
-                (charts::lines(&names, &lines, |rate| figures.rate(rate)))
-                p.under { a href=(context.link_to("/usage", &[("by", "day")])) { "Show as a table" } }
-            } @else {
-                p { "These GPUs have no price. Add a " code { "[[price]]" } " to the settings." }
-            }
-        }
+    let line = |&(name, figure): &(_, DailyFigure)| Line {
+        name,
+        values: days.iter().map(|day| figure(&day.totals)).collect(),
+    };
+    let drawn = Chart {
+        title: chart.title,
+        unit: chart.unit,
+        time: first.time.hull(last.time),
+        zone: &context.config.settings().timezone,
+        points: days.iter().map(point).collect(),
+        lines: chart.lines.iter().map(line).collect(),
+        top: None,
+        is_stepped: false,
+        format: chart.format,
+    };
+    html! { section { h2 { (chart.title) } (drawn.show()) } }
+}
+
+type DailyFigure = fn(&Totals) -> Option<f64>;
+
+struct DailyChart<'a> {
+    title: &'a str,
+    unit: &'a str,
+    lines: &'a [(&'static str, DailyFigure)],
+    format: &'a dyn Fn(f64) -> String,
+}
+
+/// The cost of an hour by day, or the hours if they have no price.
+pub fn trend(context: &RequestContext, cached: &CachedReport) -> Markup {
+    let CachedReport { report, days, .. } = cached;
+    if report.fleet.totals.cost.is_none() {
+        return hours_by_day(context, cached);
     }
+    let figures = Figures::whole(&report.currency);
+    let chart = DailyChart {
+        title: "Cost per useful GPU-hour, by day",
+        unit: &format!("{} per hour", report.currency),
+        lines: &[("Per useful GPU-hour", |totals| totals.cost_per_useful_gpu_hour), ("Per GPU-hour", per_hour)],
+        format: &|rate| figures.rate(rate),
+    };
+    by_day(context, days, chart)
+}
+
+pub fn hours_by_day(context: &RequestContext, CachedReport { days, .. }: &CachedReport) -> Markup {
+    let chart = DailyChart {
+        title: "GPU-hours, by day",
+        unit: "GPU-hours",
+        lines: &[
+            ("Useful", |totals| totals.gpu_hours.useful),
+            ("Allocated", |totals| Some(totals.gpu_hours.allocated)),
+        ],
+        format: &quantity,
+    };
+    by_day(context, days, chart)
 }
 
 pub fn hours(totals: &Totals, currency: &str) -> Markup {
@@ -105,7 +146,7 @@ pub fn hours(totals: &Totals, currency: &str) -> Markup {
         section {
             h2 { "Where the hours went" }
             (charts::stack(totals))
-            div.table { table {
+            div { table {
                 thead { tr { th { "State" } @for title in &table.titles[2..] { th.figure { (title) } } } }
                 tbody { @for row in &table.rows { tr {
                     td.legend title=(row[1]) { span { i class=(class(&row[0])) {} (row[0]) } }
@@ -121,65 +162,32 @@ pub fn hours(totals: &Totals, currency: &str) -> Markup {
 
 /// A table that the report has laid out.
 pub fn table(table: &Table) -> Markup {
-    let cells = |row: &[String]| {
-        html! { @for (column, cell) in row.iter().enumerate() {
-            td.figure[table.figures.contains(&column)] { (printable(cell)) }
-        } }
-    };
-    html! {
-        div.table { table {
-            thead { tr { @for (column, title) in table.titles.iter().enumerate() {
-                th.figure[table.figures.contains(&column)] scope="col" { (title) }
-            } } }
-            tbody { @for row in &table.rows { tr { (cells(row)) } } }
-            @if let Some(row) = &table.total { tfoot { tr { (cells(row)) } } }
-        } }
-    }
+    laid_out(table, |_, text| Cell::text(text))
 }
 
-/// The breakdown table. Each name links to the next level of detail.
-pub fn breakdown(context: &RequestContext, report: &Report) -> Markup {
-    let (total, by, rows) = (&report.fleet.totals, &report.breakdown.by, &report.breakdown.rows);
-    let figures = Figures::new(&report.currency, total);
-    let (whole, rounded) = round_rows(
-        total,
-        &rows.iter().map(|row| &row.totals).collect::<Vec<_>>(),
-        figures.hour_scale(),
-        figures.money_scale(),
-    );
-    let cells = |totals: &Totals, units: &Rounded| {
-        let (hours, star) = (&totals.gpu_hours, |text| starred(text, totals.indicative_gpu_hours > 0.0));
-        let is_judged = hours.allocated > 0.0 && hours.useful.is_some();
-        let share = |part: Option<f64>| {
-            Cell::figure(part.filter(|_| is_judged).map(percent).unwrap_or_default(), part.filter(|_| is_judged))
+/// Like `table`, with a link for each name.
+pub fn linked_table(context: &RequestContext, table: &Table) -> Markup {
+    laid_out(table, |title, text| match title {
+        "Tenant" => names::cell(context, "tenant", text),
+        "Service" | "Workload" => names::cell(context, "workload", text),
+        _ => Cell::text(text),
+    })
+}
+
+fn laid_out(table: &Table, text_cell: impl Fn(&str, &str) -> Cell) -> Markup {
+    let titles: Vec<&str> = table.titles.iter().map(String::as_str).collect();
+    let cells = |row: &[String], text_cell: &dyn Fn(&str, &str) -> Cell| {
+        let cell = |(column, text): (usize, &String)| {
+            if table.figures.contains(&column) {
+                Cell::figure(text.clone(), None)
+            } else {
+                text_cell(titles[column], text)
+            }
         };
-        [
-            Cell::figure(figures.hour_units(units.capacity), Some(hours.capacity)),
-            share(useful_share(totals)),
-            share(hours.idle_or_stuck().map(|idle| idle / hours.measured_capacity())),
-            Cell::figure(star(figures.cost_units(units.cost)), totals.cost),
-            Cell::figure(star(figures.per_useful_hour(totals)), totals.cost_per_useful_gpu_hour),
-            Cell::default().drawn(charts::stack(totals)),
-        ]
+        row.iter().enumerate().map(cell).collect::<Vec<_>>()
     };
-    let name = |key: &str, name: &str| match key {
-        _ if name == gputhrift_ledger::UNALLOCATED => Cell::text(name),
-        "workload" => Cell::text(name).to(context.link_to("/workload", &[("subject", name)])),
-        "tenant" | "user" | "model" | "cluster" => Cell::text(name).to(context.link_to("/usage", &[(key, name)])),
-        _ => Cell::text(name),
-    };
-    let titles: Vec<String> = by.iter().map(|key| capitalized(&key.replace('-', " "))).collect();
-    let titles: Vec<&str> = titles
-        .iter()
-        .map(String::as_str)
-        .chain(["GPU-hours", "Useful", "Idle or stuck", "Cost", "Per useful hour", ""])
-        .collect();
-    let lines = rows
-        .iter()
-        .zip(&rounded)
-        .map(|(row, units)| by.iter().map(|&key| name(key, &row.key[key])).chain(cells(&row.totals, units)).collect());
-    let first = (0..by.len()).map(|column| Cell::text(if column == 0 { "Total" } else { "" }));
-    Grid { total: first.chain(cells(total, &whole)).collect(), ..Grid::new("usage", &titles, lines) }.show(context)
+    let total = table.total.as_ref().map(|row| cells(row, &|_, text| Cell::text(text))).unwrap_or_default();
+    Grid { total, ..Grid::new("", &titles, table.rows.iter().map(|row| cells(row, &text_cell))) }.plain()
 }
 
 pub fn caveats(warnings: &[Warning], totals: &Totals) -> Markup {
@@ -206,9 +214,10 @@ pub fn prose(text: &str) -> Markup {
     }
 }
 
-/// One click selects the whole command.
-pub fn to_copy(command: &str) -> Markup {
-    html! { pre.copy tabindex="0" title="Click to select, and then copy" { (printable(command)) } }
+/// Without the script, one click selects the whole text.
+pub fn to_copy(text: &str) -> Markup {
+    let lines: Vec<String> = text.split('\n').map(printable).collect();
+    html! { div.copy { pre { (lines.join("\n")) } button.copies type="button" aria-live="polite" hidden { "Copy" } } }
 }
 
 pub fn choice(name: &str, label: &str, chosen: Option<&str>, options: &[(&str, &str)]) -> Markup {
@@ -234,7 +243,7 @@ pub fn tab(link: &str, text: &str, is_current: bool) -> Markup {
 }
 
 pub fn alert(message: &str) -> Markup {
-    html! { p.notice.alert role="alert" { (capitalized(&printable(message))) } }
+    html! { p.notice.alert role="alert" { (prose(&capitalized(message))) } }
 }
 
 /// The heading of a finding. It takes the lever's name and the finding's pattern.

@@ -7,10 +7,11 @@ use gputhrift_report::tokens::{TOKENS_NOTE, TOKENS_TITLE, token_tables};
 use maud::{Markup, html};
 
 use super::parts;
+use crate::context::RequestContext;
 
 const SERVICES: usize = 20;
 
-pub fn sections(report: &Report) -> Markup {
+pub fn sections(context: &RequestContext, report: &Report) -> Markup {
     let figures = Figures::new(&report.currency, &report.fleet.totals);
     let tokens = token_tables(report, &figures, SERVICES);
     html! {
@@ -20,7 +21,7 @@ pub fn sections(report: &Report) -> Markup {
         @if !tokens.is_empty() {
             section {
                 h2 { (TOKENS_TITLE) }
-                @for table in &tokens { (parts::table(table)) }
+                @for table in &tokens { (parts::linked_table(context, table)) }
                 p.faint { (TOKENS_NOTE) }
             }
         }

@@ -3,7 +3,7 @@
 use gputhrift_model::words::printable;
 use maud::html;
 
-use super::{charts, layout, overview, parts};
+use super::{breakdown, layout, overview, parts};
 use crate::context::RequestContext;
 use crate::reply::HttpResult;
 
@@ -38,11 +38,11 @@ pub fn page(context: &RequestContext) -> HttpResult {
             (parts::headline(&cached))
             section {
                 (parts::tabs(context, "by", &report.breakdown.by.join(","), &KEYS))
-                (parts::breakdown(context, report))
-                (charts::legend(&charts::STATES))
+                (breakdown::of_report(context, report))
             }
             @if !report.filters.is_empty() {
                 div.pair { (parts::trend(context, &cached)) (parts::hours(&report.fleet.totals, &report.currency)) }
+                @if report.fleet.totals.cost.is_some() { (parts::hours_by_day(context, &cached)) }
                 (overview::actions(context, report))
             }
             (parts::caveats(&report.warnings, &report.fleet.totals))

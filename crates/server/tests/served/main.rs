@@ -93,6 +93,12 @@ fn send(request: RequestBuilder) -> Got {
     Got { status, headers, text }
 }
 
+/// A page's text without its tags.
+fn words(page: &str) -> String {
+    let texts = page.split('<').filter_map(|part| Some(part.split_once('>')?.1));
+    texts.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ")
+}
+
 fn query(pairs: &[(&str, &str)]) -> String {
     form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
 }

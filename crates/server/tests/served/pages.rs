@@ -23,6 +23,7 @@ fn a_hostile_name_stays_text_everywhere() {
             status < 500 && headers["content-security-policy"].to_str().unwrap().starts_with("default-src 'none'"),
             "{path}"
         );
+        let text = text.replacen(r#"<script defer src="/app.js">"#, "", 1);
         assert!(!kind.contains("html") || !text.contains("<script") && !text.contains("<b x"), "{path}: {text}");
         assert!(
             !kind.contains("csv") || ["\n=", ",=", "\"="].iter().all(|formula| !text.contains(formula)),
@@ -52,8 +53,8 @@ fn unallocated_hours_have_a_cause_that_only_an_operator_sees() {
     // The notebook's GPU is free for six days.
     for path in ["/", "/costs"] {
         let [whole, own] = ["operator", "zebra"].map(|token| served.get(token, path).text);
-        let row = "available for new work</td><td class=\"figure\">144.0</td><td class=\"figure\">$288.00";
-        assert!(whole.contains(row), "{whole}");
+        let row = "available for new work 144.0 $288.00";
+        assert!(words(&whole).contains(row), "{whole}");
         assert!(!own.contains("Why GPUs were not allocated"), "{own}");
     }
     let metrics = served.get("operator", "/metrics").text;
@@ -72,8 +73,8 @@ fn an_operator_sees_the_commitments_and_the_bill() {
     let folder = TempDir::new().unwrap();
     let served = Served::start(config(inputs, &settings, folder.path().join("store.db").to_str().unwrap(), Some(END)));
     let [whole, own] = ["operator", "alpha"].map(|token| served.get(token, "/costs").text);
-    for words in ["<h2>Commitments", "Unused commitment", "<h2>The bill beside the ledger", "$1,320"] {
-        assert!(whole.contains(words) && !own.contains(words), "{words}: {whole}");
+    for part in ["<h2>Commitments", "Unused commitment", "<h2>The bill beside the ledger", "$1,320"] {
+        assert!(whole.contains(part) && !own.contains(part), "{part}: {whole}");
     }
 }
 
