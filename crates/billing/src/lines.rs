@@ -108,6 +108,8 @@ impl AddAssign for LineUsage {
 #[derive(Clone, Debug)]
 pub struct StatementLine {
     pub key: LineKey,
+    /// The part of the month that is in the window, and in which the line's rate applies.
+    pub period: Interval,
     pub usage: LineUsage,
     /// They add up to `usage`.
     pub parts: LineParts,
@@ -116,12 +118,12 @@ pub struct StatementLine {
 }
 
 impl StatementLine {
-    pub(crate) fn new(key: LineKey, parts: LineParts, config: &BillingConfig) -> Self {
+    pub(crate) fn new(key: LineKey, period: Interval, parts: LineParts, config: &BillingConfig) -> Self {
         let mut usage = LineUsage::default();
         for &part in parts.values() {
             usage += part;
         }
-        Self { terms: key.terms(config), key, usage, parts }
+        Self { terms: key.terms(config), key, period, usage, parts }
     }
 
     pub fn rate(&self) -> Option<f64> {
@@ -188,7 +190,7 @@ mod tests {
         };
         let [tenant, cost_centre, cluster, model] = Default::default();
         let key = LineKey { month: Interval::default(), tenant, cost_centre, item: Item::Usage(None), cluster, model };
-        StatementLine { key, usage, parts: LineParts::new(), terms }
+        StatementLine { key, period: Interval::default(), usage, parts: LineParts::new(), terms }
     }
 
     #[test]

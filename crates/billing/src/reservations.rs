@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use gputhrift_ledger::{Allocation, CardRecord};
-use gputhrift_model::patterns::{glob_matches, model_matches};
+use gputhrift_model::patterns::model_matches;
 use gputhrift_model::time::{self, Interval, Millis};
 use gputhrift_model::units::GpuTime;
 use jiff::civil::Date;
@@ -20,19 +20,9 @@ pub struct ReservationBalance<'a> {
 }
 
 impl<'a> ReservationBalance<'a> {
-    /// A reservation belongs to a tenant and not to a GPU, so every filter except one by tenant removes it.
     pub fn all(view: &View, rules: &'a [ReservationRule]) -> Vec<Self> {
-        let tenants = &view.filter.tenants;
-        if view.filter.conditions().len() != tenants.len() {
-            return Vec::new();
-        }
-        let mut balances = Vec::new();
-        for (number, rule) in rules.iter().enumerate() {
-            if tenants.is_empty() || tenants.iter().any(|pattern| glob_matches(pattern, &rule.tenant)) {
-                balances.push(Self { number, rule, unused: reserved_time(view, rule) });
-            }
-        }
-        balances
+        let balance = |(number, rule)| Self { number, rule, unused: reserved_time(view, rule) };
+        rules.iter().enumerate().map(balance).collect()
     }
 
     pub fn covers(&self, allocation: &Allocation, record: &CardRecord) -> bool {

@@ -20,7 +20,7 @@ impl BillingConfig {
 }
 
 /// One `[[charge]]` table of the rate card. If several rules match a workload, the rule with the most conditions
-/// applies.
+/// applies, and among those the one with the latest `from`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ChargeRule {
@@ -45,6 +45,14 @@ pub struct ChargeRule {
     /// and that counts as one of its conditions.
     #[serde(default)]
     pub per: ChargeBasis,
+    /// First day of the rate, in the time zone set by `timezone`. If it is not set, the rate has no start.
+    #[serde(default, deserialize_with = "values::date")]
+    #[schemars(with = "Option<String>")]
+    pub from: Option<Date>,
+    /// Day on which the rate ends (exclusive). If it is not set, the rate has no end.
+    #[serde(default, deserialize_with = "values::date")]
+    #[schemars(with = "Option<String>")]
+    pub to: Option<Date>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 
 use gputhrift_ledger::{Allocation, CardRecord, HoldingId, UNALLOCATED};
-use gputhrift_model::patterns::{glob_matches, model_matches};
 use gputhrift_model::time::{self, Interval, Millis};
 use gputhrift_model::units::{Fraction, GpuTime};
 use jiff::civil::Date;
 
+use crate::line_filter::LineFilter;
 use crate::line_parts::{LineParts, PartKey, Pricing};
 use crate::lines::{Item, LineKey, LineUsage, StatementLine};
+use crate::rate_card::RateCard;
 use crate::reservations::ReservationBalance;
-use crate::settings::{BillingConfig, ChargeBasis, ChargeRule};
+use crate::settings::{BillingConfig, ChargeBasis};
 use crate::spread::Spreader;
 use crate::tally::Amount;
 use crate::tokens::{Metering, tokens_in};
@@ -20,6 +21,13 @@ use crate::view::View;
 type Lines = BTreeMap<LineKey, LineParts>;
 /// The usage of one payer on one GPU, by month, item and pricing.
 type UsageByMonth = BTreeMap<(Interval, Item, Pricing), LineUsage>;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Extent {
+    Whole,
+    /// Only the hours that the filter keeps. A reservation belongs to a whole tenant, so it has no line.
+    Filtered,
+}
 
 /// The local months or days that overlap the report's window. A statement has separate lines for each.
 pub(crate) struct Periods(Vec<Interval>);
@@ -48,37 +56,65 @@ impl Periods {
 }
 
 impl View<'_> {
-    /// Returns all tenants' lines, in the order of their keys.
+    /// Returns the lines that the filter keeps, in the order of their keys. Reservations and shares of the unallocated
+    /// cost are always calculated for the whole fleet, so that no filter changes what an hour is charged.
     pub fn statement_lines(&self, config: &BillingConfig) -> Vec<StatementLine> {
-        self.lines_by(&Periods::months(self), config)
+        let filter = LineFilter::new(self);
+        if !filter.chooses_whole_lines() {
+            return self.lines_by(&Periods::months(self), config, Extent::Filtered);
+        }
+        let mut lines = self.whole_statement(config);
+        lines.retain(|StatementLine { key, .. }| {
+            filter.keeps(&key.tenant, &key.cluster, &key.model, matches!(key.item, Item::Reservation(_)))
+        });
+        lines
+    }
+
+    /// Returns all tenants' lines, whatever the filter keeps.
+    pub fn whole_statement(&self, config: &BillingConfig) -> Vec<StatementLine> {
+        self.lines_by(&Periods::months(self), config, Extent::Whole)
     }
 
     /// The `month` of each line's key is one of the periods.
-    pub(crate) fn lines_by(&self, months: &Periods, config: &BillingConfig) -> Vec<StatementLine> {
+    pub(crate) fn lines_by(&self, months: &Periods, config: &BillingConfig, extent: Extent) -> Vec<StatementLine> {
+        let is_whole = extent == Extent::Whole;
         let mut balances = ReservationBalance::all(self, &config.reservation);
-        let mut lines = self.reservation_lines(&balances, months);
+        let mut lines = if is_whole { self.reservation_lines(&balances, months) } else { Lines::new() };
         let mut spreader = Spreader::new(self.ledger, &config.billing);
+        let mut rate_times: BTreeMap<LineKey, Interval> = BTreeMap::new();
         let metering = Metering::new(self);
-        for (card, record) in self.capacity() {
+        let rate_card = RateCard::new(&config.charge, self.zone);
+        for (card, record) in self.ledger.cards.iter().enumerate() {
             let steady = self.steady_pricing(card);
             let on_node = self.part_key(record);
-            for (id, holding) in self.holdings_on(card) {
+            for (position, holding) in record.holdings.iter().enumerate() {
+                let id = HoldingId { card, holding: position };
                 let allocation = &self.ledger.allocations[holding.allocation];
                 let payer = (allocation.tenant.as_str(), allocation.cost_centre.as_str());
-                let item = Item::Usage(matching_rule(&config.charge, allocation, record, &metering));
-                let covering = balances.iter_mut().filter(|balance| balance.covers(allocation, record)).collect();
-                // How the operator pays has no part in a charge from the rate card.
-                let pricing = if item == Item::Usage(None) { steady.clone() } else { Some(Pricing::Standard) };
-                for ((month, item, pricing), mut usage) in self.usage_of(id, item, pricing, covering, months) {
-                    if let Item::Usage(Some(rule)) = item {
-                        usage.tokens = self.charged_tokens(allocation, config.charge[rule].per, month, usage.time);
+                for (time, rule) in rate_card.schedule(allocation, record, &metering) {
+                    let covering = balances.iter_mut().filter(|balance| balance.covers(allocation, record)).collect();
+                    // How the operator pays has no part in a charge from the rate card.
+                    let pricing = if rule.is_none() { steady.clone() } else { Some(Pricing::Standard) };
+                    let usages = self.usage_of(id, time, Item::Usage(rule), pricing, covering, months);
+                    for ((month, item, pricing), mut usage) in usages {
+                        spreader.add_usage(record, payer, month, usage);
+                        if !is_whole && !self.keeps(id) {
+                            continue;
+                        }
+                        let key = line_key(month, payer, item, record);
+                        let part = month.intersect(time).unwrap_or(month);
+                        if let Item::Usage(Some(rule)) = item {
+                            usage.tokens = self.charged_tokens(allocation, config.charge[rule].per, part, usage.time);
+                        }
+                        if item == Item::Usage(rule) && rate_card.has_dates() {
+                            rate_times.entry(key.clone()).and_modify(|all| *all = all.hull(part)).or_insert(part);
+                        }
+                        let parts = lines.entry(key).or_default();
+                        *parts.entry(PartKey { pricing, ..on_node.clone() }).or_default() += usage;
                     }
-                    spreader.add_usage(record, payer, month, usage);
-                    let parts = lines.entry(line_key(month, payer, item, record)).or_default();
-                    *parts.entry(PartKey { pricing, ..on_node.clone() }).or_default() += usage;
                 }
             }
-            if self.filter.keeps_whole(record) {
+            if is_whole || self.filter.keeps_whole(record) {
                 for ((month, item, pricing), usage) in self.unallocated_usage(card, steady, months) {
                     let key = line_key(month, (UNALLOCATED, ""), item, record);
                     spreader.add_unallocated(record, key, PartKey { pricing, ..on_node.clone() }, usage);
@@ -86,19 +122,23 @@ impl View<'_> {
             }
         }
         spreader.finish(&mut lines);
-        let lines = lines.into_iter().map(|(key, parts)| StatementLine::new(key, parts, config));
+        let window = self.ledger.window.unwrap_or_default();
+        let lines = lines.into_iter().map(|(key, parts)| {
+            let period = rate_times.get(&key).unwrap_or(&key.month).intersect(window).unwrap_or_default();
+            StatementLine::new(key, period, parts, config)
+        });
         // This also drops the few units that rounding can leave beside a fractional reservation.
         lines.filter(|line| line.usage.time.hours() > 1e-9).collect()
     }
 
-    /// The tokens that belong to `time`, which is a part of the run's GPU time in this month.
-    fn charged_tokens(&self, allocation: &Allocation, per: ChargeBasis, month: Interval, time: GpuTime) -> i64 {
+    /// The tokens that belong to `time`, which is a part of the run's GPU time in this period.
+    fn charged_tokens(&self, allocation: &Allocation, per: ChargeBasis, period: Interval, time: GpuTime) -> i64 {
         let tokens = match per {
             ChargeBasis::AllocatedHour | ChargeBasis::UsefulHour => return 0,
-            ChargeBasis::MillionTokens => tokens_in(allocation, month).total(),
-            ChargeBasis::MillionOutputTokens => tokens_in(allocation, month).generated,
+            ChargeBasis::MillionTokens => tokens_in(allocation, period).total(),
+            ChargeBasis::MillionOutputTokens => tokens_in(allocation, period).generated,
         };
-        let all: Amount = allocation.holdings.iter().map(|&id| self.amount_during(id, month)).sum();
+        let all: Amount = allocation.holdings.iter().map(|&id| self.amount_during(id, period)).sum();
         (tokens * time.hours() / all.hours()).round() as i64
     }
 
@@ -121,22 +161,26 @@ impl View<'_> {
         lines
     }
 
-    /// In each hour, the reservations cover what they can, and the rest is charged as `item`. Without a `pricing`, that
-    /// is found for each hour.
+    /// In each hour of `time`, the reservations cover what they can, and the rest is charged as `item`. Without a
+    /// `pricing`, that is found for each hour.
     fn usage_of(
         &self,
         id: HoldingId,
+        time: Interval,
         item: Item,
         pricing: Option<Pricing>,
         mut covering: Vec<&mut ReservationBalance>,
         months: &Periods,
     ) -> UsageByMonth {
-        let rows = &self.ledger.holding(id).hours;
+        let all = &self.ledger.holding(id).hours;
+        let [start, end] = [time.start, time.end].map(|at| all.partition_point(|row| row.slot < at));
+        let rows = &all[start..end];
         let mut usage = UsageByMonth::new();
         let Some((first, last)) = rows.first().zip(rows.last()) else { return usage };
         let first_month = months.containing(first.slot);
         if let Some(pricing) = pricing.clone()
             && covering.is_empty()
+            && rows.len() == all.len()
             && first_month == months.containing(last.slot)
         {
             let tally = self.tally_of(id);
@@ -190,32 +234,4 @@ fn line_key(month: Interval, (tenant, cost_centre): (&str, &str), item: Item, re
         cluster: record.card.cluster.clone(),
         model: record.model_name().to_owned(),
     }
-}
-
-/// Returns the position of the matching rule with the most conditions. The first rule wins a tie.
-fn matching_rule(
-    rules: &[ChargeRule],
-    allocation: &Allocation,
-    record: &CardRecord,
-    metering: &Metering,
-) -> Option<usize> {
-    let run = allocation.scheduler.as_deref();
-    let mut best: Option<(usize, usize)> = None;
-    for (position, rule) in rules.iter().enumerate() {
-        let matches = |pattern: &Option<String>, value: &str| Some(glob_matches(pattern.as_ref()?, value));
-        let conditions = [
-            matches(&rule.tenant, &allocation.tenant),
-            matches(&rule.qos, run.map_or("", |run| &run.qos)),
-            matches(&rule.partition, run.map_or("", |run| &run.partition)),
-            matches(&rule.priority_class, run.map_or("", |run| &run.priority_class)),
-            rule.model.as_ref().map(|model| model_matches(model, &record.card, record.model.as_deref())),
-            rule.served_model.as_ref().map(|name| allocation.tokens.iter().any(|one| glob_matches(name, &one.model))),
-            rule.per.is_tokens().then(|| metering.covers(allocation)),
-        ];
-        let count = conditions.iter().flatten().count();
-        if !conditions.contains(&Some(false)) && best.is_none_or(|(_, most)| count > most) {
-            best = Some((position, count));
-        }
-    }
-    best.map(|(position, _)| position)
 }

@@ -53,7 +53,7 @@ pub enum Code {
     Stored,
     /// A month is closed, so its charges are those of its statement.
     Closed,
-    /// A tenant's own report lacks its share of the unallocated cost, which will be on its bill.
+    /// A filter leaves out a tenant's share of the unallocated cost, which will be on its bill.
     Unspread,
     /// A notice did not arrive, and will be tried again.
     Undelivered,

@@ -48,7 +48,7 @@ pub struct Audit {
     pub(crate) horizon: Horizon,
     pub(crate) closed_months: Vec<ClosedMonth<Statement>>,
     history: Option<StoredHistory>,
-    site: SiteData,
+    pub(crate) site: SiteData,
     /// It is moved into the ledger and into `site` once every source has been read.
     serving: ServingHistory,
     replay: ReplayCache,
@@ -164,11 +164,9 @@ impl Audit {
             || stored.map(|stored| History::new(view, stored.previous_period.as_ref())),
         );
         report.history = history;
-        for month in &self.closed_months {
-            stored::keep_statement(&mut report, month, view);
-        }
+        crate::documents::complete(self, view, &mut report);
         if view.filter.confines.is_some() {
-            return tenant_view::report(report, self.settings().billing.unallocated);
+            return tenant_view::report(report);
         }
         report
     }

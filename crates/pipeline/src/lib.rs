@@ -8,6 +8,7 @@ pub mod collect;
 pub mod demo;
 pub mod digests;
 pub mod doctor;
+mod documents;
 mod error;
 mod explain;
 pub mod exposition;

@@ -4,37 +4,15 @@
 //! being listed here. No struct below is completed with `..`, so a new field does not compile until someone decides
 //! what a tenant gets in it.
 
-use gputhrift_billing::Spread;
 use gputhrift_ledger::AccessScope;
 use gputhrift_levers::{Finding, LeverStatus};
-use gputhrift_model::warning::{Code, Warning};
+pub use gputhrift_report::warnings::for_a_tenant as warnings;
 use gputhrift_report::{Context, Report};
 use gputhrift_savings::Assessment;
 
-/// A message may name any workload, node or file, so a tenant gets a fixed message for the code, or none.
-pub fn warnings(all: &[Warning]) -> Vec<Warning> {
-    let for_a_tenant = |warning: &Warning| {
-        let message = match warning.code {
-            Code::Unmeasured => "Some hours have no telemetry. They are billed, but never counted as idle.",
-            Code::Unpriced => "Some hours have no price, so the costs do not include them.",
-            Code::Gap | Code::Coverage | Code::Retention => "The data does not cover all of this period.",
-            Code::TooShort => "The period is too short to judge whether a GPU was idle.",
-            Code::Contradiction => "Some GPU metrics contradict each other. That time is never counted as dormant.",
-            _ => return None,
-        };
-        Some(Warning::new(warning.code, message))
-    };
-    let mut warnings: Vec<Warning> = all.iter().filter_map(for_a_tenant).collect();
-    warnings.sort();
-    warnings.dedup();
-    warnings
-}
-
 /// What a tenant's report or explanation is made from, in addition to its own hours.
 pub fn context(full: Context, confines: &AccessScope) -> Context {
-    let is_own = |finding: &Finding| {
-        confines.tenants.contains(&finding.tenant) && (confines.user.is_none() || finding.user == confines.user)
-    };
+    let is_own = |finding: &Finding| confines.allows(&finding.tenant, finding.user.as_deref().unwrap_or_default());
     let assessment = Assessment {
         findings: full.assessment.findings.into_iter().filter(is_own).collect(),
         levers: full.assessment.levers.into_iter().map(lever_status).collect(),
@@ -58,13 +36,7 @@ fn lever_status(full: LeverStatus) -> LeverStatus {
 }
 
 /// `made` must come from a confined view and from [`context`].
-pub fn report(made: Report, unallocated: Spread) -> Report {
-    let mut warnings = made.warnings;
-    if unallocated != Spread::OwnLine {
-        let message = "Your bill also includes a share of the cost of unallocated GPUs. That share is shown here only \
-            for a whole month that has been closed.";
-        warnings.push(Warning::new(Code::Unspread, message));
-    }
+pub fn report(made: Report) -> Report {
     Report {
         // These describe the report itself.
         schema_version: made.schema_version,
@@ -73,6 +45,7 @@ pub fn report(made: Report, unallocated: Spread) -> Report {
         window: made.window,
         filters: made.filters,
         audience: made.audience,
+        unfinished_month: made.unfinished_month,
         // These are summed from the tenant's own hours.
         fleet: made.fleet,
         tenants: made.tenants,
@@ -84,17 +57,20 @@ pub fn report(made: Report, unallocated: Spread) -> Report {
         breakdown: made.breakdown,
         chargeback: made.chargeback,
         history: made.history,
+        days: made.days,
         inventory: made.inventory,
         prices: made.prices,
         // These follow from the tenant's context.
         savings: made.savings,
         actions: made.actions,
         offenders: made.offenders,
+        offenders_by_owner: made.offenders_by_owner,
         findings: made.findings,
         levers: made.levers,
-        warnings,
+        warnings: made.warnings,
         // These describe the operator's nodes and servers.
         reconciliation: None,
+        facility: None,
         commitments: Vec::new(),
         unplaced: Vec::new(),
         unavailable: Vec::new(),

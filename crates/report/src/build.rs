@@ -7,7 +7,7 @@ use gputhrift_billing::budgets::Budget;
 use gputhrift_billing::known_sum;
 use gputhrift_billing::{BillingConfig, Tally, View};
 use gputhrift_capacity::Demand;
-use gputhrift_ledger::Dimension;
+use gputhrift_ledger::{Dimension, UNALLOCATED};
 use gputhrift_levers::Finding;
 use gputhrift_levers::MonthScale;
 use gputhrift_model::finding::{Estimate, SavingKind};
@@ -95,6 +95,10 @@ impl Report {
             reconciliation: Reconciliation::new(view, &findings),
             commitments: Commitment::all(view),
             history: None,
+            facility: None,
+            unfinished_month: None,
+            days: view.tallies(&[Dimension::Day]).iter().map(|(day, tally)| (day.concat(), totals(tally))).collect(),
+            offenders_by_owner: crate::offenders::by_owner(&findings),
             unplaced: unplaced(view),
             unavailable: unavailable(view),
             savings: savings(&findings, monthly_bill, month, recoverable_gpus),
@@ -111,11 +115,11 @@ impl Report {
     }
 }
 
-/// Unallocated time comes last, since it is nobody's.
+/// The rows of the owner `(unallocated)` come last. An empty node or model is ranked by its cost like any other.
 fn most_expensive_first(groups: BTreeMap<Vec<String>, Tally>) -> Vec<(Vec<String>, Tally)> {
     let mut groups: Vec<_> = groups.into_iter().collect();
-    groups.sort_by_cached_key(|(_, tally)| {
-        (tally.allocated().is_empty(), Reverse((tally.capacity().money, tally.capacity().time)))
+    groups.sort_by_cached_key(|(key, tally)| {
+        (key.iter().any(|name| name == UNALLOCATED), Reverse((tally.capacity().money, tally.capacity().time)))
     });
     groups
 }

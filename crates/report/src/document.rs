@@ -16,6 +16,7 @@ use crate::causes::Unallocated;
 use crate::chargeback::Chargeback;
 use crate::commitments::Commitment;
 use crate::history::History;
+use crate::offenders::OwnerWaste;
 use crate::outcomes::OutcomeTotals;
 use crate::reconciliation::Reconciliation;
 use crate::tokens::Tokens;
@@ -35,6 +36,8 @@ pub struct Report {
     pub window: Option<Window>,
     /// The conditions that narrow the report, such as `tenant=vision`.
     pub filters: Vec<String>,
+    /// The month, such as `2026-04`, whose start is in the window and which is not over yet.
+    pub unfinished_month: Option<String>,
     pub fleet: Fleet,
     /// The tenants that held a GPU, most expensive first.
     pub tenants: Vec<Tenant>,
@@ -54,6 +57,8 @@ pub struct Report {
     pub commitments: Vec<Commitment>,
     /// Null unless the report is from a store.
     pub history: Option<History>,
+    /// Null unless a facility table has the month in which the window ends, or the month before it.
+    pub facility: Option<Facility>,
     /// The activity of nodes on which jobs could not be matched to GPUs, most idle first. It is in no other figure.
     pub unplaced: Vec<NodeActivity>,
     /// Nodes that took no new work when they were listed.
@@ -64,6 +69,8 @@ pub struct Report {
     pub actions: Vec<ChecklistAction>,
     /// The workloads whose dormant and stuck hours cost most, most expensive first.
     pub offenders: Vec<Offender>,
+    /// The same waste by user and cause, most expensive first. Work without a user is listed under its tenant.
+    pub offenders_by_owner: Vec<OwnerWaste>,
     /// Every finding, largest expected saving first.
     pub findings: Vec<Finding>,
     /// The status of each lever, in the order in which the levers are applied.
@@ -76,6 +83,20 @@ pub struct Report {
     /// The kind of page that is rendered from this report.
     #[serde(skip)]
     pub audience: Audience,
+    /// The totals of each local day that has GPU-hours, for the charts.
+    #[serde(skip)]
+    pub days: BTreeMap<String, Totals>,
+}
+
+/// The measured power usage effectiveness (PUE) of the site.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Facility {
+    /// The month in which the window ends, such as `2026-04`.
+    pub month: String,
+    /// The PUE of that month. Null if it was not measured.
+    pub pue: Option<f64>,
+    /// The PUE of the month before. Null if it was not measured.
+    pub previous_pue: Option<f64>,
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]

@@ -5,6 +5,7 @@ use gputhrift_model::finding::Estimate;
 use gputhrift_model::time::{HOUR, Millis};
 use gputhrift_model::words::duration;
 use gputhrift_model::words::{grouped, quantity};
+use jiff::civil::Date;
 
 use crate::totals::{Totals, Window};
 
@@ -158,6 +159,29 @@ pub fn wait(seconds: Option<f64>) -> String {
 
 pub fn period(window: &Window) -> String {
     format!("{} to {} {} ({})", minute(&window.from), minute(&window.to), window.timezone, length(window.hours))
+}
+
+/// `2026-04` as `April 2026`.
+pub fn month_name(month: &str) -> String {
+    format!("{month}-01").parse::<Date>().map_or(month.to_owned(), |first| first.strftime("%B %Y").to_string())
+}
+
+/// The local day of an RFC 3339 time.
+pub(crate) fn day_of(rfc3339: &str) -> Option<Date> {
+    rfc3339.get(.."2026-04-01".len())?.parse().ok()
+}
+
+/// The last local day before an exclusive end.
+pub(crate) fn last_day_before(rfc3339: &str) -> Option<Date> {
+    let day = day_of(rfc3339)?;
+    if rfc3339.contains("T00:00:00") { day.yesterday().ok() } else { Some(day) }
+}
+
+/// Such as `April 2026`, if the window is one whole calendar month.
+pub(crate) fn whole_month(window: &Window) -> Option<String> {
+    let first = day_of(&window.from).filter(|day| day.day() == 1 && window.from.contains("T00:00:00"))?;
+    let is_whole = day_of(&window.to) == first.last_of_month().tomorrow().ok() && window.to.contains("T00:00:00");
+    is_whole.then(|| first.strftime("%B %Y").to_string())
 }
 
 /// Blank where there is nothing of that kind.

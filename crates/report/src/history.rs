@@ -1,11 +1,12 @@
 //! The period before a report's, and the trend through both.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gputhrift_billing::{Tally, View, known_sum};
 use gputhrift_ledger::Dimension;
 use gputhrift_levers::MonthScale;
-use gputhrift_model::time::{DAY, Interval, IntervalSet};
+use gputhrift_model::roster::Outcome;
+use gputhrift_model::time::{DAY, Interval, IntervalSet, Millis};
 use jiff::ToSpan;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
@@ -36,6 +37,8 @@ pub struct Previous {
     pub stored: f64,
     pub fleet: Totals,
     pub energy_kwh: Option<f64>,
+    /// The number of runs that were preempted. Null unless a scheduler says how at least one run ended.
+    pub preempted_runs: Option<usize>,
     /// The totals of each tenant, by tenant name.
     pub tenants: BTreeMap<String, Totals>,
 }
@@ -63,12 +66,25 @@ pub struct Sums {
     days: BTreeMap<Vec<String>, Tally>,
     measured: IntervalSet,
     energy_kwh: Option<f64>,
+    knows_outcomes: bool,
+    /// The cluster, the subject and the start of each run, because a run's GPUs may be in several batches.
+    preempted: BTreeSet<(String, String, Option<Millis>)>,
 }
 
 impl Sums {
     pub fn of(view: &View) -> Self {
         let [tenants, days] = [Dimension::Tenant, Dimension::Day].map(|by| view.tallies(&[by]));
-        Self { tenants, days, measured: view.ledger.measured.clone(), energy_kwh: view.energy_kwh() }
+        let mut knows_outcomes = false;
+        let mut preempted = BTreeSet::new();
+        for (_, holding) in view.holdings().filter(|&(id, _)| !view.tally_of(id).allocated().is_empty()) {
+            let run = &view.ledger.allocations[holding.allocation];
+            knows_outcomes |= crate::outcomes::is_an_ending(run.outcome);
+            if run.outcome == Outcome::Preempted {
+                preempted.insert((run.cluster.clone(), run.subject.clone(), run.started));
+            }
+        }
+        let measured = view.ledger.measured.clone();
+        Self { tenants, days, measured, energy_kwh: view.energy_kwh(), knows_outcomes, preempted }
     }
 }
 
@@ -81,6 +97,8 @@ impl Before {
                     own.entry(key).or_default().merge(&tally);
                 }
             }
+            all.knows_outcomes |= part.knows_outcomes;
+            all.preempted.extend(part.preempted);
             all.measured = all.measured.union(&part.measured);
             all.energy_kwh = known_sum([all.energy_kwh, part.energy_kwh].into_iter());
         }
@@ -94,6 +112,7 @@ impl Before {
             stored,
             fleet: totals(&fleet),
             energy_kwh: all.energy_kwh,
+            preempted_runs: all.knows_outcomes.then_some(all.preempted.len()),
             tenants: holders.map(|(key, tally)| (key.concat(), totals(tally))).collect(),
         };
         Self { previous, days: all.days }

@@ -42,7 +42,7 @@ impl History {
     }
 }
 
-fn change(before: Option<f64>, now: Option<f64>) -> String {
+pub(crate) fn change(before: Option<f64>, now: Option<f64>) -> String {
     match before.zip(now).filter(|&(before, _)| before > 0.0).map(|(before, now)| (now / before - 1.0) * 100.0) {
         Some(change) if change.abs() < 0.05 => "0.0%".to_owned(),
         change => change.map(|change| format!("{change:+.1}%")).unwrap_or_default(),
@@ -50,15 +50,20 @@ fn change(before: Option<f64>, now: Option<f64>) -> String {
 }
 
 impl Previous {
-    fn lay_out(&self, page: &mut Page, report: &Report, figures: &Figures, top: usize) {
-        let (before, now) = (&self.fleet, &report.fleet.totals);
+    /// Whether totals can be compared, and not only rates and shares.
+    pub(crate) fn is_comparable(&self, report: &Report) -> bool {
         let hours = report
             .window
             .as_ref()
             .zip(report.history.as_ref())
             .map_or(0.0, |(window, history)| window.hours * history.stored);
         // Months differ by up to three days.
-        let are_alike = self.stored >= WHOLE_ENOUGH && hours >= 0.9 * self.window.hours;
+        self.stored >= WHOLE_ENOUGH && hours >= 0.9 * self.window.hours
+    }
+
+    fn lay_out(&self, page: &mut Page, report: &Report, figures: &Figures, top: usize) {
+        let (before, now) = (&self.fleet, &report.fleet.totals);
+        let are_alike = self.is_comparable(report);
         let is_indicative = before.indicative_gpu_hours + now.indicative_gpu_hours > 0.0;
         let money = |amount| starred(figures.cost(amount), is_indicative);
         let rate =

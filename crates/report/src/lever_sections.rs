@@ -4,19 +4,22 @@ use gputhrift_levers::{Finding, Lever, Status};
 use gputhrift_model::figure::Figure;
 use gputhrift_model::finding::Estimate;
 use gputhrift_model::words::{count, some_of};
+use gputhrift_savings::ChecklistAction;
 
 use crate::document::Report;
 use crate::figures::money;
 use crate::figures::{Figures, starred};
 use crate::page::{Block, Page, Table, capitalized};
-use crate::savings_sections::how_often;
+use crate::savings_sections::{how_often, shows};
 
-pub fn checklist(page: &mut Page, report: &Report, figures: &Figures, most: usize) {
-    if report.actions.is_empty() {
+pub fn checklist(page: &mut Page, actions: &[&ChecklistAction], figures: &Figures, most: usize) {
+    if actions.is_empty() {
         return;
     }
+    let shown =
+        |amount: Option<f64>, is_indicative| money(figures, amount.filter(|&amount| shows(amount)), is_indicative);
     let mut table = Table::new(&["Action", "Owner", "Effort", "Risk", "Cash a month", "Capacity a month"], 4..6);
-    for action in report.actions.iter().take(most) {
+    for action in actions.iter().take(most) {
         let words = [
             format!("☐ {}", action.title),
             action.owner.clone(),
@@ -26,16 +29,16 @@ pub fn checklist(page: &mut Page, report: &Report, figures: &Figures, most: usiz
         table.rows.push(
             words
                 .into_iter()
-                .chain([action.cash, action.capacity].map(|saving| money(figures, saving.expected, action.indicative)))
+                .chain([action.cash, action.capacity].map(|saving| shown(saving.expected, action.indicative)))
                 .collect(),
         );
     }
-    if let Some(rest) = report.actions.get(most..).filter(|rest| !rest.is_empty()) {
-        let sum = |of: fn(&gputhrift_savings::ChecklistAction) -> Estimate| {
-            rest.iter().map(of).fold(Estimate::default(), Estimate::plus).expected
+    if let Some(rest) = actions.get(most..).filter(|rest| !rest.is_empty()) {
+        let sum = |of: fn(&ChecklistAction) -> Estimate| {
+            rest.iter().copied().map(of).fold(Estimate::default(), Estimate::plus).expected
         };
         let sums = [sum(|action| action.cash), sum(|action| action.capacity)]
-            .map(|sum| money(figures, sum, rest.iter().any(|action| action.indicative)));
+            .map(|sum| shown(sum, rest.iter().any(|action| action.indicative)));
         table.rows.push(
             [format!("({})", count(rest.len(), "smaller action")), String::new(), String::new(), String::new()]
                 .into_iter()
@@ -100,7 +103,7 @@ pub fn lever(page: &mut Page, report: &Report, figures: &Figures, (name, heading
     let mut found: Vec<&Finding> = report.findings.iter().filter(|finding| finding.lever == name).collect();
     let rest = found.split_off(found.len().min(most));
     let line = |finding: &&Finding| {
-        let saving = finding.monthly_saving.expected.filter(|&saving| saving >= 0.5);
+        let saving = finding.monthly_saving.expected.filter(|&saving| shows(saving));
         let worth = saving
             .map(|_| {
                 format!(

@@ -8,8 +8,10 @@ pub mod capacity;
 pub mod causes;
 pub mod chargeback;
 pub mod commitments;
+mod comparison;
 mod csv_cells;
 pub mod csv_tables;
+mod daily_charts;
 pub mod demand;
 mod diagnosis;
 pub mod document;
@@ -25,6 +27,8 @@ mod idle_ratios;
 mod json;
 mod lever_sections;
 pub mod lint;
+mod monthly;
+pub mod offenders;
 pub mod outcomes;
 mod page;
 pub mod plan;
@@ -36,10 +40,12 @@ pub mod rounding;
 mod savings_sections;
 mod scheduler_sections;
 pub mod statement;
+mod statement_page;
 pub mod store;
 pub mod tokens;
 mod totals;
 mod views;
+pub mod warnings;
 pub mod whatif;
 
 pub use crate::document::Audience;
@@ -61,10 +67,16 @@ pub use views::FIXES_TITLE;
 impl Report {
     /// Text and Markdown list the `top` findings; JSON and CSV list all.
     pub fn render(&self, format: Format, top: usize) -> String {
+        self.render_for(self.audience, format, top)
+    }
+
+    pub fn render_for(&self, audience: Audience, format: Format, top: usize) -> String {
         match format {
-            Format::Text { .. } | Format::Markdown | Format::Html => views::lay_out(self, top, format).render(format),
+            Format::Text { .. } | Format::Markdown | Format::Html => {
+                views::lay_out(self, audience, top, format).render(format)
+            }
             Format::Json => json(self),
-            Format::Csv(CsvTable::Chargeback) => self.chargeback.csv(&self.currency),
+            Format::Csv(CsvTable::Chargeback) => self.chargeback.csv(&self.currency, audience),
             Format::Csv(CsvTable::Focus) => focus::export(&self.chargeback, &self.currency),
             Format::Csv(CsvTable::Breakdown) => csv_tables::breakdown(self),
             Format::Csv(CsvTable::Findings) => csv_tables::findings(&self.findings, &self.currency),

@@ -52,10 +52,20 @@ pub fn of(view: &View) -> Vec<OutcomeTotals> {
     sums.into_iter().map(totals).collect()
 }
 
+pub(crate) fn is_an_ending(outcome: Outcome) -> bool {
+    !matches!(outcome, Outcome::Running | Outcome::Unknown)
+}
+
+/// `None` unless a scheduler says how at least one run ended.
+pub(crate) fn preempted_runs(all: &[OutcomeTotals]) -> Option<usize> {
+    all.iter().find(|outcome| is_an_ending(outcome.name))?;
+    Some(all.iter().find(|outcome| outcome.name == Outcome::Preempted).map_or(0, |outcome| outcome.runs))
+}
+
 /// `None` unless a scheduler says how at least one run ended.
 pub fn outcome_table(report: &Report, figures: &Figures) -> Option<Table> {
     let all = &report.outcomes;
-    all.iter().find(|outcome| !matches!(outcome.name, Outcome::Running | Outcome::Unknown))?;
+    all.iter().find(|outcome| is_an_ending(outcome.name))?;
     let column = |value: &dyn Fn(&OutcomeTotals) -> f64| {
         let values: Vec<f64> = all.iter().map(value).collect();
         let total = values.iter().sum::<f64>().round() as i64;

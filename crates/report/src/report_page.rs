@@ -1,5 +1,6 @@
 //! Lays out the report: money first, then where the hours went, who, what to do, and what could not be seen.
 
+use gputhrift_ledger::UNALLOCATED;
 use gputhrift_levers::{Finding, Status};
 use gputhrift_model::telemetry::UNATTRIBUTED;
 use gputhrift_model::words::{count, grouped, percent, quantity, some_of};
@@ -7,7 +8,7 @@ use gputhrift_model::words::{count, grouped, percent, quantity, some_of};
 use crate::causes;
 use crate::document::{Fleet, Report};
 use crate::figures::{Figures, STAR_NOTE, UNKNOWN, starred};
-use crate::figures::{length, period};
+use crate::figures::{length, minute, month_name, period, whole_month};
 use crate::headline;
 use crate::page::{Block, Page, Table, capitalized};
 use crate::reconciliation;
@@ -66,6 +67,34 @@ pub fn titled(title: &str, report: &Report) -> Page {
     page.add(Block::Title(format!("{title}{}", if report.simulated { " (simulated fleet)" } else { "" })));
     page.aside(scope(report));
     page
+}
+
+/// Says that a document is not the whole bill, or not of a whole month. `filters` are those that its title lacks.
+pub fn notices(page: &mut Page, report: &Report, filters: &[String]) {
+    if let Some((month, window)) = report.unfinished_month.as_ref().zip(report.window.as_ref()) {
+        page.add(Block::Notice(format!(
+            "{} is not over. The figures run to {} {}, and will change.",
+            month_name(month),
+            minute(&window.to),
+            window.timezone
+        )));
+    }
+    if !filters.is_empty() {
+        let filters: Vec<String> = filters.iter().map(|filter| filter.replacen('=', " ", 1)).collect();
+        page.add(Block::Notice(format!("This is not the whole bill. It is filtered to {}.", filters.join(", "))));
+    }
+    for note in &report.chargeback.notes {
+        page.add(Block::Notice(note.clone()));
+    }
+}
+
+impl Report {
+    /// Such as `April 2026`, if the window is one calendar month, or all that there is of one so far.
+    pub(crate) fn month(&self) -> Option<String> {
+        let window = self.window.as_ref()?;
+        let so_far = self.unfinished_month.as_ref().filter(|&month| window.from.starts_with(month));
+        so_far.map(|month| format!("{} so far", month_name(month))).or_else(|| whole_month(window))
+    }
 }
 
 /// How long the report's window is, to tell its cost from a monthly figure.
@@ -207,7 +236,7 @@ pub fn breakdown(page: &mut Page, report: &Report, figures: &Figures, top: usize
     let (mut rest, mut rest_count, mut rest_at) = (Rounded::default(), 0, 0);
     let mut sm_activity = Vec::new();
     for (position, (row, units)) in rows.iter().zip(&rounded).enumerate() {
-        let is_last_and_free = position + 1 == rows.len() && row.totals.gpu_hours.allocated == 0.0;
+        let is_last_and_free = position + 1 == rows.len() && row.key.values().any(|name| name == UNALLOCATED);
         if position < most || is_last_and_free {
             let names = by.iter().map(|name| row.key[name].clone()).collect();
             sm_activity.push(mean_sm_activity(&row.totals));
@@ -314,13 +343,17 @@ fn what_to_do(page: &mut Page, report: &Report, figures: &Figures, top: usize) {
     }
 }
 
-pub fn entry(finding: &Finding, with_formula: bool) -> Block {
+pub fn title_of(finding: &Finding) -> String {
     let names: Vec<&str> = [finding.tenant.as_str()]
         .into_iter()
         .filter(|&tenant| tenant != UNATTRIBUTED && !tenant.is_empty())
         .chain(finding.user.as_deref())
         .collect();
     let who = if names.is_empty() { String::new() } else { format!(" ({})", names.join(", ")) };
+    format!("{}{who}: {}", finding.subject, finding.label)
+}
+
+pub fn entry(finding: &Finding, with_formula: bool) -> Block {
     let mut lines = vec![("Evidence", finding.evidence.join(" "))];
     if with_formula {
         lines.push(("Formula", finding.formula.clone()));
@@ -329,11 +362,7 @@ pub fn entry(finding: &Finding, with_formula: bool) -> Block {
         }
     }
     lines.extend([("Risk", finding.risk.clone()), ("Fix", finding.fix.clone())]);
-    Block::Entry {
-        title: format!("{}{who}: {}", finding.subject, finding.label),
-        lines,
-        command: finding.command.clone(),
-    }
+    Block::Entry { title: title_of(finding), lines, command: finding.command.clone() }
 }
 
 fn inventory(report: &Report) -> Table {
@@ -371,7 +400,7 @@ pub fn warnings(page: &mut Page, report: &Report, with_needs: bool) {
     }
 }
 
-pub fn prices_and_sources(page: &mut Page, report: &Report, figures: &Figures) {
+pub fn prices(page: &mut Page, report: &Report, figures: &Figures) {
     if !report.prices.is_empty() {
         page.heading("Prices");
         let mut table = Table::new(&["Model", "Per GPU-hour", "Basis"], 1..2);
@@ -379,12 +408,17 @@ pub fn prices_and_sources(page: &mut Page, report: &Report, figures: &Figures) {
             let assumed = (price.assumed_power_share > 0.0)
                 .then(|| format!("; power assumed for {} of the time", percent(price.assumed_power_share)));
             let rate = starred(figures.exact_rate(price.rate), price.indicative);
-            table.rows.push(vec![price.model.clone(), rate, format!("{}{}", price.basis, assumed.unwrap_or_default())]);
+            let basis = price.basis.replace("--gpu-price", "one price for all GPUs");
+            table.rows.push(vec![price.model.clone(), rate, basis + &assumed.unwrap_or_default()]);
         }
         page.add(Block::Table(table));
-        if report.prices.iter().any(|price| price.indicative) {
-            page.aside(STAR_NOTE);
-        }
+    }
+}
+
+pub fn prices_and_sources(page: &mut Page, report: &Report, figures: &Figures) {
+    prices(page, report, figures);
+    if report.prices.iter().any(|price| price.indicative) {
+        page.aside(STAR_NOTE);
     }
     if report.sources.is_empty() {
         return;

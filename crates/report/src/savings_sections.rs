@@ -2,13 +2,14 @@
 
 use gputhrift_levers::{Finding, Status};
 use gputhrift_model::finding::{Estimate, SavingKind};
+use gputhrift_model::telemetry::UNATTRIBUTED;
 use gputhrift_model::words::percent;
 use gputhrift_savings::{ChecklistAction, LeverSaving};
 
 use crate::document::Report;
 use crate::figures::Figures;
 use crate::figures::length;
-use crate::figures::money;
+use crate::figures::{money, starred};
 use crate::page::{Block, Page, Table, capitalized};
 use crate::rounding::apportion;
 
@@ -44,19 +45,48 @@ fn bill(report: &Report, figures: &Figures) -> Option<String> {
     Some(format!("The {} for a month of 730 hours is {}. ", report.cost_name(), report.monthly_cost(figures)?))
 }
 
-pub fn action_line(action: &ChecklistAction, figures: &Figures) -> String {
-    let mut amounts = Vec::new();
-    let main_kind = if action.capacity.expected > action.cash.expected { "of capacity" } else { "in cash" };
-    for (saving, what) in [(action.cash, "in cash"), (action.capacity, "of capacity")] {
-        if saving.expected.is_some() && (saving.expected >= Some(0.5) || what == main_kind) {
-            amounts.push(format!("{} {what}", money(figures, saving.expected, action.indicative)));
-        }
-    }
-    if amounts.is_empty() {
-        return format!("{} ({}): its GPUs have no price.", action.title, action.owner);
-    }
-    let how_often = if action.one_off { ", seen only once" } else { " a month" };
-    format!("{} ({}): {}{how_often}.", action.title, action.owner, amounts.join(" and "))
+/// Whether a saving is more than nothing once it is rounded.
+pub fn shows(amount: f64) -> bool {
+    amount >= 0.5
+}
+
+/// The actions that are expected to save something, or whose GPUs have no price.
+pub fn worthwhile_actions(report: &Report) -> Vec<&ChecklistAction> {
+    let is_worthwhile = |action: &&ChecklistAction| {
+        let amounts = [action.cash.expected, action.capacity.expected];
+        amounts.into_iter().flatten().any(shows) || amounts == [None, None]
+    };
+    report.actions.iter().filter(is_worthwhile).collect()
+}
+
+/// Who should do what, and what that is worth.
+pub fn action_sentences(action: &ChecklistAction, figures: &Figures) -> String {
+    let who = match action.owner.as_str() {
+        "platform" | UNATTRIBUTED => "The platform team".to_owned(),
+        "facilities" => "The facilities team".to_owned(),
+        tenant => format!("The tenant {tenant}"),
+    };
+    // Every title starts with a verb.
+    let mut letters = action.title.chars();
+    let what: String = letters.next().into_iter().flat_map(char::to_lowercase).chain(letters).collect();
+    let amount = |saving: Estimate| {
+        saving.expected.filter(|&amount| shows(amount)).map(|amount| money(figures, Some(amount), action.indicative))
+    };
+    let how_often = if action.one_off { "once" } else { "a month" };
+    let worth = match (amount(action.cash), amount(action.capacity)) {
+        (Some(cash), Some(capacity)) => format!("would save {cash} in cash and {capacity} of capacity {how_often}"),
+        (Some(cash), None) => format!("would save {cash} in cash {how_often}"),
+        (None, Some(capacity)) => format!("would free {capacity} of capacity {how_often}, which is still paid for"),
+        (None, None) => "has an unknown value, because its GPUs have no price".to_owned(),
+    };
+    format!("{who} should {what}. This {worth}.")
+}
+
+/// Such as `$100 of cash a month ($80 to $120).`
+pub fn saving_of(finding: &Finding, figures: &Figures) -> String {
+    let expected = starred(figures.saving(finding.monthly_saving.expected), finding.indicative);
+    let range = figures.saving_range(finding.monthly_saving);
+    format!("{expected} of {} {} ({range}).", finding.kind.name(), how_often(finding))
 }
 
 pub fn waterfall(page: &mut Page, report: &Report, figures: &Figures) {

@@ -28,7 +28,7 @@ pub fn charges(page: &mut Page, report: &Report, figures: &Figures) {
         let units = apportion(&scaled, total.unwrap_or(0));
         (sums.iter().zip(units).map(|(sum, units)| sum.map(|_| units)).collect::<Vec<_>>(), total)
     };
-    let ((charges, revenue), (costs, cost)) = (column(|line| line.charge), column(|line| line.cost));
+    let ((charges, revenue), (costs, cost)) = (column(|line| line.billed), column(|line| line.rounded_cost));
     let is_indicative = chargeback.lines.iter().any(|line| line.indicative);
     let passes_on_an_assumption = chargeback.lines.iter().any(|line| line.indicative && line.rate.is_none());
     let row = |name: &str, charge: Option<i64>, cost: Option<i64>| {
@@ -53,10 +53,8 @@ pub fn charges(page: &mut Page, report: &Report, figures: &Figures) {
     table.total = Some(row("Total", revenue, cost));
     page.heading("Charges");
     page.add(Block::Table(table));
-    page.aside(format!(
-        "Unallocated hours are {}. To get every line, use --format csv --table chargeback, or --format focus.",
-        chargeback.unallocated
-    ));
+    page.aside(format!("Unallocated hours are {}.", chargeback.unallocated));
+    page.hint("To get every line, use --format csv --table chargeback, or --format focus.");
 }
 
 pub fn unplaced_activity(page: &mut Page, report: &Report, top: usize) {

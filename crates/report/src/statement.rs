@@ -1,11 +1,14 @@
 //! The charges of a closed month, as the store keeps them.
 
-use gputhrift_billing::known_sum;
+use std::collections::BTreeSet;
+
+use gputhrift_billing::{LineFilter, View, known_sum};
+use gputhrift_ledger::{CardRecord, Filter};
 use gputhrift_model::time::Interval;
 use serde::{Deserialize, Serialize};
 
 use crate::Report;
-use crate::chargeback::{ChargeLine, totals};
+use crate::chargeback::{ChargeLine, hides_reservation, round_to_cents, totals};
 use crate::focus::ChargePart;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -45,24 +48,104 @@ impl Statement {
     pub fn charges(&self) -> Option<f64> {
         known_sum(self.lines.iter().map(|(line, ..)| line.charge))
     }
+
+    /// The saved lines, with the cents that they were billed with.
+    fn restored_lines(&self) -> Vec<ChargeLine> {
+        let restore = |(position, (line, period, terms)): (usize, &(ChargeLine, Interval, String))| ChargeLine {
+            month: self.month,
+            period: *period,
+            terms: terms.clone(),
+            parts: self.parts.get(position).cloned().unwrap_or_default(),
+            is_whole_month: true,
+            is_final: true,
+            ..line.clone()
+        };
+        let mut lines: Vec<ChargeLine> = self.lines.iter().enumerate().map(restore).collect();
+        round_to_cents(&mut lines);
+        lines
+    }
+}
+
+/// The cluster and the name of each node that the filter names. `None` if it names none, or only some GPUs of one.
+fn named_nodes<'a>(view: &View<'a>) -> Option<BTreeSet<(&'a str, &'a str)>> {
+    view.filter.nodes.first()?;
+    let filter = Filter { nodes: view.filter.nodes.clone(), ..Filter::default() };
+    let node = |record: &'a CardRecord| (record.card.cluster.as_str(), record.card.node.as_str());
+    let (kept, others): (Vec<_>, Vec<_>) = view.ledger.gpus().partition(|record| filter.keeps_hardware(record));
+    let nodes: BTreeSet<_> = kept.into_iter().map(node).collect();
+    others.into_iter().all(|record| !nodes.contains(&node(record))).then_some(nodes)
+}
+
+/// The part of a saved line that was on these nodes. What the operator paid was not saved by node.
+fn on_nodes(mut line: ChargeLine, nodes: &BTreeSet<(&str, &str)>) -> Option<ChargeLine> {
+    let all = line.parts.len();
+    let cluster = line.cluster.as_deref().unwrap_or_default();
+    line.parts.retain(|part| !part.node.is_empty() && nodes.contains(&(cluster, &part.node)));
+    if line.parts.is_empty() {
+        return None;
+    }
+    if line.parts.len() < all {
+        line.gpu_hours = line.parts.iter().map(|part| part.gpu_hours).sum();
+        line.quantity = line.parts.iter().map(|part| part.quantity).sum();
+        line.charge = known_sum(line.parts.iter().map(|part| Some(part.charge)));
+        line.billed = line.charge.map(|charge| (charge * 100.0).round() / 100.0);
+        line.cost = line.charge.filter(|_| line.rate.is_none());
+        line.rounded_cost = line.billed.filter(|_| line.rate.is_none());
+    }
+    Some(line)
 }
 
 impl Report {
-    /// Replaces the month's lines with the statement's lines, for the tenants that `is_kept` accepts. Returns the total
-    /// charge of the statement's lines, and then that of the replaced lines.
-    pub fn keep(&mut self, name: &str, statement: &Statement, is_kept: &dyn Fn(&str) -> bool) -> [Option<f64>; 2] {
+    /// Replaces the month's lines with the statement's lines, as far as the view's filter keeps them. Returns the total
+    /// charge of the statement's lines and then that of the replaced lines, if both are about the same hours.
+    pub fn keep(&mut self, name: &str, statement: &Statement, view: &View) -> Option<[Option<f64>; 2]> {
+        let (filter, line_filter) = (view.filter, LineFilter::new(view));
         let chargeback = &mut self.chargeback;
-        let month = statement.month;
-        let replaced: Vec<ChargeLine> = chargeback.lines.extract_if(.., |line| line.month == month).collect();
-        let has_margin = statement.has_margin && (chargeback.lines.is_empty() || chargeback.margin.is_some());
+        let replaced: Vec<ChargeLine> = chargeback.lines.extract_if(.., |line| line.month == statement.month).collect();
+        let mut has_margin = statement.has_margin && (chargeback.lines.is_empty() || chargeback.margin.is_some());
         chargeback.has_rate_card = statement.has_rate_card || chargeback.has_rate_card && !chargeback.lines.is_empty();
-        let mut kept = Vec::new();
-        for (position, (line, period, terms)) in statement.lines.iter().enumerate() {
-            if is_kept(&line.tenant) {
-                let parts = statement.parts.get(position).cloned().unwrap_or_default();
-                kept.push(ChargeLine { month, period: *period, terms: terms.clone(), parts, ..line.clone() });
-            }
+        // The notes so far are about the lines that were calculated.
+        if chargeback.lines.is_empty() && chargeback.closed_months.is_empty() {
+            chargeback.notes.clear();
         }
+
+        let mut kept = statement.restored_lines();
+        let hides_a_reservation = kept
+            .iter()
+            .any(|line| line.kind == "reservation" && hides_reservation(filter, &line.tenant, line.model.is_some()));
+        kept.retain(|line| line.is_kept_by(&line_filter));
+        let mut applied = Filter {
+            tenants: filter.tenants.clone(),
+            models: filter.models.clone(),
+            clusters: filter.clusters.clone(),
+            ..Filter::default()
+        };
+        if let Some(nodes) = named_nodes(view).filter(|_| !statement.parts.is_empty()) {
+            applied.nodes.clone_from(&filter.nodes);
+            kept = kept.into_iter().filter_map(|line| on_nodes(line, &nodes)).collect();
+            has_margin &= kept.iter().all(|line| line.cost.is_some());
+            chargeback.notes.push(format!(
+                "The charges of {name} leave out what belongs to no single node: reservations, and shares of the \
+                 unallocated cost."
+            ));
+        } else if hides_a_reservation {
+            chargeback.notes.push(format!("Under this filter, the charges of {name} leave out reservations."));
+        }
+        let applied = applied.conditions();
+        let mut ignored = filter.conditions();
+        ignored.retain(|condition| !applied.contains(condition));
+        if !ignored.is_empty() {
+            kept.retain(|line| replaced.iter().any(|own| own.tenant == line.tenant));
+            chargeback.notes.push(format!(
+                "The closed statement of {name} cannot be narrowed to {}. The charges shown are the closed charges of \
+                 each whole tenant concerned. All other figures follow the filter.",
+                ignored.join(", ")
+            ));
+        }
+        for line in &mut kept {
+            line.filter = applied.join(", ");
+        }
+
         let sums = [&kept, &replaced].map(|lines| known_sum(lines.iter().map(|line| line.charge)));
         chargeback.lines.extend(kept);
         chargeback.lines.sort_by_key(|line| line.month);
@@ -73,6 +156,6 @@ impl Report {
         for tenant in &mut self.tenants {
             tenant.charge = known_sum(chargeback.of_tenant(&tenant.name).map(|line| line.charge));
         }
-        sums
+        line_filter.chooses_whole_lines().then_some(sums)
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use gputhrift_ledger::Dimension;
 use gputhrift_model::time::{HOUR, MINUTE};
 use gputhrift_pipeline::{Audit, Inputs, demo};
-use gputhrift_report::{CsvTable, Format};
+use gputhrift_report::{Audience, CsvTable, Format, Report};
 use gputhrift_scenario::*;
 use gputhrift_sources::Silent;
 
@@ -102,4 +102,68 @@ fn a_narrow_table_wraps_its_words_and_loses_none() {
     let table = text.split("\n\n").find(|block| block.contains("Mainly from")).unwrap();
     assert!(table.lines().all(|line| line.chars().count() <= 76) && !table.contains('…'), "{table}");
     assert_says(table, &["Nodes without a", "price", "the-first-of-two-nodes", "the-second"]);
+}
+
+#[test]
+fn the_monthly_report_has_no_hints_no_empty_sections_and_no_actions_that_save_nothing() {
+    for seed in 0..3 {
+        let report = Report { audience: Audience::Monthly, ..by_tenant(&simulated(seed)) };
+        let page = report.render(Format::Markdown, 10).replace('\\', "");
+        for hint in ["`", " --g", "[[", "Read ", "It needs", "nothing to gain"] {
+            assert!(!page.contains(hint), "{hint} in {page}");
+        }
+        let blocks: Vec<&str> = page.split("\n\n").collect();
+        assert!(blocks.windows(2).all(|pair| !pair.iter().all(|block| block.starts_with("## "))), "{page}");
+        let after = |heading: &str| blocks[blocks.iter().position(|block| *block == heading).unwrap() + 1];
+        let first: Vec<&str> = after("## Do these first").lines().collect();
+        assert!(
+            first.len() == 3 && first.iter().all(|line| line.contains(" should ") && line.ends_with('.')),
+            "{page}"
+        );
+        assert!(!after("## Checklist").contains("$0"), "{page}");
+    }
+}
+
+#[test]
+fn offenders_are_users_and_causes() {
+    let mut table = "timestamp,gpu,model,tenant,user,workload,gpu_util\n".to_owned();
+    for minute in 0..360 {
+        let at = START + minute * MINUTE;
+        table += &format!("{at},0,H100,t,ada,run-{},0\n", minute / 120);
+        table += &format!("{at},1,H100,t,bob,long,{}\n", if minute < 240 { 0 } else { 90 });
+    }
+    let report = by_tenant(&Scenario::default().beside(&[&table], flat_price("")));
+    let owners = report.offenders_by_owner.iter().map(|one| (one.user.as_deref(), one.findings, one.cost));
+    assert_eq!(owners.collect::<Vec<_>>(), [(Some("ada"), 3, Some(6.0)), (Some("bob"), 1, Some(4.0))]);
+    assert_eq!(report.offenders[0].subject, "t/long");
+}
+
+#[test]
+fn a_chart_keeps_the_place_of_days_without_use() {
+    let mut table = "timestamp,model,tenant,workload,gpu_util\n".to_owned();
+    for (day, minute) in [0, 1, 5].into_iter().flat_map(|day| (0..60).map(move |minute| (day, minute))) {
+        table += &format!("{},H100,t,run-{day},50\n", START + day * 24 * HOUR + minute * MINUTE);
+    }
+    let html = by_tenant(&Scenario::default().beside(&[&table], flat_price(""))).render(Format::Html, 10);
+    let place = |day: &str| -> f64 {
+        let bar = html.split_once(&format!("<title>2026-04-{day}")).unwrap().1.split_once("<rect x=\"").unwrap().1;
+        bar.split('"').next().unwrap().parse().unwrap()
+    };
+    assert!(((place("06") - place("01")) / (place("02") - place("01")) - 5.0).abs() < 0.02, "{html}");
+    assert_says(&html, &["2026-04-03\nWorking: no hours</title></g>", ">Day (UTC)<", ">USD per useful hour<"]);
+}
+
+#[test]
+fn the_most_expensive_node_comes_first_even_if_it_is_empty() {
+    let mut table = "timestamp,node,gpu,model,tenant,workload,gpu_util\n".to_owned();
+    for at in (0..60).map(|minute| START + minute * MINUTE) {
+        table.extend((0..6).map(|node| format!("{at},busy-{node},0,H100,t,job-{node},90\n")));
+        table.extend((0..4).map(|gpu| format!("{at},empty-large,{gpu},H100,,,0\n")));
+        table.extend((0..2).map(|gpu| format!("{at},empty-small,{gpu},H100,,,0\n")));
+    }
+    let report = Scenario::default().beside(&[&table], flat_price("")).report(&[Dimension::Node]);
+    let page = report.render(Format::Markdown, 1);
+    let table = page.split("\n\n").find(|block| block.starts_with("| Node | GPU-hours | Useful")).unwrap();
+    let names: Vec<&str> = table.lines().skip(2).map(|row| row.split('|').nth(1).unwrap().trim()).collect();
+    assert_eq!(names, ["empty-large", "empty-small", "(6 others)", "**Total**"]);
 }

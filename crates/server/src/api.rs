@@ -5,7 +5,7 @@ use gputhrift_model::time::SECOND;
 use gputhrift_pipeline::fixes;
 use gputhrift_report::document::SCHEMA_VERSION;
 use gputhrift_report::store::StoreStatus;
-use gputhrift_report::{CsvTable, Format, rfc3339};
+use gputhrift_report::{Audience, CsvTable, Format, rfc3339};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -48,7 +48,9 @@ pub fn in_format(
 pub fn report(context: &RequestContext) -> HttpResult {
     let asked = context.query()?;
     let query = if context.get("by").is_some() { asked } else { ReportQuery { by: vec![Dimension::Tenant], ..asked } };
-    in_format(context, "report", |format| Ok(context.cached_report(&query)?.report.render(format, TOP)))
+    let audience = crate::pages::monthly::audience(context)?;
+    let name = if audience == Audience::Tenant { "statement" } else { "report" };
+    in_format(context, name, |format| Ok(context.cached_report(&query)?.report.render_for(audience, format, TOP)))
 }
 
 pub fn findings(context: &RequestContext) -> HttpResult {

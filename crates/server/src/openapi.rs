@@ -23,6 +23,7 @@ fn description(parameter: &str) -> &'static str {
         }
         "by" => "Up to three keys to group the breakdown by, such as tenant,day",
         "format" => "json (the default), or a download in html, markdown, csv or focus",
+        "view" => "The kind of document: full, monthly, or statement for the one to send to a tenant",
         "table" => "The table to export as CSV: breakdown, findings or chargeback",
         "subject" => "The workload, as namespace/pod, a Slurm job ID, or tenant/workload",
         "id" => "The ID of the finding",

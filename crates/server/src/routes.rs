@@ -52,7 +52,7 @@ pub const ROUTES: &[Route] = &[
     get("/icon.svg", Anyone, pages::icon),
     get("/api/v1/report", SignedIn, api::report).gives::<Report>(
         "Get the same report as `gputhrift report`. With a filter, `history` is left out",
-        Some(&[&PERIOD, &FILTERS, &["by", "format", "table"]]),
+        Some(&[&PERIOD, &FILTERS, &["by", "format", "table", "view"]]),
     ),
     get("/api/v1/explain", SignedIn, explaining::explain)
         .gives::<Explanation>("Get the timeline of one workload", Some(&[&["subject", "format"], &PERIOD, &FILTERS])),

@@ -7,7 +7,7 @@ use gputhrift_model::time::{Interval, IntervalSet, Millis};
 use super::settings::{BudgetRule, BudgetUnit};
 use crate::lines::Item;
 use crate::settings::{BillingConfig, Spread};
-use crate::statement::Periods;
+use crate::statement::{Extent, Periods};
 use crate::view::View;
 
 /// It is small, so a long term can be summed from one ledger after another.
@@ -48,7 +48,7 @@ impl Spending {
     /// The view must have no filter.
     pub fn new(view: &View, config: &BillingConfig) -> Self {
         let mut spending = Self { days: BTreeMap::new(), known: view.ledger.time_with_data() };
-        for line in view.lines_by(&Periods::days(view), config) {
+        for line in view.lines_by(&Periods::days(view), config, Extent::Whole) {
             let is_at_cost = line.rate().is_none();
             let is_held = matches!(line.key.item, Item::Usage(_) | Item::Covered(_));
             let spend = Spend {

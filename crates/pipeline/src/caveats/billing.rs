@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use gputhrift_billing::{Charge, Item, Owned, Payment, PriceRule};
+use gputhrift_billing::{Charge, Item, Owned, Payment, PriceRule, rules_in_effect};
 use gputhrift_ledger::{CardHour, CardRecord, State};
 use gputhrift_model::roster::CapacityType;
 use gputhrift_model::time::HOUR;
@@ -170,12 +170,8 @@ impl<'a> Caveats<'a> {
     }
 
     pub(super) fn rate_card(&mut self) {
-        let filter = self.view.filter;
-        if !self.settings.reservation.is_empty() && filter.conditions().len() > filter.tenants.len() {
-            self.add(
-                Code::Unmatched,
-                "Reservations belong to whole tenants, so under this filter the charges leave them out.".to_owned(),
-            );
+        for note in gputhrift_report::chargeback::left_out(self.view, &self.settings.billing_config()) {
+            self.add(note.code, note.message);
         }
         if !self.settings.billing_config().has_rate_card()
             || !self.view.filter.conditions().is_empty()
@@ -186,7 +182,8 @@ impl<'a> Caveats<'a> {
         let config = self.settings.billing_config();
         let statement = self.view.statement_lines(&config);
         let is_used = |item: Item| statement.iter().any(|line| line.key.item == item);
-        for number in (0..self.settings.charge.len()).filter(|&rule| !is_used(Item::Usage(Some(rule)))) {
+        let in_effect = rules_in_effect(&config.charge, self.view.ledger.window.unwrap_or_default(), self.view.zone);
+        for number in in_effect.into_iter().filter(|&rule| !is_used(Item::Usage(Some(rule)))) {
             self.add(Code::Unmatched, format!("[[charge]] number {} applies to no GPU-hour.", number + 1));
         }
         for number in (0..self.settings.reservation.len()).filter(|&rule| !is_used(Item::Reservation(rule))) {

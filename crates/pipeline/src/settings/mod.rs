@@ -247,6 +247,7 @@ impl Settings {
         self.gpu_resource.iter().try_for_each(GpuResourceRule::check)?;
         check_tenant_rules(&self.tenant).map_err(|error| error.to_string())?;
         check_reservations(&self.reservation).map_err(|error| error.to_string())?;
+        gputhrift_billing::check_charges(&self.charge)?;
         check_notifiers(&self.notifier)?;
         self.reclaim.check()?;
         self.server.check()?;

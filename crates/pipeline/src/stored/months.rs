@@ -57,8 +57,10 @@ pub fn close(store: &mut Store, month: &str, request: Request, may_be_incomplete
     let closed = request.now;
     let period = Period::Between { from: Some(time.start), to: Some(time.end) };
     let options = AuditOptions::new(&Silent).with_site_data().with_history().with_store(store);
-    let report = Audit::run(&Inputs::default(), Request { period, ..request }, options)?.report(&[Dimension::Tenant]);
+    let mut report =
+        Audit::run(&Inputs::default(), Request { period, ..request }, options)?.report(&[Dimension::Tenant]);
     check_billable(store, &month, time, &report, may_be_incomplete)?;
+    report.chargeback.close(&month);
     let documents = FORMS.map(|(name, format)| (name, report.render(format, TOP))).into();
     store.close(&ClosedMonth { month, closed, statement: Statement::of(&report, time) }, &documents)?;
     Ok(report)
@@ -134,7 +136,6 @@ pub fn keep_statement(report: &mut Report, closed: &ClosedMonth<Statement>, view
     let Some(shared) = view.ledger.window.and_then(|window| window.intersect(statement.month)) else {
         return;
     };
-    let filter = view.filter;
     let currency = &statement.currency;
     let obstacle = if month_of(month, view.zone).is_ok_and(|own| own.1 != statement.month) {
         Some("uses another time zone")
@@ -142,31 +143,41 @@ pub fn keep_statement(report: &mut Report, closed: &ClosedMonth<Statement>, view
         Some("covers only a part of the month")
     } else if *currency != report.currency {
         Some("uses another currency")
-    } else if filter.conditions().len() > filter.tenants.len() {
-        Some("has a filter that cannot be applied to the saved statement")
+    } else if view.filter.confines.as_ref().is_some_and(|confines| confines.user.is_some()) {
+        // One user may not see the charges of the whole tenant.
+        Some("is for one user")
     } else {
         None
     };
-    let when = moment(closed.closed, view.zone);
-    let message = if let Some(obstacle) = obstacle {
-        format!(
+    if let Some(obstacle) = obstacle {
+        let note = format!(
             "{month} is closed, but this report {obstacle}, so the charges here are calculated from the current \
-             settings. Run `gputhrift store statement {month}` to see the final charges."
-        )
-    } else {
-        let is_kept = |tenant: &str| filter.keeps_tenant(tenant);
-        let [kept, today] = report
-            .keep(month, statement, &is_kept)
-            .map(|sum| sum.map_or("an unknown amount".to_owned(), |sum| format!("{} {currency}", grouped(sum, 2))));
-        let change = if kept == today {
-            String::new()
-        } else {
+             settings, and are not final."
+        );
+        let message = format!("{note} Run `gputhrift store statement {month}` to see the final charges.");
+        report.chargeback.notes.push(note);
+        report.warnings.push(Warning::new(Code::Closed, message));
+        return;
+    }
+    let notes = report.chargeback.notes.clone();
+    let amount =
+        |sum: Option<f64>| sum.map_or("an unknown amount".to_owned(), |sum| format!("{} {currency}", grouped(sum, 2)));
+    let change = match report.keep(month, statement, view).map(|sums| sums.map(amount)) {
+        Some([kept, today]) if kept != today => {
             format!(": {kept}, where the current settings and hours would give {today}")
-        };
-        format!(
-            "{month} was closed on {when}, so its charges come from the saved statement{change}. All other \
-             figures use the current settings."
-        )
+        }
+        _ => String::new(),
     };
+    // The warnings repeat the notes, for the formats that have no place for a note.
+    report
+        .warnings
+        .retain(|warning| !notes.contains(&warning.message) || report.chargeback.notes.contains(&warning.message));
+    let added = report.chargeback.notes.iter().filter(|note| !notes.contains(note));
+    report.warnings.extend(added.map(|note| Warning::new(Code::Closed, note)));
+    let message = format!(
+        "{month} was closed on {}, so its charges come from the saved statement{change}. All other figures use the \
+         current settings.",
+        moment(closed.closed, view.zone)
+    );
     report.warnings.push(Warning::new(Code::Closed, message));
 }

@@ -162,7 +162,7 @@ impl PreviousPeriod<'_> {
             |selection: &SelectedDays, cards| trim.records(reported.complete(cards, trim.catalog), &selection.roster);
         let sums = |selection: &SelectedDays, cards| {
             let mut ledger = Ledger::assemble(cards, &selection.owners, &selection.roster, Some(self.time));
-            ledger.assign_tenants(&request.settings.tenant);
+            request.settings.assign_owners(&mut ledger);
             let prices = bills::price(&mut ledger, &self.bill, request, trim.catalog);
             Sums::of(&View::new(&ledger, &prices, &request.filter, zone))
         };

@@ -44,6 +44,7 @@ fn account(line: &ChargeLine, provider: &str, currency: &str) -> Cells {
         (&["BillingPeriodEnd"], utc(line.month.end)),
         (&["ChargePeriodStart"], utc(line.period.start)),
         (&["ChargePeriodEnd"], utc(line.period.end)),
+        (&["x_Filter"], text(&line.filter)),
         (&["ServiceCategory"], "Compute".to_owned()),
         (&["ServiceName"], "GPU".to_owned()),
         // A GPU fleet has nothing to put in these, but the Foundation's validator requires them.

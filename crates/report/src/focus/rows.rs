@@ -24,8 +24,8 @@ impl<'a> Row<'a> {
 /// The rows of a line add up to that line's charge in the chargeback CSV.
 pub fn of(chargeback: &Chargeback) -> Vec<Row<'_>> {
     let mut rows = Vec::new();
-    for (line, charge) in chargeback.lines.iter().zip(chargeback.rounded(|line| line.charge)) {
-        let Some(charge) = charge else { continue };
+    for line in &chargeback.lines {
+        let Some(charge) = line.billed else { continue };
         let parts = if line.parts.is_empty() { vec![ChargePart::whole(line)] } else { line.parts.clone() };
         let cents = divide((charge * 100.0).round() as i64, parts.iter().map(|part| part.charge).collect());
         rows.extend(parts.into_iter().zip(cents).map(|(part, cents)| Row::new(line, part, cents)));

@@ -32,7 +32,7 @@ pub struct Point {
 }
 
 /// A round distance between four or fewer grid lines.
-fn grid_step(highest: f64) -> f64 {
+pub(super) fn grid_step(highest: f64) -> f64 {
     let least = highest.max(0.4) / 4.0;
     let unit = 10_f64.powf(least.log10().floor());
     [1.0, 2.0, 5.0].map(|step| step * unit).into_iter().find(|&step| step >= least).unwrap_or(10.0 * unit)

@@ -10,10 +10,12 @@ impl Page {
             Block::Title(text) => format!("# {}\n", escaped(text)),
             Block::Heading(text) => format!("## {}\n", escaped(text)),
             Block::Lead(text) => format!("**{}**\n", escaped(text)),
-            Block::Paragraph(text) | Block::Aside(text) => format!("{}\n", escaped(text)),
+            Block::Paragraph(text) | Block::Aside(text) | Block::Hint(text) => format!("{}\n", escaped(text)),
             Block::Bullets(items) => items.iter().map(|item| format!("- {}\n", escaped(item))).collect(),
             Block::Table(table) | Block::Chart(_, table) => grid(&table.with_drawn_bars()),
             Block::Tiles(tiles) => super::tile_lines(tiles).map(|line| format!("- **{}**\n", escaped(&line))).collect(),
+            Block::Notice(text) => format!("> {}\n", escaped(text)),
+            Block::Days(_) => String::new(),
             Block::Break => "---\n".to_owned(),
             Block::Picture { title, picture } => {
                 format!("{}\n\n    {}\n", escaped(title), printable(picture))
@@ -24,7 +26,7 @@ impl Page {
                 format!("### {}\n\n{lines}{}", escaped(title), command.as_deref().map(fenced).unwrap_or_default())
             }
         });
-        blocks.collect::<Vec<_>>().join("\n")
+        blocks.filter(|block| !block.is_empty()).collect::<Vec<_>>().join("\n")
     }
 }
 

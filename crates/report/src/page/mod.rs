@@ -1,11 +1,13 @@
 //! A page for people, apart from how it is drawn. All of its text is plain; each rendering escapes it.
 
 mod chart;
+mod day_chart;
 pub mod html;
 mod markdown;
 mod text;
 
 pub use self::chart::{Chart, Point};
+pub use self::day_chart::{Day, DayChart, Series};
 
 #[derive(Default)]
 pub struct Page(Vec<Block>);
@@ -17,10 +19,16 @@ pub enum Block {
     Lead(String),
     Paragraph(String),
     Aside(String),
+    /// An aside about a command or a setting, which a document for other readers leaves out.
+    Hint(String),
+    /// Something that changes how the whole page must be read.
+    Notice(String),
     Bullets(Vec<String>),
     Table(Table),
     /// Only HTML draws it, and the other forms show its table.
     Chart(Chart, Table),
+    /// Side by side. Only HTML has them.
+    Days(Vec<DayChart>),
     /// Headline figures, each with its name and a note.
     Tiles(Vec<(&'static str, String, String)>),
     /// In print, a new page.
@@ -74,6 +82,14 @@ impl Page {
     pub fn aside(&mut self, text: impl Into<String>) {
         self.add(Block::Aside(text.into()));
     }
+
+    pub fn hint(&mut self, text: impl Into<String>) {
+        self.add(Block::Hint(text.into()));
+    }
+
+    pub fn remove_hints(&mut self) {
+        self.0.retain(|block| !matches!(block, Block::Hint(_)));
+    }
 }
 
 impl Table {
@@ -85,6 +101,15 @@ impl Table {
             total: None,
             bars: Vec::new(),
         }
+    }
+
+    pub fn without_column(mut self, title: &str) -> Self {
+        let Some(column) = self.titles.iter().position(|own| own == title) else { return self };
+        for row in [&mut self.titles].into_iter().chain(&mut self.rows).chain(&mut self.total) {
+            row.remove(column);
+        }
+        let moved = |edge: usize| edge - usize::from(column < edge);
+        Self { figures: moved(self.figures.start)..moved(self.figures.end), ..self }
     }
 
     /// With its chart as a last column of text.

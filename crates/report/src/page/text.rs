@@ -21,7 +21,7 @@ impl Page {
     pub fn text(&self, width: usize) -> String {
         let mut out = Canvas { text: String::new(), width };
         let mut follows_title = true;
-        for block in self.0.iter().filter(|block| !matches!(block, Block::Break)) {
+        for block in self.0.iter().filter(|block| !matches!(block, Block::Break | Block::Days(_))) {
             if !follows_title || matches!(block, Block::Heading(_)) {
                 out.text.push('\n');
             }
@@ -29,15 +29,15 @@ impl Page {
             match block {
                 Block::Title(text) => out.wrapped(text, "", "", BOLD),
                 Block::Heading(text) => out.wrapped(text, "", "", HEADING),
-                Block::Lead(text) => out.wrapped(text, INDENT, INDENT, BOLD),
+                Block::Lead(text) | Block::Notice(text) => out.wrapped(text, INDENT, INDENT, BOLD),
                 Block::Paragraph(text) => out.wrapped(text, INDENT, INDENT, Style::new()),
-                Block::Aside(text) => out.wrapped(text, INDENT, INDENT, DIM),
+                Block::Aside(text) | Block::Hint(text) => out.wrapped(text, INDENT, INDENT, DIM),
                 Block::Bullets(items) => items.iter().for_each(|item| out.wrapped(item, "  - ", "    ", Style::new())),
                 Block::Table(table) | Block::Chart(_, table) => out.table(&table.with_drawn_bars()),
                 Block::Tiles(tiles) => {
                     super::tile_lines(tiles).for_each(|line| out.wrapped(&line, INDENT, INDENT, BOLD))
                 }
-                Block::Break => {}
+                Block::Break | Block::Days(_) => {}
                 Block::Picture { title, picture } => {
                     out.wrapped(title, INDENT, INDENT, Style::new());
                     out.line(&format!("{INDENT}{}", printable(picture)), COMMAND);

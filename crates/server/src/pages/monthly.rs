@@ -1,16 +1,16 @@
 //! Each month's report, and for a tenant its statement.
 
 use gputhrift_ledger::Dimension;
-use gputhrift_model::warning::Code;
 use gputhrift_pipeline::period::Period;
 use gputhrift_pipeline::stored;
-use gputhrift_report::{Audience, Format, Report, body_of};
+use gputhrift_report::figures::month_name;
+use gputhrift_report::{Audience, Format, body_of};
 use maud::{PreEscaped, html};
 
-use super::{layout, parts};
+use super::{layout, parts, scope};
 use crate::api::in_format;
-use crate::context::{PERIOD, RequestContext};
-use crate::reply::HttpResult;
+use crate::context::{PERIOD, RequestContext, link};
+use crate::reply::{HttpError, HttpResult};
 use crate::snapshot::ReportQuery;
 
 const DOWNLOADS: [(&str, &str, &str); 4] = [
@@ -19,6 +19,22 @@ const DOWNLOADS: [(&str, &str, &str); 4] = [
     ("focus", "", "FOCUS"),
     ("json", "", "JSON"),
 ];
+
+/// The kind of document that the API's parameter `view` asks for.
+pub fn audience(context: &RequestContext) -> Result<Audience, HttpError> {
+    match context.get("view") {
+        None | Some("full") => Ok(Audience::Operator),
+        Some("monthly") => Ok(Audience::Monthly),
+        Some("statement") if gets_a_statement(context) => Ok(Audience::Tenant),
+        Some("statement") => Err(HttpError::bad("a statement is for one tenant; name it with `tenant`")),
+        Some(_) => Err(HttpError::bad("`view` must be full, monthly or statement")),
+    }
+}
+
+/// An operator must name one tenant, so that a statement never has the charges of another.
+fn gets_a_statement(context: &RequestContext) -> bool {
+    !context.is_operator() || matches!(&context.filter().tenants[..], [name] if !name.contains(['*', '?']))
+}
 
 pub fn page(context: &RequestContext) -> HttpResult {
     let snapshot = context.snapshot()?;
@@ -30,42 +46,45 @@ pub fn page(context: &RequestContext) -> HttpResult {
         .unwrap_or_default();
     let period = Period::month(month, &context.config.settings().timezone)?;
     let filter = context.filter();
-    let audience = if filter.tenants.len() == 1 { Audience::Tenant } else { Audience::Monthly };
-    let report = Report {
-        audience,
-        ..context.cached_report(&ReportQuery { period, filter, by: vec![Dimension::Tenant] })?.report.clone()
-    };
+    let is_statement = gets_a_statement(context);
+    let (audience, view) = if is_statement { (Audience::Tenant, "statement") } else { (Audience::Monthly, "") };
+    let cached = context.cached_report(&ReportQuery { period, filter, by: vec![Dimension::Tenant] })?;
+    let report = &cached.report;
     let is_closed = snapshot.status.closed_months.iter().any(|closed| closed.month == month);
-    let download = |path: &str, format: &str, table: &str| {
+    let download = |format: &str, table: &str| {
         let changes: Vec<_> = PERIOD
             .iter()
             .filter(|&&key| key != "month")
             .map(|&key| (key, ""))
-            .chain([("month", month), ("format", format), ("table", table)])
+            .chain([("month", month), ("format", format), ("table", table), ("view", view)])
             .collect();
-        context.link_to(path, &changes)
+        context.link_to("/api/v1/report", &changes)
     };
     let options: Vec<(&str, &str)> = months.iter().map(|(value, name)| (value.as_str(), name.as_str())).collect();
+    // The JSON has the operator's costs, so it is no form of a statement.
+    let downloads = DOWNLOADS.into_iter().filter(|&(format, ..)| !is_statement || format != "json");
+    let status = match (report.chargeback.is_final(), is_closed) {
+        (true, _) => "This month is closed, so its charges are final.",
+        (_, true) => "This month is closed, but the charges shown here are recalculated, and are not final.",
+        _ if report.unfinished_month.is_some() => "This month is not over, so its charges will change.",
+        _ => "This month is not closed, so its charges may change.",
+    };
     let body = html! {
+        h1 { "Monthly" }
+        (scope::chips(context))
         (parts::tabs(context, "month", month, &options))
         p.under {
-            span.faint {
-                @if is_closed { "This month is closed, so its charges are final." }
-                @else { "This month is not closed, so its charges may change." }
-            }
-            @for (format, table, name) in DOWNLOADS {
-                a href=(download("/api/v1/report", format, table)) { (name) }
+            span.faint { (status) }
+            @for (format, table, name) in downloads {
+                a href=(download(format, table)) { (name) }
             }
             @if is_closed && context.is_operator() {
-                a href=(download("/statement", "html", "")) { "Statement as closed" }
+                a href=(link("/statement", [("month", month), ("format", "html")])) { "Whole fleet's report as closed" }
             }
         }
-        @for warning in report.warnings.iter().filter(|warning| warning.code == Code::Unspread && !is_closed) {
-            p.notice { (warning.message) }
-        }
-        section.document { (PreEscaped(body_of(&report.render(Format::Html, 10)))) }
+        section.document { (PreEscaped(body_of(&report.render_for(audience, Format::Html, 10)))) }
     };
-    layout::page(context, month, body)
+    layout::page(context, &month_name(month), body)
 }
 
 pub fn statement(context: &RequestContext) -> HttpResult {

@@ -4,6 +4,7 @@ mod access;
 mod capacity;
 mod deadlines;
 mod digests;
+mod documents;
 mod findings;
 mod pages;
 mod services;

@@ -25,7 +25,7 @@ fn fixture(format: usize) -> PathBuf {
 }
 
 /// Restores a fixture, whose rows are copied unchanged, and then gives the store the tables of that format.
-fn in_format(databases: &Databases, format: usize) -> Kept {
+pub fn in_format(databases: &Databases, format: usize) -> Kept {
     let folder = TempDir::new().unwrap();
     let copy = folder.path().join("store.db");
     std::fs::copy(fixture(format).join("store.db"), &copy).unwrap();

@@ -8,6 +8,7 @@ mod cluster;
 mod commitments;
 mod damage;
 mod deadlines;
+mod documents;
 mod formats;
 mod imports;
 mod live;

@@ -35,12 +35,13 @@ fn a_hostile_name_stays_text_in_every_view_and_file() {
 fn the_monthly_pages_come_in_order_and_load_nothing() {
     let html = BEFORE.2.render(Format::Html, 10);
     let headings = [
-        "Cost per useful GPU-hour",
+        "The GPUs cost",
+        "a month can be cut, which is",
         "Do these first",
+        "Cost per useful GPU-hour",
+        "Idle share of allocated",
         "Top offenders",
         "Savings by lever",
-        ">Quantization",
-        ">Cooling",
         ">Checklist",
         "By tenant",
     ];
