@@ -74,7 +74,9 @@ pub fn sync(options: SyncOptions, mut settings: Settings, output: &Output) -> Re
         let request = Request { period, ..Request::new(settings.clone(), now()) };
         let synced = gputhrift_pipeline::sync::sync(&inputs, &request, &location, &Bar::default())?;
         output.show_with_warnings(&synced.warnings, |format| synced.render(format))?;
-        gputhrift_pipeline::budgets::send_notices_from_store(&request, &location)?.result().map(drop)
+        let of_budgets = gputhrift_pipeline::budgets::send_notices_from_store(&request, &location)?;
+        let of_jobs = gputhrift_pipeline::explain::notices::send_from_store(&request, &location)?;
+        of_budgets.result().and(of_jobs.result()).map(drop)
     };
     repeat(every, &settings.timezone, once)
 }

@@ -1,6 +1,7 @@
 //! The `gputhrift` command.
 
 mod args;
+mod explaining;
 mod init;
 mod keeping;
 mod logging;
@@ -86,8 +87,7 @@ fn run(cli: Cli) -> Result<(), Error> {
             reporting::report(&inputs, request, &layout, &output)
         }
         Command::Explain { subject, input } => {
-            let (inputs, request) = prepare(input)?;
-            reporting::explain(&inputs, request, &subject, &output)
+            explaining::explain(&subject, input, (settings()?, cli.config.is_some()), &output)
         }
         Command::Capacity { options, input } => {
             let (inputs, request) = prepare(input)?;

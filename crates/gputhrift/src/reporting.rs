@@ -1,4 +1,4 @@
-//! The commands that read a ledger and print one document: `report`, `explain`, `capacity` and `demo`.
+//! The commands that read a ledger and print one document: `report`, `capacity` and `demo`.
 
 use std::path::Path;
 
@@ -14,6 +14,7 @@ use gputhrift_pipeline::{Audit, AuditOptions, Error, Inputs, Request};
 use gputhrift_report::{Audience, Format, Report};
 
 use crate::args::{CapacityOptions, Layout, ReportView, Scope};
+use crate::explaining;
 use crate::output::{Output, note};
 use crate::progress::Bar;
 
@@ -71,12 +72,6 @@ pub fn report(inputs: &Inputs, mut request: Request, layout: &Layout, output: &O
     verdict
 }
 
-pub fn explain(inputs: &Inputs, request: Request, subject: &str, output: &Output) -> Result<(), Error> {
-    let explanation =
-        Audit::run(inputs, request, AuditOptions::new(&Bar::default()).with_site_data())?.explain(subject)?;
-    output.show(&explanation.warnings, |format| explanation.render(format))
-}
-
 pub fn capacity(inputs: &Inputs, request: Request, options: CapacityOptions, output: &Output) -> Result<(), Error> {
     let question = options.question(output.usual_format() == Format::Html);
     let audit = Audit::run(inputs, request, AuditOptions::new(&Bar::default()).with_site_data())?;
@@ -103,7 +98,7 @@ pub fn demo(
         demo.write(folder)?;
     }
     match subject {
-        Some(subject) => explain(&inputs, request, subject, output),
+        Some(subject) => explaining::show(&inputs, request, subject, output),
         None => report(&inputs, request, layout, output),
     }?;
     if let Some(folder) = write {

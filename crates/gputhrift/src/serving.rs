@@ -41,6 +41,7 @@ pub fn demo(settings: Option<Settings>, listen: Option<SocketAddr>, scope: Scope
     settings.server.listen = listen.unwrap_or(settings.server.listen);
     settings.server.reclaim = Reclaiming::DryRun;
     settings.digests = Default::default();
+    settings.job_notices = Default::default();
     let request = scope.request(settings, demo.now())?;
     if request.period != Period::ALL || request.filter != Filter::default() {
         return Err(Error::BadInput(

@@ -12,6 +12,7 @@ pub mod fix;
 mod month;
 mod proposal;
 mod registry;
+pub mod run_advice;
 mod statistics;
 #[cfg(test)]
 mod testing;

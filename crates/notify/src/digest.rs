@@ -13,7 +13,7 @@ pub enum Recipient {
 pub struct Digest {
     /// The same at every attempt. It has only letters, digits and hyphens.
     pub id: String,
-    /// What a webhook is told that it is: `digest`, `budget-threshold` or `budget-jump`.
+    /// What a webhook is told that it is: `digest`, `budget-threshold`, `budget-jump` or `unused-gpus`.
     pub kind: &'static str,
     pub reader: Recipient,
     pub title: String,

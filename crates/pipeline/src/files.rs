@@ -11,6 +11,8 @@ use crate::Settings;
 use crate::error::Error;
 
 pub const DEFAULT_SETTINGS: &str = "gputhrift.toml";
+/// Only `explain` looks here. Another command could change a cluster with settings that its caller never saw.
+pub const SITE_SETTINGS: &str = "/etc/gputhrift/gputhrift.toml";
 
 /// Reads the named file, or else `gputhrift.toml` if there is one. Paths in it are relative to its folder.
 pub fn load_settings(named: Option<&Path>) -> Result<Settings, Error> {

@@ -65,6 +65,12 @@ impl<'a> Outbox<'a> {
         self.notifiers.channels_to(reader).into_iter().map(str::to_owned).collect()
     }
 
+    /// Whether every channel has it from an earlier run. Unlike `send_once`, this does not write to the store.
+    pub fn has_sent(&mut self, id: &str, channels: &[String]) -> Result<bool, Error> {
+        let receipts: Vec<Receipt> = self.store.records(&format!("digest {id} "))?;
+        Ok(receipts.iter().filter(|receipt| receipt.is_sent).count() >= channels.len())
+    }
+
     /// Returns whether every channel has it, now or from an earlier run. It is written only if it is needed.
     pub fn send_once(&mut self, id: &str, channels: &[String], write: impl Fn() -> Digest) -> Result<bool, Error> {
         let (mut digest, mut all_sent, now) = (None, true, self.now);

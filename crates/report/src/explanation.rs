@@ -3,19 +3,22 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gputhrift_billing::View;
-use gputhrift_ledger::{Allocation, Holding, Span, State};
+use gputhrift_ledger::{Allocation, Holding, HoldingId, Span, State};
 use gputhrift_levers::Finding;
+use gputhrift_levers::run_advice::{RunAdvice, RunEvidence};
 use gputhrift_model::settings::Thresholds;
 use gputhrift_model::signal::FULL;
-use gputhrift_model::time::{self, Interval};
+use gputhrift_model::time::{self, Interval, SECOND};
 use gputhrift_model::warning::Warning;
 use gputhrift_model::words::{duration, percent};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::build::Context;
+use crate::device_readings::{self, DeviceReadings};
 use crate::document::SCHEMA_VERSION;
 use crate::outcomes::{self, OutcomeTotals};
+use crate::run_details::RunDetails;
 use crate::totals::{Totals, Window};
 use crate::totals::{rfc3339, totals, window};
 
@@ -36,13 +39,22 @@ pub struct Explanation {
     pub totals: Totals,
     /// How its runs ended.
     pub outcomes: Vec<OutcomeTotals>,
+    /// Each of its runs, newest first.
+    pub run_details: Vec<RunDetails>,
+    /// What to change, judged from its newest run.
+    pub advice: RunAdvice,
+    /// If the name that was asked for stands for several workloads, all of their runs, newest first. The rest of this
+    /// document is about one of those workloads.
+    pub namesakes: Vec<RunDetails>,
+    /// The length of one step of the devices' `readings`.
+    pub step_seconds: i64,
     pub devices: Vec<Device>,
     /// The rule for each state in the timelines, with the thresholds in force.
     pub rules: BTreeMap<&'static str, String>,
     pub findings: Vec<Finding>,
     pub warnings: Vec<Warning>,
     #[serde(skip)]
-    pub(crate) extent: Interval,
+    pub extent: Interval,
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -52,6 +64,8 @@ pub struct Device {
     /// The largest share of the GPU that the workload held, from 0 to 1.
     pub share: f64,
     pub timeline: Vec<Stretch>,
+    #[serde(flatten)]
+    pub measured: DeviceReadings,
 }
 
 /// A continuous period in one state, with the mean of each signal. A mean is null when the signal was not reported.
@@ -68,7 +82,7 @@ pub struct Stretch {
     pub power_w: Option<f64>,
     pub memory_used_mib: Option<f64>,
     #[serde(skip)]
-    pub(crate) span: Span,
+    pub span: Span,
 }
 
 pub fn state_name(state: State) -> &'static str {
@@ -91,19 +105,14 @@ impl Explanation {
         let extent =
             holdings.iter().map(|(_, holding)| holding.held).reduce(Interval::hull)?.intersect(ledger.window?)?;
 
-        let mut devices: BTreeMap<_, Device> = BTreeMap::new();
+        let mut by_device: BTreeMap<_, Vec<HoldingId>> = BTreeMap::new();
         for &(id, holding) in &holdings {
-            let device = devices.entry((id.card, &holding.instance)).or_insert_with(|| Device {
-                name: ledger.device_name(id),
-                model: ledger.cards[id.card].model_name().to_owned(),
-                share: 0.0,
-                timeline: Vec::new(),
-            });
-            device.share = holding.shares.iter().map(|(_, share)| share.cards()).fold(device.share, f64::max);
-            device.timeline.extend(holding.spans.iter().filter_map(|span| stretch(view, span, extent)));
+            by_device.entry((id.card, &holding.instance)).or_default().push(id);
         }
+        let devices: Vec<Device> = by_device.into_values().map(|own| device(view, &own, extent)).collect();
+        let newest = holdings.iter().map(|(_, holding)| allocation(holding)).max_by_key(|run| run.held.start)?;
         let states: BTreeSet<State> =
-            devices.values().flat_map(|device| &device.timeline).map(|stretch| stretch.span.state).collect();
+            devices.iter().flat_map(|device| &device.timeline).map(|stretch| stretch.span.state).collect();
         let names = |name: fn(&Allocation) -> &str| {
             let all: BTreeSet<&str> = holdings.iter().map(|(_, holding)| name(allocation(holding))).collect();
             all.into_iter().filter(|name| !name.is_empty()).map(str::to_owned).collect()
@@ -119,11 +128,52 @@ impl Explanation {
             runs: holdings.iter().map(|(_, holding)| holding.allocation).collect::<BTreeSet<_>>().len(),
             totals: totals(&view.total()),
             outcomes: outcomes::of(view),
-            devices: devices.into_values().collect(),
+            run_details: RunDetails::of(view, holdings.iter().map(|&(id, _)| id)),
+            advice: RunEvidence { ledger, run: newest }.advice(thresholds),
+            namesakes: Vec::new(),
+            step_seconds: device_readings::step(extent) / SECOND,
+            devices,
             rules: states.into_iter().map(|state| (state_name(state), rule(state, thresholds))).collect(),
             findings: context.assessment.findings,
             warnings: context.warnings,
             extent,
+        })
+    }
+
+    /// Such as `llama-sft (880785)`.
+    pub fn title(&self) -> String {
+        match self.run_details.first().and_then(|run| run.name.as_ref()) {
+            Some(name) => format!("{name} ({})", self.subject),
+            None => self.subject.clone(),
+        }
+    }
+
+    /// Whether its oldest run began before the time that the figures cover.
+    pub fn began_earlier(&self) -> bool {
+        self.run_details.last().is_some_and(|run| run.time.start + time::MINUTE < self.extent.start)
+    }
+}
+
+/// `holdings` are all of one device, in time order.
+fn device(view: &View, holdings: &[HoldingId], extent: Interval) -> Device {
+    let ledger = view.ledger;
+    let all = || holdings.iter().map(|&id| ledger.holding(id));
+    Device {
+        name: ledger.device_name(holdings[0]),
+        model: ledger.cards[holdings[0].card].model_name().to_owned(),
+        share: all().flat_map(|holding| &holding.shares).map(|(_, share)| share.cards()).fold(0.0, f64::max),
+        timeline: all().flat_map(|holding| &holding.spans).filter_map(|span| stretch(view, span, extent)).collect(),
+        measured: DeviceReadings::new(view, holdings, extent),
+    }
+}
+
+impl Device {
+    /// Such as `12.0 of 79.6 GiB`.
+    pub fn memory_in_words(&self) -> Option<String> {
+        let peak = self.measured.memory_peak_mib? / 1_024.0;
+        Some(match self.measured.memory_total_mib {
+            Some(total) => format!("{peak:.1} of {:.1} GiB", total / 1_024.0),
+            None => format!("{peak:.1} GiB"),
         })
     }
 }

@@ -6,8 +6,9 @@ use gputhrift_model::time::{Interval, Millis, SECOND};
 use gputhrift_model::words::{count, duration, percent, some_of};
 
 use crate::explanation::{Device, Explanation, Stretch, state_name};
-use crate::figures::period;
 use crate::figures::{Figures, STAR_NOTE, minute, starred};
+use crate::figures::{UNKNOWN, period};
+use crate::format::Format;
 use crate::page::{Block, Page, Table, capitalized};
 use crate::report_page::{entry, states};
 
@@ -15,6 +16,7 @@ const STRIP_CELLS: i64 = 60;
 const MOST_STRIPS: usize = 32;
 const MOST_DEVICE_TABLES: usize = 4;
 const MOST_STRETCHES: usize = 15;
+const MOST_NAMESAKES: usize = 15;
 
 fn symbol(state: State) -> char {
     match state {
@@ -33,12 +35,13 @@ pub fn lay_out(explanation: &Explanation) -> Page {
     let mut page = Page::default();
     page.add(Block::Title(format!(
         "{}{}",
-        explanation.subject,
+        explanation.title(),
         if explanation.simulated { " (simulated)" } else { "" }
     )));
     let who = some_of(explanation.tenants.iter().chain(&explanation.users));
     let size = format!("{} on {}", count(explanation.runs, "run"), count(explanation.devices.len(), "device"));
     page.aside(format!("{} · {who} · {size}", period(&explanation.window)));
+    namesakes(&mut page, explanation, &figures);
     let useful = totals
         .gpu_hours
         .useful
@@ -52,11 +55,18 @@ pub fn lay_out(explanation: &Explanation) -> Page {
     ));
     let known = explanation.outcomes.iter().filter(|one| one.name != Outcome::Unknown);
     let known: Vec<String> = known.map(|one| format!("{} ({})", one.name.name(), count(one.runs, "run"))).collect();
-    if !known.is_empty() {
+    if !known.is_empty() && explanation.runs > 1 {
         page.paragraph(format!("Its outcome is {}.", known.join(" and ")));
     }
+    if explanation.began_earlier() {
+        page.paragraph("It began before this window. The hours and the cost cover only the window.");
+    }
+    newest_run(&mut page, explanation, &figures);
+    page.add(advice(explanation));
     page.add(Block::Table(states(totals, &figures)));
 
+    page.heading("GPUs");
+    page.add(Block::Table(devices(explanation)));
     timelines(&mut page, explanation);
     page.heading("How each state is defined");
     let rules = State::ALL
@@ -94,6 +104,88 @@ pub fn lay_out(explanation: &Explanation) -> Page {
         page.aside(STAR_NOTE);
     }
     page
+}
+
+/// Tells the owner of a running workload that some of its GPUs do nothing.
+pub struct UnusedGpusNotice {
+    pub title: String,
+    page: Page,
+}
+
+impl UnusedGpusNotice {
+    pub fn new(explanation: &Explanation, used: usize, held: usize) -> Self {
+        let title = format!("{} uses {used} of its {held} GPUs", explanation.title());
+        let totals = &explanation.totals;
+        let figures = Figures::new(&explanation.currency, totals);
+        let mut page = Page::default();
+        page.add(Block::Title(title.clone()));
+        page.paragraph("This notice is sent once. The workload is not stopped for leaving some of its GPUs unused.");
+        page.add(advice(explanation));
+        page.add(Block::Table(devices(explanation)));
+        if totals.cost.is_some() {
+            let cost = starred(figures.cost(totals.cost), totals.indicative_gpu_hours > 0.0);
+            page.paragraph(format!("Its GPUs have cost {cost} in this period: {}.", period(&explanation.window)));
+        }
+        if totals.indicative_gpu_hours > 0.0 {
+            page.aside(STAR_NOTE);
+        }
+        Self { title, page }
+    }
+
+    pub fn render(&self, format: Format) -> String {
+        self.page.render(format)
+    }
+}
+
+fn namesakes(page: &mut Page, explanation: &Explanation, figures: &Figures) {
+    let all = &explanation.namesakes;
+    if all.is_empty() {
+        return;
+    }
+    page.paragraph(format!(
+        "The name stands for {}. Only {} is explained here. To see another, give its name from this list.",
+        count(all.len(), "run"),
+        explanation.subject
+    ));
+    let mut table = Table::new(&["Workload", "Started", "Outcome", "GPU-hours", "Cost"], 3..5);
+    for run in all.iter().take(MOST_NAMESAKES) {
+        let cost = starred(figures.cost(run.cost), run.indicative);
+        let hours = figures.hours(run.gpu_hours);
+        table.rows.push(vec![run.subject.clone(), minute(&run.started), run.outcome_in_words(), hours, cost]);
+    }
+    page.add(Block::Table(table));
+    if all.len() > MOST_NAMESAKES {
+        page.aside(format!("These are the newest {MOST_NAMESAKES}. To get all of them, use --format json."));
+    }
+}
+
+fn newest_run(page: &mut Page, explanation: &Explanation, figures: &Figures) {
+    let Some(run) = explanation.run_details.first() else { return };
+    let lines = vec![
+        ("Outcome", capitalized(&run.outcome_in_words())),
+        ("Wait", capitalized(&run.wait_in_words())),
+        ("Started", format!("{} on {}", minute(&run.started), some_of(&run.nodes))),
+        ("Run time", run.length_in_words()),
+        ("Cost", starred(figures.cost(run.cost), run.indicative)),
+    ];
+    let title = if explanation.runs > 1 { "The newest run" } else { "The run" };
+    page.add(Block::Entry { title: title.to_owned(), lines, command: None });
+}
+
+fn advice(explanation: &Explanation) -> Block {
+    let advice = &explanation.advice;
+    let lines = vec![("Advice", advice.summary.clone()), ("Evidence", advice.evidence.clone())];
+    Block::Entry { title: "What to change".to_owned(), lines, command: advice.flag.clone() }
+}
+
+fn devices(explanation: &Explanation) -> Table {
+    let ratio = |ratio: Option<f64>| ratio.map_or(UNKNOWN.to_owned(), percent);
+    let row = |device: &Device| {
+        let memory = device.memory_in_words().unwrap_or(UNKNOWN.to_owned());
+        vec![device.name.clone(), ratio(device.measured.activity), ratio(device.measured.sm_activity), memory]
+    };
+    let rows = explanation.devices.iter().take(MOST_STRIPS).map(row).collect();
+    Table { rows, ..Table::new(&["Device", "Activity", "SM activity", "Peak memory"], 1..4) }
 }
 
 fn timelines(page: &mut Page, explanation: &Explanation) {

@@ -5,9 +5,9 @@ use std::net::IpAddr;
 use axum::http::{HeaderMap, header};
 use gputhrift_ledger::AccessScope;
 use gputhrift_model::time::SECOND;
-use gputhrift_pipeline::Error;
 use gputhrift_pipeline::settings::{Proxy, ServerSettings, Token};
 use gputhrift_pipeline::signing::sha256;
+use gputhrift_pipeline::{Error, munge};
 
 use crate::reply::HttpError;
 use crate::sessions::{self, Session};
@@ -91,10 +91,20 @@ pub fn identify(state: &ServerState, peer: IpAddr, headers: &HeaderMap) -> Resul
         }
         return Ok(Some(Viewer { name: "operator".to_owned(), tenants: None, user: None, session: None }));
     }
-    let bearer = text(headers, header::AUTHORIZATION)
-        .and_then(|value| value.split_once(' '))
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-    let by_token = bearer.and_then(|(_, secret)| token(settings, secret)).map(|token| Viewer::of(token, None));
+    let credential = |wanted: &str| {
+        let (scheme, credential) = text(headers, header::AUTHORIZATION)?.split_once(' ')?;
+        scheme.eq_ignore_ascii_case(wanted).then_some(credential)
+    };
+    if let Some(credential) = credential(munge::SCHEME).filter(|_| settings.munge.enabled) {
+        let user = munge::user_of(settings.munge.socket.as_deref(), credential)?;
+        return Ok(user.map(|name| Viewer {
+            user: Some(name.clone()),
+            name,
+            tenants: Some(Vec::new()),
+            session: None,
+        }));
+    }
+    let by_token = credential("bearer").and_then(|secret| token(settings, secret)).map(|token| Viewer::of(token, None));
     let proxy = settings
         .proxy
         .as_ref()

@@ -26,6 +26,7 @@ pub const ROUTES: &[Route] = &[
     get("/costs", SignedIn, pages::costs::page),
     get("/capacity", SignedIn, pages::capacity::page),
     get("/workload", SignedIn, pages::workload::page),
+    get("/job", Anyone, pages::workload::linked),
     get("/findings", SignedIn, pages::findings::list),
     get("/finding", SignedIn, pages::findings::one),
     post("/finding", SignedIn, pages::findings::decide),
@@ -54,8 +55,10 @@ pub const ROUTES: &[Route] = &[
         "Get the same report as `gputhrift report`. With a filter, `history` is left out",
         Some(&[&PERIOD, &FILTERS, &["by", "format", "table", "view"]]),
     ),
-    get("/api/v1/explain", SignedIn, explaining::explain)
-        .gives::<Explanation>("Get the timeline of one workload", Some(&[&["subject", "format"], &PERIOD, &FILTERS])),
+    get("/api/v1/explain", SignedIn, explaining::explain).gives::<Explanation>(
+        "Get the timeline of one workload",
+        Some(&[&["subject", "format", "width"], &PERIOD, &FILTERS]),
+    ),
     get("/api/v1/findings", SignedIn, api::findings).gives::<findings::FindingList>(
         "List the findings, with the stage and history of each",
         Some(&[&PERIOD, &FILTERS]),

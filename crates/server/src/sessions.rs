@@ -62,7 +62,7 @@ impl Sessions {
     }
 
     /// No session is accepted until the ended ones have been read once.
-    fn signer(&self, config: &ServerConfig) -> Result<&Signer, Error> {
+    pub fn signer(&self, config: &ServerConfig) -> Result<&Signer, Error> {
         if let Some(signer) = self.signer.get() {
             return Ok(signer);
         }

@@ -1,6 +1,7 @@
 //! Real servers and databases on loopback, for tests. `scripts/services.sh` does the work.
 
 mod databases;
+pub mod jobs;
 pub mod properties;
 mod receivers;
 pub mod samples;

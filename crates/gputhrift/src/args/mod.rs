@@ -69,9 +69,16 @@ pub enum Command {
         #[command(flatten)]
         input: InputOptions,
     },
-    /// Show when one workload was working, idle or stuck, and the evidence
+    /// Show how one workload used its GPUs, what it cost, and what to change
+    #[command(after_help = "Examples:
+  gputhrift explain 880785
+  gputhrift explain llama-sft --store gputhrift.db
+
+With no source, no --config, and no gputhrift.toml or gputhrift.db in the current folder, explain reads the site's
+settings from /etc/gputhrift/gputhrift.toml, or from the file that GPUTHRIFT_SITE_CONFIG names. It then shows only your
+own workloads. If the settings name a server, explain asks it, with the token in GPUTHRIFT_TOKEN or with MUNGE.")]
     Explain {
-        /// The workload, as the report names it: namespace/pod, a Slurm job ID, or tenant/workload
+        /// A Slurm job ID, namespace/pod, or any other name that a report prints for a workload
         subject: String,
         #[command(flatten)]
         input: InputOptions,

@@ -55,11 +55,11 @@ pub struct Scope {
     #[arg(long, value_name = "NAME", help_heading = FILTERS)]
     user: Vec<String>,
 
-    /// Include only this workload: a name, namespace/pod or a Slurm job ID
+    /// Include only this workload: namespace/pod, a Slurm job or array ID, or the name of a job, controller or service
     #[arg(long, value_name = "NAME", help_heading = FILTERS)]
     workload: Vec<String>,
 
-    /// Include only the GPUs of this node
+    /// Include only the GPUs of this node, such as n1 or cluster/n1
     #[arg(long, value_name = "NAME", help_heading = FILTERS)]
     node: Vec<String>,
 
@@ -77,6 +77,27 @@ pub struct Scope {
 }
 
 impl Scope {
+    /// The same choices as parameters of the server's API.
+    pub fn into_parameters(self) -> Result<Vec<(&'static str, String)>, Error> {
+        if self.timezone.is_some() || self.gpu_price.is_some() || self.currency.is_some() || !self.label.is_empty() {
+            let cause = "the server's own settings apply, so --timezone, --gpu-price, --currency and --label cannot \
+                be used when explain asks a server";
+            return Err(Error::BadInput(cause.to_owned()));
+        }
+        let period = [("from", self.from), ("to", self.to), ("month", self.month), ("last", self.last)];
+        let filters = [
+            ("tenant", self.tenant),
+            ("user", self.user),
+            ("workload", self.workload),
+            ("node", self.node),
+            ("model", self.model),
+            ("cluster", self.cluster),
+        ];
+        let period = period.into_iter().filter_map(|(name, value)| Some((name, value?)));
+        let filters = filters.into_iter().flat_map(|(name, values)| values.into_iter().map(move |value| (name, value)));
+        Ok(period.chain(filters).collect())
+    }
+
     pub fn request(self, mut settings: Settings, now: Millis) -> Result<Request, Error> {
         settings.timezone = self.timezone.unwrap_or(settings.timezone);
         if let Some(currency) = self.currency.filter(|currency| *currency != settings.currency) {

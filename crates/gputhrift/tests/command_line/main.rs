@@ -3,6 +3,7 @@
 mod chart;
 mod collect;
 mod docs;
+mod explain;
 mod interruptions;
 mod limits;
 mod prolog;

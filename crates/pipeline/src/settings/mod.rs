@@ -1,5 +1,6 @@
 //! The settings file. Unknown keys and senseless values are refused with their line.
 
+mod jobs;
 mod parts;
 mod reference;
 mod server;
@@ -31,6 +32,7 @@ use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeTable, Deserializer};
 
+pub use jobs::{ExplainSettings, JobNoticeSettings};
 pub use reference::{Key, Section, sections};
 pub use server::{DigestSettings, Proxy, Reclaiming, ServerSettings, Token};
 
@@ -92,6 +94,10 @@ pub struct Settings {
     pub server: ServerSettings,
     /// [Regular summaries](server.md#digests) from the server.
     pub digests: DigestSettings,
+    /// Where [`gputhrift explain`](jobs.md#on-a-login-node) gets its answer.
+    pub explain: ExplainSettings,
+    /// [A notice to the owner of a job](jobs.md#notices-about-unused-gpus) that leaves GPUs unused.
+    pub job_notices: JobNoticeSettings,
     /// What [the planner](sharing.md) assumes.
     pub sharing: SharingSettings,
     /// [What telemetry does not show](levers.md#what-is-known-of-a-workload). If several rules match, each value
@@ -143,6 +149,8 @@ impl Default for Settings {
             notifier: Vec::new(),
             server: ServerSettings::default(),
             digests: DigestSettings::default(),
+            explain: ExplainSettings::default(),
+            job_notices: JobNoticeSettings::default(),
             sharing: SharingSettings::default(),
             workload: Vec::new(),
             site: SiteSettings::default(),
@@ -198,6 +206,9 @@ impl Settings {
             .chain(&mut self.store.path)
             .chain(&mut self.store.password_file)
             .chain(&mut self.reclaim.templates)
+            .chain(&mut self.explain.ca_file)
+            .chain(&mut self.explain.munge_socket)
+            .chain(&mut self.server.munge.socket)
             .chain(self.notifier.iter_mut().flat_map(NotifierSettings::files_mut))
             .collect();
         for ClusterSettings { files, prometheus, slurm, kubernetes, .. } in &mut self.cluster {
@@ -251,6 +262,9 @@ impl Settings {
         check_notifiers(&self.notifier)?;
         self.reclaim.check()?;
         self.server.check()?;
+        if self.job_notices.enabled && self.notifier.is_empty() {
+            return Err("[job_notices] needs a [[notifier]] to send them".to_owned());
+        }
         if self.digests.hour > 23 {
             return Err("digests.hour must be from 0 to 23".to_owned());
         }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
+use std::path::PathBuf;
 
 use gputhrift_model::settings::values;
 use gputhrift_model::time::{MINUTE, Millis};
@@ -42,6 +43,18 @@ pub struct ServerSettings {
     pub token: Vec<Token>,
     /// Single sign-on (SSO) through a reverse proxy that authenticates users and passes their identity in headers.
     pub proxy: Option<Proxy>,
+    /// Identifies the users of [`gputhrift explain`](jobs.md#on-a-login-node) with MUNGE.
+    pub munge: MungeSettings,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct MungeSettings {
+    /// Let each user of the cluster see their own workloads with a MUNGE credential. The server's machine must run
+    /// `munged` with the cluster's key, and know the cluster's users.
+    pub enabled: bool,
+    /// The socket of `munged`, if it is not in the usual place.
+    pub socket: Option<PathBuf>,
 }
 
 impl Default for ServerSettings {
@@ -55,6 +68,7 @@ impl Default for ServerSettings {
             longest_days: const { std::num::NonZeroU16::new(93).expect("it is not zero") },
             token: Vec::new(),
             proxy: None,
+            munge: MungeSettings::default(),
         }
     }
 }
@@ -149,7 +163,7 @@ impl DigestSettings {
 
 impl ServerSettings {
     pub fn authenticates(&self) -> bool {
-        !self.token.is_empty() || self.proxy.is_some()
+        !self.token.is_empty() || self.proxy.is_some() || self.munge.enabled
     }
 
     pub fn check(&self) -> Result<(), String> {
@@ -179,7 +193,7 @@ impl ServerSettings {
     }
 }
 
-fn origin<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
+pub(super) fn origin<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
     let text = String::deserialize(input)?.trim_end_matches('/').to_lowercase();
     let host = text.strip_prefix("https://").or(text.strip_prefix("http://")).unwrap_or_default();
     let is_plain = !host.is_empty()

@@ -6,6 +6,7 @@ mod capacity;
 mod changing_cluster;
 mod doctor;
 mod emitted;
+mod explain;
 mod fixes;
 mod inventory;
 mod outcomes;

@@ -2,11 +2,19 @@
 
 use super::*;
 
+/// Every route that reads, asked about the other tenant's workload, and searches that would find its names.
+fn readings(served: &Served) -> Vec<String> {
+    let mut paths = served.every_reading("zebra-shell");
+    let searches = ["/search?q=zebra-sh", "/search?q=-", "/node?name=z*", "/workload?subject=zebra/zebra-trainin"];
+    paths.extend(searches.map(str::to_owned));
+    paths
+}
+
 #[test]
 fn nobody_gets_nothing_and_a_tenant_only_its_own() {
     let served = Served::fleet("alpha", &tokens());
     let mut telling = std::collections::BTreeSet::new();
-    for path in served.every_reading("zebra-shell") {
+    for path in readings(&served) {
         let (route, asked) = path.split_once('?').unwrap();
         let access = ROUTES.iter().find(|one| one.path == route && !one.is_post).unwrap().access;
         let [nobody, wrong_token, alpha, operator] =
@@ -35,12 +43,71 @@ fn nobody_gets_nothing_and_a_tenant_only_its_own() {
     assert_eq!([cost("alpha"), cost("operator")], [2.0, 5.0].map(|gpus| gpus * 288.0 * 2.0));
 }
 
+/// The other user is in the same tenant, so a check of the tenant alone would let everything through.
+#[test]
+fn a_user_gets_only_their_own_work() {
+    let settings = format!(
+        "{}[[server.token]]\nname = 'own'\nsha256 = '{}'\nuser = 'alpha-user'\n\
+         [[tenant]]\naccount = 'zebra'\nname = 'alpha'\n[[budget]]\ntenant = 'alpha'\nmonthly = 987654\n",
+        tokens(),
+        sha256("own")
+    );
+    let served = Served::fleet("alpha", &settings);
+    let [others, own] = ["zebra-shell", "alpha-shell"].map(|ending| served.finding(ending, ""));
+    let decide = |token, finding: &Value| {
+        let fields = [("id", finding["id"].as_str().unwrap()), ("stage", "accepted"), ("assignee", token)];
+        served.post(token, "/api/v1/findings", &fields).status
+    };
+    assert_eq!([decide("own", &others), decide("operator", &others), decide("own", &own)], [404, 200, 200]);
+    assert_eq!(decide("own", &others), 404);
+
+    let mut telling = std::collections::BTreeSet::new();
+    for path in readings(&served) {
+        let (route, asked) = path.split_once('?').unwrap();
+        let access = ROUTES.iter().find(|one| one.path == route && !one.is_post).unwrap().access;
+        let got = served.get("own", &path);
+        assert!(got.status < 500 && (got.status == 403) == (access == Access::Operators), "{path}: {}", got.text);
+        let secrets: &[&str] =
+            if asked.contains("zebra") { &["zebra-user", "zebra-node", "zebra-training"] } else { &["zebra"] };
+        for secret in secrets.iter().chain(&["987654", "987,654"]) {
+            assert!(!got.text.contains(secret), "{path}: {}", got.text);
+        }
+        if got.text.contains("alpha-shell") {
+            telling.insert(route.to_owned());
+        }
+    }
+    for route in ["/usage", "/findings", "/reclaim", "/api/v1/report", "/api/v1/findings", "/api/v1/reclaim"] {
+        assert!(telling.contains(route), "{route} does not show the user's own work: {telling:?}");
+    }
+    let report = served.json("own", "/api/v1/report");
+    assert_eq!(report["fleet"]["cost"], 2.0 * 288.0 * 2.0);
+    let listed = served.json("own", "/api/v1/findings");
+    let listed = listed["findings"].as_array().unwrap().iter().find(|one| one["id"] == own["id"]).unwrap();
+    assert_eq!(listed["stage"], "accepted");
+
+    // 409 says that the workload was found, and that this server stops nothing.
+    let keep = |finding: &Value| {
+        served.post("own", "/api/v1/reclaim/keep", &[("subject", finding["subject"].as_str().unwrap())]).status
+    };
+    assert_eq!([keep(&others), keep(&own)], [404, 409]);
+}
+
+#[test]
+fn another_tenants_node_is_not_found() {
+    let served = Served::fleet("alpha", &tokens());
+    let [own, other] = ["zebra", "alpha"].map(|token| served.get(token, "/node?name=zebra-node"));
+    assert!(own.status == 200 && own.text.contains("zebra-training"));
+    assert!(other.status == 404 && !other.text.contains("zebra-training") && !other.text.contains("zebra-user"));
+}
+
 #[test]
 fn nobody_changes_what_is_not_theirs() {
     let served = Served::fleet("alpha", &tokens());
     let before = served.finding("zebra-shell", "");
     let [id, subject] = ["id", "subject"].map(|field| before[field].as_str().unwrap());
-    for route in ROUTES.iter().filter(|route| route.is_post) {
+    // The planner takes its long form by POST, and changes nothing.
+    let is_the_planner = |path: &str| path.starts_with("/planner") || path.ends_with("/plan");
+    for route in ROUTES.iter().filter(|route| route.is_post && !is_the_planner(route.path)) {
         let fields: &[_] =
             if route.path.contains("finding") { &[("id", id), ("stage", "accepted")] } else { &[("subject", subject)] };
         let statuses = ["", "alpha"].map(|token| served.post(token, route.path, fields).status);

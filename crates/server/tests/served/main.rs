@@ -9,6 +9,7 @@ mod findings;
 mod pages;
 mod services;
 mod sessions;
+mod workload;
 
 use std::thread::JoinHandle;
 
