@@ -3,6 +3,7 @@
 use std::str::FromStr;
 
 use gputhrift_levers::Lever;
+use gputhrift_levers::whatif::{typed_number, whole_between};
 use gputhrift_model::time::Millis;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -71,12 +72,12 @@ impl Question {
 
     /// Takes `30%`, or `-10%` for less demand.
     pub fn parse_growth(text: &str) -> Result<f64, String> {
-        let growth = percentage(text).filter(|growth| (-0.9..=10.0).contains(growth));
+        let growth = percentage(text)?.filter(|growth| (-0.9..=10.0).contains(growth));
         growth.ok_or_else(|| "it must be a percentage from -90% to 1000%, such as 30%".to_owned())
     }
 
     pub fn parse_discount(text: &str) -> Result<f64, String> {
-        let discount = percentage(text).filter(|discount| (0.01..=0.95).contains(discount));
+        let discount = percentage(text)?.filter(|discount| (0.01..=0.95).contains(discount));
         discount.ok_or_else(|| "it must be a percentage from 1% to 95%, such as 35%".to_owned())
     }
 
@@ -96,8 +97,26 @@ impl Question {
 }
 
 /// The percent sign is required, because 0.3 and 30 could both mean 30%.
-fn percentage(text: &str) -> Option<f64> {
-    Some(text.trim().strip_suffix('%')?.trim().parse::<f64>().ok()? / 100.0)
+fn percentage(text: &str) -> Result<Option<f64>, String> {
+    let Some(number) = text.trim().strip_suffix('%') else { return Ok(None) };
+    Ok(typed_number(number)?.map(|number| number / 100.0))
+}
+
+impl Resize {
+    /// Takes a list with commas, such as `H100=1,024, A100=8`.
+    pub fn parse_list(text: &str) -> Result<Vec<Self>, String> {
+        let mut items: Vec<String> = Vec::new();
+        for piece in text.split(',') {
+            match items.last_mut() {
+                // Digits right after a comma go on with the number before it.
+                Some(item) if piece.starts_with(|c: char| c.is_ascii_digit()) && !piece.contains('=') => {
+                    *item += &format!(",{piece}");
+                }
+                _ => items.push(piece.to_owned()),
+            }
+        }
+        items.iter().filter(|item| !item.trim().is_empty()).map(|item| item.parse()).collect()
+    }
 }
 
 impl FromStr for Resize {
@@ -105,8 +124,8 @@ impl FromStr for Resize {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let (name, gpus) = text.rsplit_once('=').unwrap_or(("", text));
-        let gpus = gpus.trim().parse().ok().filter(|gpus| (1..=MOST_GPUS).contains(gpus));
-        let gpus = gpus.ok_or(format!("it should look like H100=16, with 1 to {MOST_GPUS} GPUs"))?;
+        let gpus = whole_between(1, MOST_GPUS)(gpus);
+        let gpus = gpus.map_err(|_| format!("it should look like H100=16, with 1 to {MOST_GPUS} whole GPUs"))?;
         Ok(Self { name: name.trim().to_owned(), gpus })
     }
 }

@@ -44,7 +44,7 @@ pub fn what_if(calculation: &Calculation, settings: &Settings) -> Result<WhatIf,
         }
         None => (SiteData::default(), Vec::new()),
     };
-    let mut answer = calculation.inputs.answer(&config, &site).map_err(Error::bad_input)?;
+    let mut answer = calculation.answer(&config, &site).map_err(Error::bad_input)?;
     answer.assumptions.extend(about_prices);
     Ok(WhatIf::new(calculation.lever, answer, &settings.currency, warnings))
 }

@@ -28,7 +28,11 @@ fn argument(field: Field) -> Arg {
     match rule.kind {
         FieldKind::Switch => argument.long(&field.name).action(ArgAction::SetTrue),
         FieldKind::File => argument.value_name(rule.placeholder).value_parser(value_parser!(PathBuf)),
-        FieldKind::Number { .. } | FieldKind::WholeNumber { .. } | FieldKind::Text | FieldKind::Precision => argument
+        FieldKind::Number { .. }
+        | FieldKind::WholeNumber { .. }
+        | FieldKind::Text
+        | FieldKind::GpuModel
+        | FieldKind::Precision => argument
             .long(&field.name)
             .value_name(rule.placeholder)
             .default_value(rule.default)
@@ -43,9 +47,11 @@ fn given(field: &Field, matches: &ArgMatches) -> Option<Argument> {
     match field.rule.kind {
         FieldKind::Switch => Some(Argument::Switch(true)),
         FieldKind::File => matches.get_one(&field.name).cloned().map(Argument::File),
-        FieldKind::Number { .. } | FieldKind::WholeNumber { .. } | FieldKind::Text | FieldKind::Precision => {
-            matches.get_one(&field.name).cloned()
-        }
+        FieldKind::Number { .. }
+        | FieldKind::WholeNumber { .. }
+        | FieldKind::Text
+        | FieldKind::GpuModel
+        | FieldKind::Precision => matches.get_one(&field.name).cloned(),
     }
 }
 

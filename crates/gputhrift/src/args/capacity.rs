@@ -10,12 +10,12 @@ use gputhrift_pipeline::period;
 #[command(next_help_heading = "Scenario (with no change, the usual choices are compared)")]
 pub struct CapacityOptions {
     /// Add GPUs of a model, or to a partition or node pool, such as H100=16. They go where work waited most
-    #[arg(long, value_name = "MODEL=GPUS", value_delimiter = ',')]
-    add: Vec<Resize>,
+    #[arg(long, value_name = "MODEL=GPUS", value_parser = Resize::parse_list)]
+    add: Vec<Vec<Resize>>,
 
     /// Remove GPUs of a model, or from a partition or node pool. They go from where work waited least
-    #[arg(long, value_name = "MODEL=GPUS", value_delimiter = ',')]
-    remove: Vec<Resize>,
+    #[arg(long, value_name = "MODEL=GPUS", value_parser = Resize::parse_list)]
+    remove: Vec<Vec<Resize>>,
 
     /// Apply the findings of these levers, such as idle,sharing, or all
     #[arg(long, value_name = "LEVER,...", value_parser = Question::parse_levers)]
@@ -48,8 +48,8 @@ impl CapacityOptions {
     pub fn question(self, wants_curve: bool) -> Question {
         let statistic = if self.p95 { Statistic::P95 } else { Statistic::Mean };
         Question {
-            add: self.add,
-            remove: self.remove,
+            add: self.add.concat(),
+            remove: self.remove.concat(),
             apply: self.apply.concat(),
             growth: self.growth.unwrap_or(0.0),
             merge: self.merge,

@@ -29,8 +29,11 @@ inputs! {
         seconds_per_token: Option<f64> = POSITIVE.about_a_file(),
         /// Seconds to process one token of the prompt, for the same kind of table
         seconds_per_context_token: Option<f64> = AMOUNT.about_a_file(),
-        /// Simulate this many requests a second, arriving at random, instead of reading a file
-        rate: Option<f64> = FieldRule::number(1e-4, 1e3).conflicts_with(&["requests"]).requires(&["service-seconds"]),
+        /// Simulate this many requests a second, arriving at random
+        rate: Option<f64> =
+            FieldRule::number(1e-4, 1e3).conflicts_with(&["requests"])
+                .requires(&["service-seconds"])
+                .labeled("Requests per second"),
         /// The mean time to serve one request, in seconds
         service_seconds: Option<f64> = FieldRule::number(1e-3, 3_600.0).requires(&["rate"]),
         /// The request rate at noon, as a multiple of the mean rate
@@ -42,11 +45,11 @@ inputs! {
         /// Seconds until a new replica can serve [default: from the settings]
         cold_start_seconds: Option<f64> = FieldRule::number(0.0, 86_400.0),
         /// The longest wait for 95% of requests, in seconds [default: from the settings]
-        max_wait_seconds: Option<f64> = AMOUNT,
+        max_wait_seconds: Option<f64> = FieldRule::number(0.0, 86_400.0),
         /// The service has no availability target, so also try one replica and scaling to zero
-        no_sla: bool = FieldRule::new(FieldKind::Switch, ""),
+        no_sla: bool = FieldRule::new(FieldKind::Switch, "").labeled("No availability target"),
         /// The number of GPUs of each replica
-        gpus: f64 = GPUS,
+        gpus: f64 = GPUS.labeled("GPUs per replica"),
         /// The GPUs of one rented node, to divide the value into cash and capacity (1 if GPUs are billed singly)
         gpus_per_node: Option<u32> = NODE_GPUS,
         /// The price of one GPU-hour [default: the price in the settings]

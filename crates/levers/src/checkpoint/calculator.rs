@@ -7,12 +7,15 @@ use gputhrift_model::words::{duration, percent};
 
 use super::interval::Checkpointing;
 use crate::LeverConfig;
-use crate::whatif::{AMOUNT, Answer, Calculate, CalculatorError, GPU_PRICE, GPUS, NODE_GPUS, POSITIVE, freed, inputs};
+use crate::whatif::{
+    AMOUNT, Answer, Calculate, CalculatorError, FieldRule, GPU_PRICE, GPUS, MINUTES, NODE_GPUS, POSITIVE, freed,
+    inputs, refuse_if,
+};
 
 inputs! {
     pub struct Inputs {
         /// Minutes for which the job stops to write one checkpoint
-        write_minutes: f64 = POSITIVE,
+        write_minutes: f64 = FieldRule::number(0.001, 1_440.0),
         /// Preemptions a day, or all interruptions a day if no MTBF is given
         interruptions_per_day: f64 = AMOUNT.or("0"),
         /// The number of nodes that the job runs on
@@ -22,9 +25,9 @@ inputs! {
         /// Minutes between checkpoints today
         interval_minutes: Option<f64> = POSITIVE,
         /// Minutes from an interruption until the job works again [default: from the settings]
-        restart_minutes: Option<f64> = AMOUNT,
+        restart_minutes: Option<f64> = MINUTES,
         /// The size of one checkpoint, in GiB
-        size_gib: Option<f64> = AMOUNT,
+        size_gib: Option<f64> = AMOUNT.labeled("Size (GiB)"),
         /// The number of GPUs
         gpus: f64 = GPUS,
         /// The GPUs of one rented node, to divide the value into cash and capacity (1 if GPUs are billed singly)
@@ -40,6 +43,10 @@ impl Calculate for Inputs {
         if daily == 0.0 {
             return Err(CalculatorError::no_answer("give --interruptions-per-day, or --nodes and --node-mtbf-hours"));
         }
+        refuse_if(
+            daily < 1.0 / 3_650.0,
+            "this job is interrupted less than once in ten years. Check --interruptions-per-day and --node-mtbf-hours",
+        )?;
         let job = Checkpointing {
             write: self.write_minutes,
             restart: self.restart_minutes.unwrap_or(config.levers.checkpoint.restart_minutes),
@@ -53,6 +60,10 @@ impl Calculate for Inputs {
                 percent(job.waste(best))
             )));
         }
+        refuse_if(
+            self.interval_minutes.is_some_and(|today| job.waste(today) > 0.99),
+            "with this --interval-minutes the job would almost never finish, so there is nothing to compare with",
+        )?;
         let mut figures = vec![
             Unit::Count.figure("interruptions_per_day", "Interruptions a day", daily),
             Unit::Minutes.figure("best_interval_minutes", "Best interval", best),

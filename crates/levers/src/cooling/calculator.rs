@@ -7,8 +7,10 @@ use gputhrift_model::words::{grouped, quantity};
 
 use crate::LeverConfig;
 use crate::whatif::{
-    Answer, Calculate, CalculatorError, GPUS, ONLY_OWNED_POWER, PRICE, PUE, WATTS, inputs, monthly_saving,
+    Answer, Calculate, CalculatorError, GPUS, ONLY_OWNED_POWER, PRICE, PUE, WATTS, inputs, monthly_saving, refuse_if,
 };
+
+const LONGEST_PAYBACK_MONTHS: f64 = 1_200.0;
 
 inputs! {
     pub struct Inputs {
@@ -19,11 +21,11 @@ inputs! {
         /// The number of GPUs
         gpus: f64 = GPUS,
         /// The price of one kWh
-        tariff: Option<f64> = PRICE,
+        tariff: Option<f64> = PRICE.labeled("Price per kWh"),
         /// The PUE after a change, such as liquid cooling or another site
         new_pue: Option<f64> = PUE,
         /// The price of one kWh after the change
-        new_tariff: Option<f64> = PRICE.requires(&["tariff"]),
+        new_tariff: Option<f64> = PRICE.requires(&["tariff"]).labeled("New price per kWh"),
         /// The one-time cost of the change
         capital_cost: Option<f64> = PRICE.requires(&["tariff"]),
     }
@@ -31,6 +33,15 @@ inputs! {
 
 impl Calculate for Inputs {
     fn answer(&self, _: &LeverConfig, _: &SiteData) -> Result<Answer, CalculatorError> {
+        refuse_if(
+            self.capital_cost.is_some() && self.new_pue.or(self.new_tariff).is_none(),
+            "--capital-cost needs a change that it pays for; give --new-pue or --new-tariff",
+        )?;
+        refuse_if(
+            self.tariff.zip(self.new_tariff).is_some_and(|(today, after)| after > 20.0 * today),
+            "--new-tariff is over 20 times --tariff. Check that both have the same unit",
+        )?;
+        let mut assumptions = vec![ONLY_OWNED_POWER.to_owned()];
         let kilowatts = self.gpus * self.watts / 1e3;
         let monthly_cost =
             |pue: f64, tariff: Option<f64>| tariff.map(|tariff| kilowatts * pue * HOURS_PER_MONTH * tariff);
@@ -47,6 +58,10 @@ impl Calculate for Inputs {
             figures.push(monthly_saving(saved));
             if let Some(capital) = self.capital_cost {
                 let months = saved.filter(|&saved| saved > 0.0).map(|saved| capital / saved);
+                let months = months.filter(|&months| months <= LONGEST_PAYBACK_MONTHS);
+                if months.is_none() {
+                    assumptions.push("The change does not pay for itself within 100 years.".to_owned());
+                }
                 figures.push(Unit::Months.figure("payback_months", "Payback time", months));
             }
         }
@@ -57,7 +72,7 @@ impl Calculate for Inputs {
                 quantity(overhead)
             ),
             figures,
-            assumptions: vec![ONLY_OWNED_POWER.to_owned()],
+            assumptions,
         })
     }
 }

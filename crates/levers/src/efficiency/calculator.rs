@@ -8,7 +8,8 @@ use gputhrift_model::words::percent;
 use super::slices::ThinWork;
 use crate::LeverConfig;
 use crate::whatif::{
-    AMOUNT, Answer, Calculate, CalculatorError, GPU_MODEL, GPU_PRICE, GPUS, RATIO, find_model, inputs, saving_range,
+    AMOUNT, Answer, Calculate, CalculatorError, GPU_MODEL, GPU_PRICE, GPUS, RATIO, check_memory, find_model, inputs,
+    refuse_if, saving_range,
 };
 
 inputs! {
@@ -18,9 +19,9 @@ inputs! {
         /// The workload's SM activity, from 0 to 1
         sm_activity: f64 = RATIO,
         /// The GPU memory that the workload needs, in GiB
-        memory: f64 = AMOUNT,
+        memory: f64 = AMOUNT.labeled("Memory (GiB)"),
         /// The workload's DRAM activity, from 0 to 1
-        dram: f64 = RATIO.or("0"),
+        dram: f64 = RATIO.or("0").labeled("DRAM activity"),
         /// The number of such workloads, each on one GPU
         gpus: f64 = GPUS,
         /// The price of one GPU-hour [default: the price in the settings]
@@ -32,9 +33,8 @@ impl Calculate for Inputs {
     fn answer(&self, config: &LeverConfig, _: &SiteData) -> Result<Answer, CalculatorError> {
         let model = find_model(config, Some(&self.gpu))?.unwrap_or_default();
         let work = ThinWork { sm_activity: self.sm_activity, dram_activity: self.dram, memory_gib: self.memory };
-        if model.mig.is_empty() {
-            return Err(CalculatorError::NoAnswer(format!("{} has no MIG", model.model)));
-        }
+        refuse_if(model.mig.is_empty(), format!("{} has no MIG; choose another --gpu", model.model))?;
+        check_memory(self.memory, &model, 1.0)?;
         let Some(slice) = work.best_slice(&model, config) else {
             return Ok(Answer {
                 summary: format!(

@@ -5,20 +5,20 @@ use gputhrift_model::site::SiteData;
 use gputhrift_model::words::{count, quantity};
 
 use crate::LeverConfig;
-use crate::whatif::{AMOUNT, Answer, Calculate, CalculatorError, FieldRule, GPU_PRICE, GPUS, inputs};
+use crate::whatif::{AMOUNT, Answer, Calculate, CalculatorError, FieldRule, GPU_PRICE, GPUS, MINUTES, inputs};
 
 inputs! {
     pub struct Inputs {
         /// The number of times that a broken job runs before somebody stops it
         runs: u32 = FieldRule::whole_number(1, 1_000_000),
         /// The minutes that each run takes before it fails
-        minutes: f64 = AMOUNT,
+        minutes: f64 = MINUTES.labeled("Minutes per run"),
         /// The number of failures after which the job would stop by itself
         stop_after: u32 = FieldRule::whole_number(1, 1_000_000).or("2"),
         /// The number of such broken jobs in a month
         jobs_per_month: f64 = AMOUNT.or("1"),
         /// The number of GPUs of each run
-        gpus: f64 = GPUS,
+        gpus: f64 = GPUS.labeled("GPUs per run"),
         /// The price of one GPU-hour [default: the price in the settings]
         gpu_price: Option<f64> = GPU_PRICE,
     }

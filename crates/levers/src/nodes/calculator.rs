@@ -37,7 +37,8 @@ impl Calculate for Inputs {
         let usable = by_cpus.unwrap_or(size).min(size);
         if usable == 0.0 || self.used_gpus > nodes * usable {
             return Err(CalculatorError::no_answer(format!(
-                "the used GPUs do not fit on these nodes, where workloads can use {usable} GPUs of each"
+                "the used GPUs do not fit on these nodes, where workloads can use {usable} GPUs of each. Check \
+                 --used-gpus and --nodes"
             )));
         }
         let needed = (self.used_gpus / usable).ceil();

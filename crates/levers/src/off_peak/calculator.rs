@@ -7,7 +7,8 @@ use gputhrift_model::words::quantity;
 
 use crate::LeverConfig;
 use crate::whatif::{
-    AMOUNT, Answer, Calculate, CalculatorError, GPUS, HOURS_A_DAY, NODE_GPUS, PRICE, PUE, WATTS, inputs, monthly_saving,
+    AMOUNT, Answer, Calculate, CalculatorError, GPUS, HOURS_A_DAY, NODE_GPUS, PRICE, PUE, WATTS, inputs,
+    monthly_saving, refuse_if,
 };
 
 inputs! {
@@ -17,9 +18,9 @@ inputs! {
         /// The peak price of a kWh, or of a GPU-hour if --watts is not given
         peak_price: f64 = PRICE,
         /// The off-peak price, in the same unit
-        off_peak_price: f64 = PRICE,
+        off_peak_price: f64 = PRICE.labeled("Off-peak price"),
         /// Hours a day that have the off-peak price
-        off_peak_hours: f64 = HOURS_A_DAY.or("8"),
+        off_peak_hours: f64 = HOURS_A_DAY.or("8").labeled("Off-peak hours"),
         /// The number of GPUs that are free in those hours [default: enough]
         free_gpus: Option<f64> = AMOUNT,
         /// The power draw of each GPU, in watts
@@ -35,6 +36,11 @@ inputs! {
 
 impl Calculate for Inputs {
     fn answer(&self, _: &LeverConfig, _: &SiteData) -> Result<Answer, CalculatorError> {
+        refuse_if(
+            self.off_peak_price >= self.peak_price,
+            "--off-peak-price is not lower than --peak-price, so moving the work saves nothing",
+        )?;
+        refuse_if(self.pue > 1.0 && self.watts.is_none(), "--pue applies only to energy, so it needs --watts")?;
         let daily = self.gpus * self.hours_per_day;
         let already_off_peak = (self.hours_per_day - (24.0 - self.off_peak_hours)).max(0.0);
         let gpus = self.free_gpus.unwrap_or(self.gpus).min(self.gpus);

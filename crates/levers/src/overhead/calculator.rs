@@ -6,12 +6,12 @@ use gputhrift_model::site::SiteData;
 use gputhrift_model::words::{percent, quantity};
 
 use crate::LeverConfig;
-use crate::whatif::{AMOUNT, Answer, Calculate, CalculatorError, GPU_PRICE, GPUS, RATIO, inputs};
+use crate::whatif::{AMOUNT, Answer, Calculate, CalculatorError, GPU_PRICE, GPUS, MINUTES, RATIO, inputs, refuse_if};
 
 inputs! {
     pub struct Inputs {
         /// Minutes from getting the GPUs to the first work
-        boot_minutes: f64 = AMOUNT.or("0"),
+        boot_minutes: f64 = MINUTES.or("0"),
         /// The number of starts a day
         starts_per_day: f64 = AMOUNT.or("1"),
         /// The fraction of the running time that is spent waiting for data
@@ -25,7 +25,8 @@ inputs! {
 
 impl Calculate for Inputs {
     fn answer(&self, _: &LeverConfig, _: &SiteData) -> Result<Answer, CalculatorError> {
-        let booting = (self.boot_minutes * self.starts_per_day / 1_440.0).min(1.0);
+        let booting = self.boot_minutes * self.starts_per_day / 1_440.0;
+        refuse_if(booting >= 1.0, "--boot-minutes times --starts-per-day takes the whole day or more")?;
         let useful = (1.0 - booting) * (1.0 - self.data_wait);
         let per_start = self.boot_minutes * self.gpus;
         let lost = self.gpus * (1.0 - useful) * HOURS_PER_MONTH;

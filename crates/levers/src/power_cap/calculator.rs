@@ -8,22 +8,25 @@ use gputhrift_model::words::percent;
 use super::curve::Curve;
 use crate::LeverConfig;
 use crate::whatif::{
-    AMOUNT, Answer, Calculate, CalculatorError, FieldRule, GPU_MODEL, GPUS, ONLY_OWNED_POWER, PRICE, PUE, WATTS,
-    find_model, inputs, monthly_saving,
+    Answer, Calculate, CalculatorError, FieldRule, GPU_MODEL, GPUS, ONLY_OWNED_POWER, PRICE, PUE, WATTS, find_model,
+    inputs, monthly_saving, refuse_if,
 };
+
+/// A GPU's readings can pass its limit by this factor.
+const OVERSHOOT: f64 = 1.1;
 
 inputs! {
     pub struct Inputs {
         /// The power draw of each GPU without a cap, in watts
-        draw: f64 = WATTS,
+        draw: f64 = WATTS.labeled("Power draw (W)"),
         /// The power cap, in watts
-        cap: Option<f64> = WATTS.required_unless("capped-draw"),
+        cap: Option<f64> = WATTS.required_unless("capped-draw").labeled("Power cap (W)"),
         /// The power draw that was measured in a capped trial, in watts
-        capped_draw: Option<f64> = WATTS,
+        capped_draw: Option<f64> = WATTS.labeled("Draw under the cap (W)"),
         /// The fraction of throughput that was lost in that trial [default: a rule of thumb]
-        throughput_loss: Option<f64> = FieldRule::number(0.0, 0.99),
+        throughput_loss: Option<f64> = FieldRule::number(0.0, 0.9),
         /// Days that the work takes without a cap
-        run_days: Option<f64> = AMOUNT,
+        run_days: Option<f64> = FieldRule::number(0.0, 3_650.0),
         /// The GPU model, to check that it allows this cap
         gpu: Option<String> = GPU_MODEL,
         /// The number of GPUs
@@ -31,7 +34,7 @@ inputs! {
         /// The facility's power usage effectiveness: its total power divided by that of its computers
         pue: f64 = PUE.or("1"),
         /// The price of one kWh
-        tariff: Option<f64> = PRICE,
+        tariff: Option<f64> = PRICE.labeled("Price per kWh"),
         /// The price of one GPU-hour without its energy, which is used to price the lost speed
         gpu_price: Option<f64> = PRICE,
     }
@@ -40,11 +43,25 @@ inputs! {
 impl Calculate for Inputs {
     fn answer(&self, config: &LeverConfig, _: &SiteData) -> Result<Answer, CalculatorError> {
         let cap = self.cap.or(self.capped_draw).unwrap_or(self.draw);
-        if let Some(model) = find_model(config, self.gpu.as_deref())?
+        let after = self.capped_draw.unwrap_or(cap.min(self.draw));
+        refuse_if(after > self.draw, "--capped-draw is more than --draw, but a cap cannot raise the draw")?;
+        refuse_if(after > cap * OVERSHOOT, "--capped-draw is well above --cap, so the cap did not hold in that trial")?;
+        refuse_if(
+            cap >= self.draw && after >= self.draw && self.throughput_loss > Some(0.0),
+            "--throughput-loss must be 0, because a cap that the GPU never reaches cannot slow it",
+        )?;
+        let model = find_model(config, self.gpu.as_deref())?;
+        if let Some(limit) = model.as_ref().and_then(|model| model.power_limit_w) {
+            let reason = format!("this GPU cannot draw much more than {limit} W. Check --draw");
+            refuse_if(self.draw > limit * OVERSHOOT, reason)?;
+        }
+        if let Some(model) = model
             && let Some((lowest, highest)) = model.min_power_limit_w.zip(model.power_limit_w)
             && !(lowest..=highest).contains(&cap)
         {
-            return Err(CalculatorError::NoAnswer(format!("this GPU's limit can be set from {lowest} to {highest} W")));
+            return Err(CalculatorError::NoAnswer(format!(
+                "this GPU's limit can be set from {lowest} to {highest} W. Check --cap"
+            )));
         }
         let usual_speed = Curve::Usual.under(cap, self.draw).map(|(speed, _)| speed);
         let Some(speed) = self.throughput_loss.map(|loss| 1.0 - loss).or(usual_speed) else {
@@ -52,7 +69,6 @@ impl Calculate for Inputs {
                 "no curve reaches a cap this low; measure it, and give --throughput-loss",
             ));
         };
-        let after = self.capped_draw.unwrap_or(cap.min(self.draw));
         let power_saved = 1.0 - after / self.draw;
         let energy_saved = 1.0 - after / speed / self.draw;
         let extra_time = speed.recip() - 1.0;
@@ -80,6 +96,8 @@ impl Calculate for Inputs {
         }
         let summary = if after >= self.draw {
             "The GPU does not draw more than the cap, so the cap saves nothing.".to_owned()
+        } else if energy_saved < 0.0 {
+            format!("The GPU works {} slower, so the same work takes more energy than before.", percent(1.0 - speed))
         } else {
             format!("The GPU draws {} less, and works {} slower.", percent(power_saved), percent(1.0 - speed))
         };

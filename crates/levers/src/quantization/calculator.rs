@@ -10,27 +10,27 @@ use super::analysis::{opened_profile, replicas_after, supported};
 use crate::LeverConfig;
 use crate::whatif::{
     AMOUNT, Answer, Calculate, CalculatorError, FieldKind, FieldRule, GPU_MODEL, GPU_PRICE, GPUS, NODE_GPUS,
-    find_model, freed, inputs, saving_range,
+    check_memory, find_model, freed, inputs, refuse_if, saving_range,
 };
 
 inputs! {
     pub struct Inputs {
         /// The number of replicas today
-        replicas: u32 = FieldRule::whole_number(1, u32::MAX),
+        replicas: u32 = FieldRule::whole_number(1, 1_000_000),
         /// The precision today
-        from: Precision = FieldRule::new(FieldKind::Precision, "FROM").or("fp16"),
+        from: Precision = FieldRule::new(FieldKind::Precision, "FROM").or("fp16").labeled("Precision today"),
         /// The precision to change to
-        to: Precision = FieldRule::new(FieldKind::Precision, "TO").or("fp8"),
+        to: Precision = FieldRule::new(FieldKind::Precision, "TO").or("fp8").labeled("New precision"),
         /// The measured throughput in the new precision, as a multiple of today's [default: the usual one]
-        speedup: Option<f64> = FieldRule::number(0.1, 100.0),
+        speedup: Option<f64> = FieldRule::number(0.1, 20.0),
         /// The GPU model, to check that it supports the precision and to find a smaller MIG profile
         gpu: Option<String> = GPU_MODEL,
         /// The GPU memory that a replica needs today, in GiB
-        memory: Option<f64> = AMOUNT.requires(&["weights", "gpu"]),
+        memory: Option<f64> = AMOUNT.requires(&["weights", "gpu"]).labeled("Memory (GiB)"),
         /// The part of that memory which holds the model's weights, in GiB
-        weights: Option<f64> = AMOUNT.requires(&["memory"]),
+        weights: Option<f64> = AMOUNT.requires(&["memory"]).labeled("Weights (GiB)"),
         /// The number of GPUs of each replica
-        gpus: f64 = GPUS,
+        gpus: f64 = GPUS.labeled("GPUs per replica"),
         /// The GPUs of one rented node, to divide the value into cash and capacity (1 if GPUs are billed singly)
         gpus_per_node: Option<u32> = NODE_GPUS,
         /// The price of one GPU-hour [default: the price in the settings]
@@ -45,9 +45,18 @@ impl Calculate for Inputs {
         if self.weights > self.memory {
             return Err(CalculatorError::no_answer("--weights is a part of --memory, and cannot be more"));
         }
-        let is_usual = self.from <= Precision::Fp16 && matches!(self.to, Precision::Fp8 | Precision::Int8);
-        if let Some(model) = model.as_ref().filter(|model| is_usual && !supported(model).contains(&self.to)) {
-            return Err(CalculatorError::NoAnswer(format!("{} has no fast {to}", model.model)));
+        refuse_if(self.to == self.from, format!("the model is already in {from}; choose another --to"))?;
+        refuse_if(
+            self.to.bits() > self.from.bits(),
+            format!("{to} has more bits than {from}, so this is not quantization and saves nothing. Check --to"),
+        )?;
+        if let Some((model, gib)) = model.as_ref().zip(self.memory) {
+            check_memory(gib, model, self.gpus)?;
+        }
+        let has_eight_bits = matches!(self.to, Precision::Fp8 | Precision::Int8);
+        let is_usual = self.from <= Precision::Fp16 && has_eight_bits;
+        if let Some(model) = model.as_ref().filter(|model| has_eight_bits && !supported(model).contains(&self.to)) {
+            return Err(CalculatorError::NoAnswer(format!("{} has no fast {to}; choose another --to", model.model)));
         }
         let predicted = is_usual.then(|| config.levers.quantization.speedup(self.to));
         let Some(Prediction { low, expected: speedup, high }) = self.speedup.map(Prediction::exactly).or(predicted)
@@ -57,7 +66,7 @@ impl Calculate for Inputs {
         };
         if speedup < 1.0 {
             let needed = (f64::from(self.replicas) / speedup).ceil();
-            let reason = format!("{to} is slower, so it saves nothing and would need {needed} replicas");
+            let reason = format!("with this --speedup, {to} is slower, saves nothing and would need {needed} replicas");
             return Err(CalculatorError::NoAnswer(reason));
         }
         let after = replicas_after(self.replicas, speedup);

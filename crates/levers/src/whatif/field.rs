@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use gputhrift_model::site::Precision;
 
-use crate::whatif::CalculatorError;
+use crate::whatif::{CalculatorError, between, whole_between};
 
 /// Declares a struct of inputs. Each field has a doc comment, which is its help text, and a [`FieldRule`]. A field is
 /// required unless it is an `Option` or a `bool`, or its rule has a default.
@@ -59,6 +59,7 @@ pub enum FieldKind {
         max: u32,
     },
     Text,
+    GpuModel,
     Precision,
     /// A flag without a value.
     Switch,
@@ -72,6 +73,10 @@ pub struct FieldRule {
     pub kind: FieldKind,
     /// The word that stands for the value in `--help`.
     pub placeholder: &'static str,
+    /// What the web form calls the field, if its name does not say enough.
+    pub label: Option<&'static str>,
+    /// The web form accepts a currency sign.
+    pub is_money: bool,
     pub default: Option<&'static str>,
     pub requires: &'static [&'static str],
     pub conflicts_with: &'static [&'static str],
@@ -82,23 +87,32 @@ pub struct FieldRule {
     pub price_of: Option<&'static str>,
 }
 
+pub(super) const MOST_GPUS: f64 = 1e6;
+
 pub const AMOUNT: FieldRule = FieldRule::number(0.0, 1e9);
 pub const POSITIVE: FieldRule = FieldRule::number(1e-6, 1e9);
-pub const PRICE: FieldRule = FieldRule { placeholder: "PRICE", ..AMOUNT };
+pub const PRICE: FieldRule = FieldRule { placeholder: "PRICE", is_money: true, ..AMOUNT };
+pub const POSITIVE_PRICE: FieldRule = FieldRule { is_money: true, ..POSITIVE };
 pub const GPU_PRICE: FieldRule = PRICE.or_price_of("gpu");
 pub const RATIO: FieldRule = FieldRule { placeholder: "RATIO", ..FieldRule::number(0.0, 1.0) };
 pub const WATTS: FieldRule = FieldRule::number(1.0, 2_500.0);
 pub const PUE: FieldRule = FieldRule::number(1.0, 5.0);
 pub const HOURS_A_DAY: FieldRule = FieldRule::number(0.0, 24.0);
-pub const GPUS: FieldRule = AMOUNT.or("1");
+pub const GPUS: FieldRule = FieldRule::number(0.01, MOST_GPUS).or("1");
+/// Up to 30 days.
+pub const MINUTES: FieldRule = FieldRule::number(0.0, 43_200.0);
+/// From once in 100 days to once a minute.
+pub const TIMES_A_DAY: FieldRule = FieldRule::number(0.01, 1_440.0);
 pub const NODE_GPUS: FieldRule = FieldRule::whole_number(1, 1_024);
-pub const GPU_MODEL: FieldRule = FieldRule::new(FieldKind::Text, "MODEL");
+pub const GPU_MODEL: FieldRule = FieldRule::new(FieldKind::GpuModel, "MODEL").labeled("GPU model");
 
 impl FieldRule {
     pub const fn new(kind: FieldKind, placeholder: &'static str) -> Self {
         Self {
             kind,
             placeholder,
+            label: None,
+            is_money: false,
             default: None,
             requires: &[],
             conflicts_with: &[],
@@ -118,6 +132,10 @@ impl FieldRule {
 
     pub const fn or(self, default: &'static str) -> Self {
         Self { default: Some(default), ..self }
+    }
+
+    pub const fn labeled(self, label: &'static str) -> Self {
+        Self { label: Some(label), ..self }
     }
 
     pub const fn or_price_of(self, model_field: &'static str) -> Self {
@@ -165,15 +183,24 @@ impl Field {
         Self { name: flag_name(identifier), help: help.trim(), is_required, rule }
     }
 
+    /// What the web form calls the field.
+    pub fn label(&self) -> String {
+        let word = |word| match word {
+            "gpu" | "pue" | "sm" | "dram" | "mtbf" | "sla" => str::to_uppercase(word),
+            "gpus" => "GPUs".to_owned(),
+            "cpus" => "CPUs".to_owned(),
+            _ => word.to_owned(),
+        };
+        let words = self.name.split('-').map(word).collect::<Vec<_>>().join(" ");
+        self.rule.label.map_or_else(|| words[..1].to_uppercase() + &words[1..], str::to_owned)
+    }
+
     /// An error says which values are accepted.
     pub fn parse(&self, text: &str) -> Result<Argument, String> {
         match self.rule.kind {
             FieldKind::Number { min, max } => between(min, max)(text).map(Argument::Number),
-            FieldKind::WholeNumber { min, max } => match text.parse() {
-                Ok(number) if (min..=max).contains(&number) => Ok(Argument::WholeNumber(number)),
-                _ => Err(format!("it must be a whole number from {min} to {max}")),
-            },
-            FieldKind::Text => Ok(Argument::Text(text.to_owned())),
+            FieldKind::WholeNumber { min, max } => whole_between(min, max)(text).map(Argument::WholeNumber),
+            FieldKind::Text | FieldKind::GpuModel => Ok(Argument::Text(text.to_owned())),
             FieldKind::Precision => Precision::try_from(text.to_owned()).map(Argument::Precision),
             FieldKind::Switch => Ok(Argument::Switch(text != "false")),
             FieldKind::File => Ok(Argument::File(text.into())),
@@ -186,11 +213,11 @@ impl Field {
     }
 
     /// Checks the parts of the rule that involve other fields.
-    pub(super) fn check_against(&self, arguments: &Arguments) -> Result<(), CalculatorError> {
-        let is_given = |name: &str| arguments.contains_key(name);
+    pub(super) fn check_against(&self, is_given: impl Fn(&str) -> bool) -> Result<(), CalculatorError> {
         if !is_given(&self.name) {
             return match self.rule.required_unless {
                 Some(other) if !is_given(other) => Err(CalculatorError::MissingBoth(self.name.clone(), other)),
+                _ if self.is_required => Err(CalculatorError::Missing(self.name.clone())),
                 _ => Ok(()),
             };
         }
@@ -237,21 +264,6 @@ impl<T: FromArgument> FromArgument for Option<T> {
         match argument {
             Some(_) => T::from_argument(argument).map(Some),
             None => Some(None),
-        }
-    }
-}
-
-/// Parses a number in a range. If the maximum is at most 1, it also accepts a percentage.
-pub fn between(min: f64, max: f64) -> impl Fn(&str) -> Result<f64, String> + Clone {
-    move |text| {
-        let number = match text.strip_suffix('%') {
-            Some(percentage) if max <= 1.0 => percentage.parse().map(|number: f64| number / 100.0),
-            _ => text.parse(),
-        };
-        let example = if max <= 1.0 { ", such as 0.15 or 15%" } else { "" };
-        match number {
-            Ok(number) if (min..=max).contains(&number) => Ok(number),
-            _ => Err(format!("it must be a number from {min} to {max}{example}")),
         }
     }
 }

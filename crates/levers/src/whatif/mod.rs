@@ -4,7 +4,11 @@
 //! resulting [`Field`]s.
 
 mod field;
+mod number;
+#[cfg(test)]
+mod refusals;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use gputhrift_model::catalog::{Catalog, GpuModel};
@@ -12,14 +16,19 @@ use gputhrift_model::figure::{Figure, Unit};
 use gputhrift_model::finding::HOURS_PER_MONTH;
 use gputhrift_model::site::{SiteData, TokenTimes};
 
+use self::field::MOST_GPUS;
 pub(crate) use self::field::inputs;
 pub use self::field::{
     AMOUNT, Argument, Arguments, Field, FieldKind, FieldRule, FromArgument, GPU_MODEL, GPU_PRICE, GPUS, HOURS_A_DAY,
-    InputFields, NODE_GPUS, POSITIVE, PRICE, PUE, RATIO, WATTS, between,
+    InputFields, MINUTES, NODE_GPUS, POSITIVE, POSITIVE_PRICE, PRICE, PUE, RATIO, TIMES_A_DAY, WATTS,
 };
+pub use self::number::{between, typed_number, whole_between};
+use crate::rightsizing::memory_gib;
 use crate::{Lever, LeverConfig};
 
 pub const ONLY_OWNED_POWER: &str = "Only the GPUs' own draw is counted. Saving power saves no money on rented GPUs.";
+
+const LARGEST_FIGURE: f64 = 1e15;
 
 pub struct Answer {
     pub summary: String,
@@ -141,7 +150,7 @@ impl Calculation {
         let read = calculator.read.ok_or_else(|| CalculatorError::NoCalculator(lever.name().to_owned()))?;
         let fields = calculator.fields();
         for field in &fields {
-            field.check_against(&arguments)?;
+            field.check_against(|name| arguments.contains_key(name))?;
         }
         for field in &fields {
             if let Some(text) = field.rule.default
@@ -181,19 +190,58 @@ impl Calculation {
         lever: Lever,
         pairs: impl IntoIterator<Item = (&'a str, &'a str)>,
     ) -> Result<Self, CalculatorError> {
-        let fields = lever.calculator().fields();
-        let mut arguments = Arguments::new();
-        for (name, text) in pairs {
-            let field = fields
-                .iter()
-                .find(|field| field.name == name && !matches!(field.rule.kind, FieldKind::File))
-                .ok_or_else(|| CalculatorError::UnknownField { lever: lever.name(), name: name.to_owned() })?;
-            if arguments.insert(name.to_owned(), field.read(text)?).is_some() {
-                return Err(CalculatorError::Repeated(name.to_owned()));
-            }
-        }
-        Self::new(lever, arguments)
+        let (arguments, errors) = read_arguments(lever, pairs);
+        errors.into_iter().next().map_or_else(|| Self::new(lever, arguments), Err)
     }
+
+    /// Refuses an answer that is too large to be about a real fleet.
+    pub fn answer(&self, config: &LeverConfig, site: &SiteData) -> Result<Answer, CalculatorError> {
+        let answer = self.inputs.answer(config, site)?;
+        for figure in &answer.figures {
+            let size = figure.value.map_or(0.0, f64::abs);
+            let problem = match figure.unit {
+                Unit::GpuHours if size > MOST_GPUS * HOURS_PER_MONTH => "describe more than a million GPUs",
+                _ if !size.is_finite() || size > LARGEST_FIGURE => "give amounts that are too large to be real",
+                _ => continue,
+            };
+            return Err(CalculatorError::NoAnswer(format!("these values {problem}. Check them and their units")));
+        }
+        Ok(answer)
+    }
+}
+
+/// Returns the values that can be read, and every mistake, so that a form can show them all at once.
+pub fn read_arguments<'a>(
+    lever: Lever,
+    pairs: impl IntoIterator<Item = (&'a str, &'a str)>,
+) -> (Arguments, Vec<CalculatorError>) {
+    let fields = lever.calculator().fields();
+    let mut arguments = Arguments::new();
+    let mut given = BTreeSet::new();
+    let mut errors = Vec::new();
+    for (name, text) in pairs {
+        match fields.iter().find(|field| field.name == name && !matches!(field.rule.kind, FieldKind::File)) {
+            None => errors.push(CalculatorError::UnknownField { lever: lever.name(), name: name.to_owned() }),
+            Some(_) if !given.insert(name) => errors.push(CalculatorError::Repeated(name.to_owned())),
+            Some(field) => match field.read(text) {
+                Ok(argument) => _ = arguments.insert(name.to_owned(), argument),
+                Err(error) => errors.push(error),
+            },
+        }
+    }
+    errors.extend(fields.iter().filter_map(|field| field.check_against(|name| given.contains(name)).err()));
+    (arguments, errors)
+}
+
+/// Refuses inputs that contradict each other. The reason names the field at fault first, as its flag.
+pub fn refuse_if(is_nonsense: bool, reason: impl Into<String>) -> Result<(), CalculatorError> {
+    if is_nonsense { Err(CalculatorError::no_answer(reason)) } else { Ok(()) }
+}
+
+/// Refuses a need for more memory than these GPUs have.
+pub fn check_memory(gib: f64, model: &GpuModel, gpus: f64) -> Result<(), CalculatorError> {
+    let Some(room) = memory_gib(model).map(|each| each * gpus.ceil()) else { return Ok(()) };
+    refuse_if(gib > room, format!("--memory does not fit on {}, where there are {room:.1} GiB", model.model))
 }
 
 pub fn monthly_saving(money: Option<f64>) -> Figure {
@@ -221,7 +269,9 @@ pub fn find_model(config: &LeverConfig, name: Option<&str>) -> Result<Option<Gpu
     let Some(name) = name else { return Ok(None) };
     match Catalog::with(&config.gpu).find(name).model() {
         Some(model) => Ok(Some(model.clone())),
-        None => Err(CalculatorError::NoAnswer(format!("`{name}` is not in the catalog; add a [[gpu]] entry"))),
+        None => Err(CalculatorError::NoAnswer(format!(
+            "`{name}` is not in the catalog of GPU models. To add a model, use a [[gpu]] table in the settings"
+        ))),
     }
 }
 
