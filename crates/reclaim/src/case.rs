@@ -92,6 +92,11 @@ impl Case {
         self.warning.as_ref().and_then(|warning| warning.delivered)
     }
 
+    /// When exactly these requests first took effect, if they have.
+    pub(crate) fn kept_since(&self, requests: &[Keep]) -> Option<Millis> {
+        self.kept.as_ref().filter(|(known, _)| known == requests).map(|&(_, since)| since)
+    }
+
     /// The earliest moment for the cancellation, if a delivered warning allows one.
     pub fn deadline(&self, idle: &Idle, policy: &Policy) -> Option<Millis> {
         let warning = self.warning.as_ref()?;

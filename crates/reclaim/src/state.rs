@@ -2,11 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use gputhrift_model::keep::Keep;
+use gputhrift_model::roster::control::RunRef;
+use gputhrift_model::time::Millis;
 use serde::{Deserialize, Serialize};
 
 use crate::breaker::Breaker;
 use crate::case::Case;
 use crate::notice::{Notice, OutgoingNotice};
+use crate::subject::key_of;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct State {
@@ -53,6 +57,11 @@ impl State {
             .values()
             .filter_map(|case| Some(&case.warning.as_ref()?.letter.notice))
             .find(|notice| notice.matter() == matter)
+    }
+
+    /// When exactly these requests to keep the runs of one subject first took effect, if they have.
+    pub fn kept_since(&self, runs: &[RunRef], requests: &[Keep]) -> Option<Millis> {
+        self.cases.get(&key_of(runs))?.kept_since(requests)
     }
 
     /// The rows that differ from those of `saved`, each with its name. `None` is one that has gone.

@@ -70,9 +70,13 @@ pub(crate) enum Certainty {
     Unknown,
 }
 
+pub(crate) fn key_of<'a>(runs: impl IntoIterator<Item = &'a RunRef>) -> String {
+    runs.into_iter().map(RunRef::key).collect::<Vec<_>>().join(", ")
+}
+
 impl Subject {
     pub fn key(&self) -> String {
-        self.members.iter().map(|member| member.who.key()).collect::<Vec<_>>().join(", ")
+        key_of(self.members.iter().map(|member| &member.who))
     }
 
     pub(crate) fn family(&self) -> String {

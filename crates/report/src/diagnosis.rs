@@ -33,6 +33,8 @@ pub struct Check {
     pub detail: String,
     /// How to fix the problem. Null if the check passed, or if `detail` already says what to do.
     pub fix: Option<String>,
+    /// The GPUs that lack what the check is about. It is empty if the check passed, or is not about single GPUs.
+    pub gpus: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]

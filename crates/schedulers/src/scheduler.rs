@@ -75,6 +75,8 @@ pub trait Control {
     /// Reads the effect of each of one subject's steps.
     fn progress(&self, steps: &[StopStep]) -> Result<Vec<StopProgress>, ActionError>;
     fn undo(&self, step: &StopStep) -> Result<(), ActionError>;
+    /// The owner's request to keep the run, as it stands now. A run that has ended has none.
+    fn keep_request(&self, run: &RunRef) -> Result<Option<Keep>, ActionError>;
     /// Records the owner's request to keep the run. `None` removes the request.
     fn keep(&self, run: &RunRef, keep: Option<&Keep>) -> Result<(), ActionError>;
     fn post(&self, run: &RunRef, message: &WorkloadMessage, now: Millis) -> Result<(), ActionError>;

@@ -1,19 +1,15 @@
 //! Handlers of the JSON API.
 
 use gputhrift_ledger::Dimension;
-use gputhrift_model::time::SECOND;
 use gputhrift_pipeline::fixes;
-use gputhrift_report::document::SCHEMA_VERSION;
-use gputhrift_report::store::StoreStatus;
-use gputhrift_report::{Audience, CsvTable, Format, rfc3339};
-use schemars::JsonSchema;
-use serde::Serialize;
+use gputhrift_report::{Audience, CsvTable, Format};
 
 use crate::context::RequestContext;
 use crate::lock::locked;
 use crate::reply::{HttpError, HttpResult, Reply};
 use crate::snapshot::ReportQuery;
 use crate::state::Task;
+use crate::status::current_status;
 use crate::{downloads, findings, planning, reclaiming};
 
 const TOP: usize = 10;
@@ -75,7 +71,7 @@ pub fn capacity(context: &RequestContext) -> HttpResult {
 }
 
 pub fn what_if(context: &RequestContext) -> HttpResult {
-    Ok(Reply::new("application/json", planning::what_if(context, Format::Json)?))
+    Ok(Reply::new("application/json", crate::calculating::what_if(context, Format::Json)?))
 }
 
 pub fn queue(context: &RequestContext) -> HttpResult {
@@ -88,65 +84,8 @@ pub fn log(context: &RequestContext) -> HttpResult {
     Ok(Reply::json(&reclaiming::log(context)?))
 }
 
-#[derive(Serialize, JsonSchema)]
-pub struct Kept {
-    /// The workload that is kept.
-    pub subject: String,
-    /// Reclaim does not stop the workload before this time (RFC 3339).
-    pub until: String,
-}
-
 pub fn keep(context: &RequestContext) -> HttpResult {
-    let (subject, until) = reclaiming::keep_from_the_queue(context)?;
-    Ok(Reply::json(&Kept { subject, until: rfc3339(until, &context.config.settings().timezone) }))
-}
-
-/// The age of the data and the server's health. Times are in RFC 3339 format.
-#[derive(Serialize, JsonSchema)]
-pub struct ServerStatus {
-    pub schema_version: u32,
-    /// Time at which the stored GPU telemetry ends. Null before the first sync.
-    pub data_until: Option<String>,
-    /// Seconds since `data_until`.
-    pub data_age_seconds: Option<i64>,
-    /// The background tasks that have finished a run or are overdue.
-    pub tasks: Vec<TaskStatus>,
-    /// What the store contains. Null unless the client is an operator.
-    pub store: Option<StoreStatus>,
-}
-
-#[derive(Serialize, JsonSchema)]
-pub struct TaskStatus {
-    /// `sync`, `refresh`, `reclaim` or `digests`.
-    pub name: &'static str,
-    /// Whether the task's latest run failed, or the task is overdue.
-    pub is_failing: bool,
-    /// Whether no run has finished for three times `server.every_minutes`.
-    pub is_overdue: bool,
-    /// Time of the latest successful run since the server started.
-    pub last_success: Option<String>,
-    /// Why the task is failing. Null unless the client is an operator.
-    pub error: Option<String>,
-}
-
-pub fn current_status(context: &RequestContext) -> ServerStatus {
-    let snapshot = context.snapshot().ok();
-    let at = |at| rfc3339(at, &context.config.settings().timezone);
-    let until = snapshot.as_ref().and_then(|snapshot| snapshot.measured_until);
-    let tasks = context.state.health().into_iter().map(|(task, health)| TaskStatus {
-        name: task.name(),
-        is_failing: health.error.is_some(),
-        is_overdue: health.is_overdue,
-        last_success: health.succeeded.map(at),
-        error: health.error.filter(|_| context.is_operator()),
-    });
-    ServerStatus {
-        schema_version: SCHEMA_VERSION,
-        data_until: until.map(at),
-        data_age_seconds: until.map(|until| (context.config.now() - until).max(0) / SECOND),
-        tasks: tasks.collect(),
-        store: snapshot.filter(|_| context.is_operator()).map(|snapshot| snapshot.status.clone()),
-    }
+    Ok(Reply::json(&reclaiming::keep_from_the_queue(context)?))
 }
 
 pub fn status(context: &RequestContext) -> HttpResult {

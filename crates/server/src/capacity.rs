@@ -2,44 +2,74 @@
 
 use std::sync::Arc;
 
-use gputhrift_capacity::{Question, Resize, Statistic};
-use gputhrift_pipeline::period;
+use gputhrift_capacity::{Question, QuestionError, Resize, Statistic};
+use gputhrift_pipeline::{Error, period};
 use gputhrift_report::capacity::CapacityReport;
 
 use crate::context::RequestContext;
+use crate::form::{Form, FormErrors};
 use crate::reply::HttpError;
+use crate::snapshot::SnapshotError;
 
 pub const PARAMETERS: [&str; 8] =
     ["add", "remove", "apply", "growth", "merge", "target_wait", "target_of", "commitment_discount"];
 
-fn question(context: &RequestContext) -> Result<Question, HttpError> {
-    // A parameter may be repeated, or have commas between its values.
-    let list = |name: &'static str| context.all(name).flat_map(|list| list.split(',')).map(str::trim);
-    let invalid =
-        |name: &str, text: &str, cause: String| HttpError::bad(format!("`{name}` cannot be `{text}`: {cause}"));
-    let resized = |name: &'static str| -> Result<Vec<Resize>, HttpError> {
-        list(name).map(|text| text.parse().map_err(|cause| invalid(name, text, cause))).collect()
-    };
-    let levers = list("apply").map(|text| Question::parse_levers(text).map_err(|cause| invalid("apply", text, cause)));
-    let statistic = context.parsed("target_of", |name| match name {
+fn question(context: &RequestContext) -> Result<Question, FormErrors> {
+    let statistic = |name: &str| match name {
         "mean" => Ok(Statistic::Mean),
         "p95" => Ok(Statistic::P95),
         _ => Err("it must be mean or p95"),
-    })?;
-    let target_wait =
-        context.parsed("target_wait", |text| period::length(text).map_err(|cause| format!("it {cause}")))?;
-    Ok(Question {
-        add: resized("add")?,
-        remove: resized("remove")?,
-        apply: levers.collect::<Result<Vec<_>, _>>()?.concat(),
-        growth: context.parsed("growth", Question::parse_growth)?.unwrap_or(0.0),
-        merge: list("merge").map(str::to_owned).collect(),
-        target: target_wait.map(|wait| (statistic.unwrap_or(Statistic::Mean), wait)),
-        commitment_discount: context.parsed("commitment_discount", Question::parse_discount)?,
+    };
+    let mut form = Form::new(context);
+    let statistic = form.optional("target_of", statistic).unwrap_or(Statistic::Mean);
+    let target_wait = form.optional("target_wait", |text| period::length(text).map_err(|cause| format!("it {cause}")));
+    // A parameter may be repeated, or have commas between its values.
+    let pools = context.all("merge").flat_map(|list| list.split(',')).map(str::trim);
+    let question = Question {
+        add: form.each("add", Resize::parse_list).concat(),
+        remove: form.each("remove", Resize::parse_list).concat(),
+        apply: form.each("apply", Question::parse_levers).concat(),
+        growth: form.optional("growth", Question::parse_growth).unwrap_or(0.0),
+        merge: pools.filter(|pool| !pool.is_empty()).map(str::to_owned).collect(),
+        target: target_wait.map(|wait| (statistic, wait)),
+        commitment_discount: form.optional("commitment_discount", Question::parse_discount),
         wants_curve: true,
+    };
+    form.finish().map(|()| question)
+}
+
+/// The parameter that the replay could not follow, if it is one of them.
+fn at_fault(error: &Error, question: &Question) -> Option<&'static str> {
+    let Error::Other { source, .. } = error else { return None };
+    let naming = |name: &str| {
+        let has = |changes: &[Resize]| changes.iter().any(|change| change.name == name);
+        match (has(&question.add), has(&question.remove)) {
+            (true, _) => "add",
+            (_, true) => "remove",
+            _ => "merge",
+        }
+    };
+    match source.downcast_ref()? {
+        QuestionError::Unknown { name, .. } => Some(naming(name)),
+        QuestionError::Ambiguous { what, .. } => Some(naming(what.split('`').nth(1).unwrap_or_default())),
+        QuestionError::TooFew { .. } | QuestionError::FitsNowhere { .. } => Some("remove"),
+        QuestionError::NothingToMerge { .. } => Some("merge"),
+        QuestionError::Filter | QuestionError::NothingKept => None,
+    }
+}
+
+pub fn predicted(context: &RequestContext) -> Result<Arc<CapacityReport>, FormErrors> {
+    let question = question(context)?;
+    let query = (context.period()?, context.filter(), question.clone());
+    context.snapshot()?.capacity(context.config, query).map_err(|error| {
+        let field = if let SnapshotError::Question(cause) = &error { at_fault(cause, &question) } else { None };
+        match field {
+            Some(field) => FormErrors::at(field, error),
+            None => HttpError::from(error).into(),
+        }
     })
 }
 
 pub fn answer(context: &RequestContext) -> Result<Arc<CapacityReport>, HttpError> {
-    Ok(context.snapshot()?.capacity(context.config, (context.period()?, context.filter(), question(context)?))?)
+    Ok(predicted(context)?)
 }

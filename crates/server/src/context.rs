@@ -74,6 +74,7 @@ impl RequestContext<'_> {
         self.viewer.as_ref().is_some_and(|viewer| viewer.tenants.is_none())
     }
 
+    #[allow(dead_code)]
     pub fn sees(&self, tenant: &str) -> bool {
         self.viewer.as_ref().is_some_and(|viewer| viewer.sees(tenant))
     }

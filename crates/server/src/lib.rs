@@ -6,12 +6,14 @@
 
 mod access;
 mod api;
+mod calculating;
 mod capacity;
 mod config;
 mod context;
 mod downloads;
 mod explaining;
 mod findings;
+mod form;
 mod http;
 mod lock;
 pub mod log;
@@ -27,7 +29,9 @@ pub mod routes;
 mod scope;
 mod sessions;
 mod snapshot;
+mod solver;
 mod state;
+mod status;
 mod tasks;
 
 use std::net::{SocketAddr, TcpListener};

@@ -6,16 +6,18 @@ use gputhrift_ledger::Filter;
 use gputhrift_model::cause::Cause;
 use gputhrift_model::time::Millis;
 use gputhrift_pipeline::exposition::{CONTENT_TYPE, MetricsPage};
-use gputhrift_report::Report;
 use gputhrift_report::document::Totals;
 use gputhrift_report::reclaim::ReclaimReport;
 use gputhrift_report::rounding::hour_parts;
+use gputhrift_report::{Health, Report};
 
 use crate::context::RequestContext;
 use crate::lock::locked;
+use crate::reclaiming;
 use crate::reply::{HttpResult, Reply};
 use crate::snapshot::{DEFAULT_PERIOD, ReportQuery};
 use crate::state::{ServerState, TaskHealth};
+use crate::status::{ServerStatus, current_status};
 
 const STATES: [&str; 6] = ["working", "sparse", "dormant", "stuck", "unmeasured", "unallocated"];
 /// This many of the most expensive tenants get their own series. The others are summed into one.
@@ -84,15 +86,12 @@ const BUDGET_GAUGES: [Gauge<Budget>; 3] = [
     ("gputhrift_budget_forecast", "The expected spend at the end of the month or term.", |budget| budget.forecast),
 ];
 
-const RECLAIM_GAUGES: [Gauge<ReclaimReport>; 3] = [
+const RECLAIM_GAUGES: [Gauge<ReclaimReport>; 2] = [
     ("gputhrift_reclaim_candidates", "Number of candidate workloads in the latest reclaim run.", |report| {
         Some(report.candidates.len() as f64)
     }),
     ("gputhrift_reclaim_candidate_gpus", "Number of GPUs that the reclaim candidates hold.", |report| {
         Some(report.candidates.iter().map(|candidate| candidate.gpus).sum())
-    }),
-    ("gputhrift_reclaim_halted", "1 while the circuit breaker has halted reclaim, otherwise 0.", |report| {
-        Some(f64::from(report.halted.is_some()))
     }),
 ];
 
@@ -129,11 +128,15 @@ pub fn page(context: &RequestContext) -> HttpResult {
         add_waits(&mut page, &cached.report);
         add_budgets(&mut page, &cached.report);
     }
-    if let Some(latest) = locked(&context.state.reclaimed).clone() {
+    let reclaimed = locked(&context.state.reclaimed).clone();
+    if let Some(latest) = reclaimed {
         for (name, help, value) in RECLAIM_GAUGES {
             page.gauge(name, help).add(&[], value(&latest.report));
         }
+        page.gauge("gputhrift_reclaim_halted", "1 while the circuit breaker has halted reclaim, otherwise 0.")
+            .add(&[], f64::from(reclaiming::halt(context).is_some()));
     }
+    add_health(&mut page, &current_status(context));
     add_tasks(&mut page, context.state);
     add_requests(&mut page, context.state);
     Ok(Reply::new(CONTENT_TYPE, page.render()))
@@ -234,6 +237,18 @@ fn add_tasks(page: &mut MetricsPage, state: &ServerState) {
     let failures = page.counter("gputhrift_task_failures", "Number of the task's runs that failed.");
     for (task, health) in &tasks {
         failures.add(&[("task", task.name())], health.failures as f64);
+    }
+}
+
+fn add_health(page: &mut MetricsPage, status: &ServerStatus) {
+    let halted =
+        page.gauge("gputhrift_task_halted", "1 while a circuit breaker keeps the task from acting, otherwise 0.");
+    for task in &status.tasks {
+        halted.add(&[("task", task.name)], f64::from(task.is_halted));
+    }
+    let checks = page.gauge("gputhrift_health_checks", "Number of the Health page's checks, by their result.");
+    for (name, result) in [("ok", Health::Ok), ("lacking", Health::Lacking), ("failed", Health::Failed)] {
+        checks.add(&[("status", name)], status.checks.iter().filter(|check| check.status == result).count() as f64);
     }
 }
 

@@ -1,20 +1,28 @@
-//! The planner and the calculators, from a request's parameters. No parameter can name a file.
+//! The planner, from a request's parameters. No parameter can name a file.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use gputhrift_levers::Lever;
-use gputhrift_levers::whatif::{Calculation, between};
+use gputhrift_ledger::Filter;
+use gputhrift_levers::whatif::{between, whole_between};
 use gputhrift_model::plan::{Class, Platform};
+use gputhrift_model::time::HOUR;
+use gputhrift_model::warning::Code;
+use gputhrift_pipeline::Inputs;
 use gputhrift_pipeline::plan::files::{self, SavedPlan};
-use gputhrift_pipeline::plan::whatif::{self, SimulationOptions};
 use gputhrift_pipeline::plan::{self, PlanRequest, UniformWorkloads};
-use gputhrift_pipeline::{Inputs, site};
-use gputhrift_report::Format;
+use gputhrift_pipeline::signing::sha256;
 use gputhrift_report::plan::PlanReport;
+use gputhrift_sources::planning::read_workloads;
 use gputhrift_sources::{Input, Silent};
 
 use crate::context::RequestContext;
+use crate::downloads;
+use crate::form::{Form, FormErrors};
+use crate::lock::locked;
 use crate::reply::{HttpError, HttpResult, Reply};
+use crate::solver::Planned;
+use crate::state::Task;
 
 pub const PARAMETERS: [&str; 12] = [
     "source",
@@ -30,99 +38,113 @@ pub const PARAMETERS: [&str; 12] = [
     "platform",
     "gpus_per_node",
 ];
-const MAX_REPLICAS: f64 = 10_000.0;
+pub const MAX_REPLICAS: u32 = 10_000;
+/// What messages call the table of workloads.
+const TABLE: &str = "the table";
 
-fn with_solver<T>(context: &RequestContext, work: impl FnOnce() -> Result<T, HttpError>) -> Result<T, HttpError> {
-    let _turn = context
-        .state
-        .solver
-        .try_acquire()
-        .map_err(|_| HttpError::new(429, "Another plan is being made. Try again in a few seconds."))?;
-    work()
+pub fn uniform(form: &mut Form) -> UniformWorkloads {
+    let class = |name: &str| Class::named(name).ok_or("it must be training, serving, batch or interactive");
+    UniformWorkloads {
+        count: form.required("count", whole_between(1, MAX_REPLICAS)),
+        memory_gib: form.required("memory", between(0.0, 4_096.0)),
+        compute: form.optional("compute", between(0.0, 1.0)),
+        duty: form.optional("duty", between(0.0, 1.0)),
+        class: form.optional("class", class),
+        tenants: form.optional("tenants", whole_between(1, MAX_REPLICAS)),
+    }
 }
 
-fn count(context: &RequestContext, name: &str, most: f64) -> Result<Option<u32>, HttpError> {
-    context.parsed(name, |text| {
-        text.parse::<u32>()
-            .ok()
-            .filter(|&count| (1.0..=most).contains(&f64::from(count)))
-            .ok_or(format!("it must be a whole number from 1 to {most}"))
+pub fn gpu_model(context: &RequestContext, form: &mut Form) -> Option<String> {
+    form.optional("gpu", |name| {
+        plan::check_gpu_model(&context.config.current_request(), name).map(|()| name.to_owned())
     })
 }
 
-fn uniform(context: &RequestContext) -> Result<UniformWorkloads, HttpError> {
-    Ok(UniformWorkloads {
-        count: Some(
-            count(context, "count", MAX_REPLICAS)?
-                .ok_or_else(|| HttpError::bad("the parameter `count` is required"))?,
-        ),
-        memory_gib: context.parsed("memory", between(0.0, 4_096.0))?,
-        compute: context.parsed("compute", between(0.0, 1.0))?,
-        duty: context.parsed("duty", between(0.0, 1.0))?,
-        class: context
-            .parsed("class", |name| Class::named(name).ok_or("it must be training, serving, batch or interactive"))?,
-        tenants: count(context, "tenants", MAX_REPLICAS)?,
-    })
+/// `alike`, `table` or `fleet`, unless the request is wrong.
+pub fn source<'a>(context: &'a RequestContext) -> &'a str {
+    context.get("source").unwrap_or(if context.get("workloads").is_some() { "table" } else { "alike" })
 }
 
-pub fn plan(context: &RequestContext) -> Result<PlanReport, HttpError> {
+/// The parameters that decide the plan.
+pub fn question(context: &RequestContext) -> Vec<(String, String)> {
+    let own = PARAMETERS.iter().filter_map(|&name| Some((name, context.get(name)?.trim())));
+    let scope = context.scope().filter(|_| source(context) == "fleet");
+    // A browser sends the lines of a text area with CRLF.
+    own.chain(scope).map(|(name, value)| (name.to_owned(), value.replace("\r\n", "\n"))).collect()
+}
+
+/// A plan leaves out the rows that it cannot read, with a warning. On a form they are an error that is quick to fix.
+fn check_table(context: &RequestContext, table: &Input, form: &mut Form) {
+    let mut warnings = Vec::new();
+    if let Err(error) = read_workloads(table, false, &context.config.settings().read_options(), &mut warnings) {
+        form.refuse("workloads", error);
+    }
+    if let Some(skipped) = warnings.iter().find(|warning| warning.code == Code::BadRow) {
+        form.refuse("workloads", &skipped.message);
+    }
+}
+
+pub fn planned(context: &RequestContext) -> Result<Arc<Planned>, FormErrors> {
     let platform = |name: &str| {
         Platform::ALL.into_iter().find(|one| one.name() == name).ok_or("it must be bare, kubernetes, slurm or vm")
     };
+    let mut form = Form::new(context);
     let mut asked = PlanRequest {
-        gpu: context.get("gpu").map(str::to_owned),
-        platform: context.parsed("platform", platform)?,
-        gpus_per_node: count(context, "gpus_per_node", 1_024.0)?,
-        headroom: context.parsed("headroom", between(0.0, 1.0))?,
+        gpu: gpu_model(context, &mut form),
+        platform: form.optional("platform", platform),
+        gpus_per_node: form.optional("gpus_per_node", whole_between(1, 1_024)),
+        headroom: form.optional("headroom", between(0.0, 1.0)),
         time_limit: Some(Duration::from_secs_f64(context.config.settings().server.solver_seconds)),
         most_replicas: Some(MAX_REPLICAS as usize),
         ..PlanRequest::default()
     };
     let mut inputs = Inputs::default();
     let mut request = context.config.current_request();
-    match context.get("source").unwrap_or(if context.get("workloads").is_some() { "table" } else { "alike" }) {
-        "alike" => asked.uniform = Some(uniform(context)?),
-        "table" => inputs.streams.push(Input::bytes("the table", context.required("workloads")?.as_bytes())),
-        "fleet" => {
-            // This reports a period that is too long or empty, with a message that any viewer may read.
-            context.audit(context.period()?)?;
-            inputs = context.config.stored_inputs();
-            request = context.request()?;
+    match source(context) {
+        "alike" => {
+            asked.uniform = Some(uniform(&mut form));
+            form.require("gpu");
         }
-        _ => return Err(HttpError::bad("`source` must be alike, table or fleet")),
+        "table" => {
+            form.require("workloads");
+            let table = Input::bytes(TABLE, context.get("workloads").unwrap_or_default().as_bytes());
+            if context.path == "/planner" {
+                check_table(context, &table, &mut form);
+            }
+            inputs.streams.push(table);
+        }
+        "fleet" => inputs = context.config.stored_inputs(),
+        _ => form.refuse("source", "`source` must be alike, table or fleet"),
     }
-    with_solver(context, || Ok(plan::plan(&inputs, &request, &asked, &Silent)?))
+    form.finish()?;
+    // Prices can change with time, and the fleet changes with every refresh.
+    let mut version = Some(request.now / HOUR);
+    if inputs.store.is_some() {
+        // This reports a period that is too long or empty, with a message that any viewer may read.
+        context.audit(context.period()?)?;
+        request = context.request()?;
+        version = locked(&context.state.tasks).get(&Task::Refresh).and_then(|refresh| refresh.succeeded);
+    }
+    let parameters = question(context);
+    let id = sha256(&format!("{parameters:?} {version:?}"));
+    let make = || Ok(Planned { id: id.clone(), parameters, report: plan::plan(&inputs, &request, &asked, &Silent)? });
+    Ok(context.state.solver.plan(&id, &context.confine(Filter::default()), make)?)
+}
+
+/// The plan that was on the page when the form was sent, if the server still has it.
+pub fn previous(context: &RequestContext) -> Option<Arc<Planned>> {
+    context.state.solver.earlier(context.get("previous")?, &context.confine(Filter::default()))
+}
+
+pub fn plan(context: &RequestContext) -> Result<PlanReport, HttpError> {
+    Ok(planned(context)?.report.clone())
 }
 
 pub fn configuration(context: &RequestContext) -> HttpResult {
-    Reply::archive("plan.zip", &files::configuration(SavedPlan::of(plan(context)?))?)
-}
-
-pub fn what_if(context: &RequestContext, format: Format) -> Result<String, HttpError> {
-    let name = context.required("lever")?;
-    let lever = Lever::named(name).ok_or_else(|| HttpError::bad(format!("there is no calculator `{name}`")))?;
-    if lever.calculator().uses_planner() {
-        let known = ["lever", "run", "gpu", "count", "memory", "compute", "duty", "class", "tenants", "cards"];
-        if let Some((name, _)) = context.parameters.iter().find(|(name, _)| !known.contains(&name.as_str())) {
-            return Err(HttpError::bad(format!("`{}` has no flag `{name}`", lever.name())));
-        }
-        let own = uniform(context)?;
-        let uniform =
-            UniformWorkloads { tenants: own.tenants.or(Some(1)), class: own.class.or(Some(Class::Interactive)), ..own };
-        let asked = PlanRequest {
-            uniform: Some(uniform),
-            gpu: context.get("gpu").map(str::to_owned),
-            ..PlanRequest::default()
-        };
-        let cards = count(context, "cards", MAX_REPLICAS)?.map(|cards| cards as usize);
-        let trial = SimulationOptions { cards, as_machines: false, switch_overhead: None, work_ms: 100.0, seed: 1 };
-        return with_solver(context, || {
-            Ok(whatif::sharing(&Inputs::default(), &context.config.current_request(), &asked, trial, &Silent)?
-                .render(format))
-        });
-    }
-    let pairs = context.parameters.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-    let inputs = pairs.filter(|(name, value)| !["lever", "run"].contains(name) && !value.is_empty());
-    let calculation = Calculation::from_text(lever, inputs).map_err(|error| HttpError::bad(error.to_string()))?;
-    with_solver(context, || Ok(site::what_if(&calculation, context.config.settings())?.render(format)))
+    let report = plan(context)?;
+    let name = match source(context) {
+        "fleet" => downloads::file_name(context, "sharing-plan", "zip"),
+        _ => format!("sharing-plan-{}-gpus.zip", report.plan.gpus),
+    };
+    Reply::archive(&name, &files::configuration(SavedPlan::of(report))?)
 }

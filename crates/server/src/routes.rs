@@ -69,6 +69,10 @@ pub const ROUTES: &[Route] = &[
     ),
     get("/api/v1/plan", SignedIn, api::plan)
         .gives::<PlanReport>("Make a plan for sharing GPUs", Some(&[&planning::PARAMETERS, &PERIOD, &FILTERS])),
+    post("/api/v1/plan", SignedIn, api::plan).gives::<PlanReport>(
+        "Make a plan from a table that is too long for a URL. It changes nothing",
+        Some(&[&planning::PARAMETERS, &PERIOD, &FILTERS]),
+    ),
     get("/api/v1/capacity", Operators, api::capacity).gives::<CapacityReport>(
         "Predict the waits on a changed fleet, as `gputhrift capacity` does",
         Some(&[&capacity::PARAMETERS, &PERIOD, &["model", "cluster", "format"]]),
@@ -81,12 +85,12 @@ pub const ROUTES: &[Route] = &[
         .gives::<ReclaimReport>("Get the result of the latest reclaim run", Some(&[&["tenant", "user"]])),
     get("/api/v1/reclaim/log", SignedIn, api::log)
         .gives::<ReclaimLog>("Get the reclaim audit log", Some(&[&PERIOD, &["tenant", "user", "workload", "cluster"]])),
-    post("/api/v1/reclaim/keep", SignedIn, api::keep).gives::<api::Kept>(
+    post("/api/v1/reclaim/keep", SignedIn, api::keep).gives::<crate::reclaiming::Kept>(
         "Protect an idle workload from reclaim for a limited time",
         Some(&[&["subject", "for", "reason"]]),
     ),
     get("/api/v1/status", SignedIn, api::status)
-        .gives::<api::ServerStatus>("Get the age of the data and the health of the server", Some(&[])),
+        .gives::<crate::status::ServerStatus>("Get the age of the data and the health of the server", Some(&[])),
     get("/openapi.json", Anyone, openapi_document),
     get("/metrics", Operators, metrics::page),
     get("/healthz", Anyone, |_| Ok(Reply::text("ok\n"))),

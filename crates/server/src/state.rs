@@ -6,12 +6,16 @@ use std::time::{Duration, Instant};
 
 use gputhrift_model::time::Millis;
 use gputhrift_model::words::duration;
+use gputhrift_pipeline::doctor::{LastDay, SourceSurvey};
 use gputhrift_pipeline::reclaim::Reclaimed;
+use gputhrift_report::Check;
 
 use crate::config::ServerConfig;
 use crate::lock::locked;
+use crate::reclaiming::RecentKeep;
 use crate::sessions::Sessions;
 use crate::snapshot::Snapshot;
+use crate::solver::Solver;
 
 /// A task is overdue when no run of it has ended for this many intervals.
 const MISSED_RUNS: u32 = 3;
@@ -52,16 +56,29 @@ pub struct RequestTotals {
     pub seconds: f64,
 }
 
+/// The last day of the store, and the operator's checks of it.
+pub struct Checkup {
+    pub last_day: LastDay,
+    pub fleet: Vec<Check>,
+}
+
 pub struct ServerState {
     pub config: ServerConfig,
     /// `None` until the store has data.
     pub snapshot: Mutex<Option<Arc<Snapshot>>>,
     pub reclaimed: Mutex<Option<Arc<Reclaimed>>>,
+    /// The requests to keep a workload that the latest reclaim run has not seen.
+    pub keeps: Mutex<Vec<RecentKeep>>,
+    /// Held while a workload is being kept, so that a short request cannot overwrite a long one.
+    pub keeping: Mutex<()>,
+    /// An operator has resumed reclaim since its latest run began.
+    pub resumed: Mutex<Option<Instant>>,
+    pub survey: Mutex<Arc<SourceSurvey>>,
+    pub checkup: Mutex<Option<Arc<Checkup>>>,
     pub tasks: Mutex<BTreeMap<Task, TaskHealth>>,
     /// By route and status.
     pub requests: Mutex<BTreeMap<(&'static str, u16), RequestTotals>>,
-    /// Plans and simulations run one at a time, so that they leave a core for the pages.
-    pub solver: tokio::sync::Semaphore,
+    pub solver: Solver,
     pub sessions: Sessions,
     schedule: Mutex<Schedule>,
     changed: Condvar,
@@ -79,9 +96,14 @@ impl ServerState {
             config,
             snapshot: Mutex::default(),
             reclaimed: Mutex::default(),
+            keeps: Mutex::default(),
+            keeping: Mutex::default(),
+            resumed: Mutex::default(),
+            survey: Mutex::default(),
+            checkup: Mutex::default(),
             tasks: Mutex::default(),
             requests: Mutex::default(),
-            solver: tokio::sync::Semaphore::new(1),
+            solver: Solver::default(),
             sessions: Sessions::default(),
             schedule: Mutex::default(),
             changed: Condvar::new(),

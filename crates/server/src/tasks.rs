@@ -4,16 +4,20 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use gputhrift_pipeline::doctor::{LastDay, SourceSurvey};
 use gputhrift_pipeline::settings::Reclaiming;
 use gputhrift_pipeline::{Error, budgets, digests, reclaim, sync};
 use gputhrift_reclaim::Mode;
+use gputhrift_report::Health;
 use gputhrift_sources::Silent;
 use serde_json::{Value, json};
 
 use crate::lock::locked;
 use crate::log;
 use crate::snapshot::Snapshot;
-use crate::state::{ServerState, Task};
+use crate::state::{Checkup, ServerState, Task};
+
+const SURVEY_EVERY: Duration = Duration::from_secs(3_600);
 
 pub fn mode(reclaiming: Reclaiming) -> Mode {
     match reclaiming {
@@ -39,6 +43,10 @@ pub fn start(state: &Arc<ServerState>) {
     };
     repeat(update_store);
     let inputs = &state.config.inputs;
+    if inputs.is_live() {
+        let state = state.clone();
+        std::thread::spawn(move || survey_sources(&state));
+    }
     let reclaiming = state.config.settings().server.reclaim;
     // A dry run over static files would only repeat itself. The demo still needs one, to have a queue to show.
     if reclaiming != Reclaiming::Off && (inputs.has_server() || inputs.simulated || reclaiming != Reclaiming::DryRun) {
@@ -51,7 +59,9 @@ fn update_store(state: &ServerState) {
         attempt(state, Task::Refresh, || {
             let earlier = locked(&state.snapshot).clone();
             let snapshot = Snapshot::read(&state.config, earlier.as_deref())?;
+            let has_data = snapshot.is_some();
             *locked(&state.snapshot) = snapshot.map(Arc::new);
+            *locked(&state.checkup) = if has_data { checkup(state) } else { None };
             Ok(json!({}))
         })
     };
@@ -85,11 +95,39 @@ fn update_store(state: &ServerState) {
     }
 }
 
+/// The pages do not depend on it, so a failure does not fail the refresh.
+fn checkup(state: &ServerState) -> Option<Arc<Checkup>> {
+    let last_day = LastDay::read(&state.config.stored_inputs(), state.config.current_request())
+        .inspect_err(|error| log::error("health checks", json!({ "error": error.to_string() })))
+        .ok()?;
+    let survey = locked(&state.survey).clone();
+    Some(Arc::new(Checkup { fleet: last_day.fleet_checks(&survey), last_day }))
+}
+
+/// The sources' setup seldom changes, so they are asked often only while something fails.
+fn survey_sources(state: &ServerState) {
+    let every = Duration::from_millis(state.config.settings().server.every as u64);
+    let mut latest: Option<Instant> = None;
+    loop {
+        let has_failed = locked(&state.survey).checks.iter().any(|check| check.status == Health::Failed);
+        let sync_fails = state.health().get(&Task::Sync).is_some_and(|sync| sync.error.is_some());
+        if has_failed || sync_fails || latest.is_none_or(|latest| latest.elapsed() > SURVEY_EVERY) {
+            let survey = SourceSurvey::take(&state.config.inputs, state.config.current_request());
+            *locked(&state.survey) = Arc::new(survey);
+            latest = Some(Instant::now());
+        }
+        if !state.sleep(every) {
+            break;
+        }
+    }
+}
+
 fn run_reclaim(state: &ServerState) -> Result<Value, Error> {
     let config = &state.config;
     if config.inputs.simulated && locked(&state.reclaimed).is_some() {
         return Ok(json!({}));
     }
+    let start = Instant::now();
     let done = reclaim::run(
         &config.inputs,
         &state.config.current_request(),
@@ -108,6 +146,8 @@ fn run_reclaim(state: &ServerState) -> Result<Value, Error> {
         .filter(|_| done.has_failures)
         .map(|warning| Error::Failure(warning.message.clone()));
     *locked(&state.reclaimed) = Some(Arc::new(done));
+    locked(&state.keeps).retain(|keep| keep.made > start);
+    locked(&state.resumed).take_if(|resumed| *resumed < start);
     failure.map_or(Ok(fields), Err)
 }
 

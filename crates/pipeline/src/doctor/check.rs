@@ -5,5 +5,6 @@ use gputhrift_report::{Check, Health};
 /// `fix` is shown only if the check fails. It may be empty.
 pub fn check(name: &str, is_ok: bool, detail: String, fix: &str) -> Check {
     let status = if is_ok { Health::Ok } else { Health::Lacking };
-    Check { name: name.to_owned(), status, detail, fix: (!is_ok && !fix.is_empty()).then(|| fix.to_owned()) }
+    let fix = (!is_ok && !fix.is_empty()).then(|| fix.to_owned());
+    Check { name: name.to_owned(), status, detail, fix, gpus: Vec::new() }
 }

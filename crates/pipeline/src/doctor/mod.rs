@@ -2,6 +2,7 @@
 
 mod advice;
 mod check;
+mod checkup;
 mod identity;
 mod inventory;
 mod telemetry;
@@ -13,7 +14,7 @@ use gputhrift_model::telemetry::UNATTRIBUTED;
 use gputhrift_model::time::DAY;
 use gputhrift_model::warning::{Code, Warning};
 use gputhrift_model::words::{count, some_of};
-use gputhrift_report::document::SCHEMA_VERSION;
+use gputhrift_report::document::{SCHEMA_VERSION, Totals};
 use gputhrift_report::store::Damaged;
 use gputhrift_report::{Check, Diagnosis, Health};
 use gputhrift_schedulers::settings::ClusterSettings;
@@ -21,6 +22,7 @@ use gputhrift_sources::{Progress, slurm};
 use gputhrift_store::{Location, Store};
 
 use self::check::check;
+pub use self::checkup::{LastDay, SourceSurvey};
 use self::telemetry::{owners, signals};
 use crate::caveats;
 use crate::error::Error;
@@ -100,11 +102,7 @@ fn examine_sources(inputs: &Inputs, mut request: Request, progress: &dyn Progres
             "",
         ));
     }
-    for cluster in &inputs.clusters {
-        if cluster.slurm.enabled && cluster.slurm.url.is_none() {
-            checks.extend(slurm_settings(cluster));
-        }
-    }
+    checks.extend(scheduler_settings(inputs));
     checks.extend(signals(&view, &audit.seen_names));
     checks.extend(owners(&view, &audit.seen_names));
     checks.extend(identity::checks(&view, &audit.seen_names));
@@ -116,14 +114,7 @@ fn examine_sources(inputs: &Inputs, mut request: Request, progress: &dyn Progres
     };
     let others = report.warnings.iter().filter(|warning| !is_covered(warning));
     checks.extend(others.map(|warning| check(topic(warning.code), false, warning.message.clone(), "")));
-    if report.fleet.totals.indicative_gpu_hours > 0.0 {
-        checks.push(check(
-            "Prices",
-            false,
-            "Some GPUs have only an indicative list price.".to_owned(),
-            "Add [[price]] rules to the settings.",
-        ));
-    }
+    checks.extend(list_prices(&report.fleet.totals));
     let allocated = Some(report.fleet.totals.gpu_hours.allocated).filter(|&hours| hours > 0.0);
     let nameless: f64 = report
         .tenants
@@ -162,11 +153,25 @@ fn one_by_one(inputs: &Inputs, request: &Request, progress: &dyn Progress) -> Ve
     let test = |(name, cluster): (String, ClusterSettings)| {
         let alone = Inputs { clusters: vec![cluster], ..inputs.clone() };
         match alone.read(request.read_options(), &mut request.clone(), progress) {
-            Ok(_) => check(&name, true, "This source can be read".to_owned(), ""),
-            Err(error) => Check { name, status: Health::Failed, detail: error.to_string(), fix: None },
+            Ok(_) => readable(&name),
+            Err(error) => Check { status: Health::Failed, ..check(&name, false, error.to_string(), "") },
         }
     };
     inputs.clusters.iter().flat_map(ClusterSettings::sources).map(test).collect()
+}
+
+fn readable(source: &str) -> Check {
+    check(source, true, "This source can be read".to_owned(), "")
+}
+
+fn list_prices(totals: &Totals) -> Option<Check> {
+    let detail = "Some GPUs have only an indicative list price.".to_owned();
+    (totals.indicative_gpu_hours > 0.0).then(|| check("Prices", false, detail, "Add [[price]] rules to the settings."))
+}
+
+fn scheduler_settings(inputs: &Inputs) -> Vec<Check> {
+    let clusters = inputs.clusters.iter().filter(|cluster| cluster.slurm.enabled && cluster.slurm.url.is_none());
+    clusters.flat_map(slurm_settings).collect()
 }
 
 fn slurm_settings(cluster: &ClusterSettings) -> Vec<Check> {

@@ -57,7 +57,9 @@ pub fn signals(view: &View, seen: &SeenNames) -> Vec<Check> {
         let lacking: Vendors = lacking.map(|(&vendor, _)| vendor).collect();
         let detail = format!("Reported for {} of the allocated time that has samples", percent(reported / sampled));
         let fix = advice(seen, &lacking, |profile| profile.signal_advice(wanted));
-        checks.push(check(name, lacking.is_empty(), detail, &fix));
+        let gpus: BTreeSet<&String> = lacking.iter().flat_map(|vendor| &by_vendor[vendor].lacking).collect();
+        let gpus = gpus.into_iter().cloned().collect();
+        checks.push(Check { gpus, ..check(name, lacking.is_empty(), detail, &fix) });
     }
     checks.extend(second_signal(view, seen));
     checks
@@ -83,11 +85,11 @@ fn samples(view: &View, seen: &SeenNames) -> Check {
     let detail = if silent.is_empty() {
         "Every GPU sends samples".to_owned()
     } else {
-        format!("No samples came from {}.", some_of(names))
+        format!("No samples came from {}.", some_of(&names))
     };
     let vendors: Vendors = silent.iter().map(|record| record.vendor()).collect();
     let fixes: Vec<String> = vendors.into_iter().map(|vendor| how_to_sample(seen, vendor)).collect();
-    check("Telemetry", silent.is_empty(), detail, &fixes.join(" "))
+    Check { gpus: names.into_iter().collect(), ..check("Telemetry", silent.is_empty(), detail, &fixes.join(" ")) }
 }
 
 #[derive(Default)]
@@ -95,12 +97,14 @@ struct SignalTime {
     /// The time for which the device is known, and that has any sample at all.
     sampled: f64,
     reported: f64,
+    /// The GPUs that report it for too little of their own time.
+    lacking: Vec<String>,
 }
 
 fn reported_time(view: &View, wanted: &[Signal]) -> BTreeMap<Vendor, SignalTime> {
     let mut by_vendor: BTreeMap<Vendor, SignalTime> = BTreeMap::new();
     for (_, record) in view.cards() {
-        let time = by_vendor.entry(record.vendor()).or_default();
+        let mut time = SignalTime::default();
         let is_metered = record.hours.iter().any(|hour| hour.metered > 0);
         for holding in record.holdings.iter().chain(&record.beside) {
             let is_partition = holding.instance.is_some();
@@ -123,6 +127,12 @@ fn reported_time(view: &View, wanted: &[Signal]) -> BTreeMap<Vendor, SignalTime>
                 time.sampled += f64::from(sampled);
                 time.reported += f64::from(reported);
             }
+        }
+        let all = by_vendor.entry(record.vendor()).or_default();
+        all.sampled += time.sampled;
+        all.reported += time.reported;
+        if time.reported < ENOUGH * time.sampled {
+            all.lacking.push(record.card.name());
         }
     }
     by_vendor
@@ -160,7 +170,8 @@ fn second_signal(view: &View, seen: &SeenNames) -> Option<Check> {
             some_of(whole.union(&partitions))
         )
     };
-    is_needed.then(|| check("A second signal, to cancel idle work", fixes.is_empty(), detail, &fixes.join(" ")))
+    let result = check("A second signal, to cancel idle work", fixes.is_empty(), detail, &fixes.join(" "));
+    is_needed.then(|| Check { gpus: whole.union(&partitions).cloned().collect(), ..result })
 }
 
 pub fn owners(view: &View, seen: &SeenNames) -> Vec<Check> {

@@ -8,9 +8,8 @@ use gputhrift_schedulers::settings::ClusterSettings;
 use gputhrift_schedulers::{Controls, Scheduler, parse_subject};
 use gputhrift_store::Store;
 
-use crate::Settings;
 use crate::signing::Signer;
-use crate::{Error, Inputs};
+use crate::{Error, Settings};
 
 /// `answer` is the duration and the reason, or `None` to withdraw an acknowledgment. Returns what to tell the owner.
 pub fn acknowledge(
@@ -28,7 +27,8 @@ pub fn acknowledge(
     let clusters = [cluster_for(cluster, scheduler, settings)?];
     let caps: Vec<Millis> = settings.reclaim.all_policies().map(|policy| policy.keep).collect();
     let keep = answer.map(|(length, reason)| request(length, reason, now));
-    write_keep(&clusters, &RunRef { owner, ..RunRef::default() }, keep.as_ref())?;
+    let who = RunRef { owner, ..RunRef::default() };
+    Controls::new(&clusters).of(&who).and_then(|control| control.keep(&who, keep.as_ref())).map_err(from_action)?;
     let Some((length, _)) = answer else {
         return Ok(format!("The acknowledgment for {subject} is withdrawn, so reclaim can warn about it again."));
     };
@@ -46,20 +46,15 @@ pub fn acknowledge(
     ))
 }
 
-fn request(length: Millis, reason: &str, now: Millis) -> Keep {
+pub(super) fn request(length: Millis, reason: &str, now: Millis) -> Keep {
     Keep { until: Some(time::floor(now + length, SECOND)), ..Keep::new("", reason) }
 }
 
-fn write_keep(clusters: &[ClusterSettings], who: &RunRef, keep: Option<&Keep>) -> Result<(), Error> {
-    Controls::new(clusters).of(who).and_then(|control| control.keep(who, keep)).map_err(|error| match error {
+pub(super) fn from_action(error: ActionError) -> Error {
+    match error {
         ActionError::Refused(reason) => Error::BadInput(reason),
         ActionError::Failed(source) => Error::Failure(source.to_string()),
-    })
-}
-
-/// For the server, which has checked who asks, and writes with its own credentials to this very run.
-pub fn keep_for(who: &RunRef, length: Millis, reason: &str, inputs: &Inputs, now: Millis) -> Result<(), Error> {
-    write_keep(&inputs.clusters, who, Some(&request(length, reason, now)))
+    }
 }
 
 pub(super) fn link(url: &str, signer: &Signer, notice: &Notice, now: Millis) -> String {

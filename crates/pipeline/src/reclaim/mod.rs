@@ -5,6 +5,7 @@ mod acknowledge;
 mod backtest;
 mod environment;
 mod idle_time;
+mod keeping;
 mod snapshot;
 
 use std::path::Path;
@@ -20,9 +21,10 @@ use gputhrift_schedulers::{Controls, has_scheduler};
 use gputhrift_sources::Progress;
 use gputhrift_store::{Location, Store};
 
-pub use self::acknowledge::{acknowledge, keep_for, linked_notice};
+pub use self::acknowledge::{acknowledge, linked_notice};
 pub use self::backtest::{backtest, timing};
 use self::environment::LiveEnvironment;
+pub use self::keeping::{KeepOutcome, keep_for};
 use crate::Settings;
 use crate::files::Drafts;
 use crate::inputs::source_name;
@@ -36,6 +38,7 @@ pub struct Reclaimed {
     pub report: ReclaimReport,
     /// A notifier or a scheduler failed.
     pub has_failures: bool,
+    pub keepable: Vec<gputhrift_reclaim::Keepable>,
     /// The runs that their owners can acknowledge.
     pub idle: Vec<RunRef>,
 }
@@ -70,6 +73,7 @@ pub fn run(
     Ok(Reclaimed {
         idle: idle.map(|member| member.who.clone()).collect(),
         has_failures: outcome.has_failures,
+        keepable: keeping::keepable(&outcome, &request.settings.reclaim_config()),
         report: ReclaimReport::new(outcome, mode, &request.settings.reclaim_config()),
     })
 }

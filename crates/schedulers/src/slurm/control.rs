@@ -147,6 +147,14 @@ impl Control for SlurmControl<'_> {
         refuse("Slurm cannot undo a cancellation")
     }
 
+    fn keep_request(&self, who: &RunRef) -> Result<Option<Keep>, ActionError> {
+        let job = match who.start {
+            Some(_) => self.same_run(who)?,
+            None => running_job(self.0, checked(&who.owner.workload)?).map_err(ActionError::failed)?,
+        };
+        Ok(job.and_then(|job| job.condition.keep))
+    }
+
     fn keep(&self, who: &RunRef, keep: Option<&Keep>) -> Result<(), ActionError> {
         if who.start.is_some() && self.has_ended(who)? {
             return refuse(RUN_HAS_ENDED);

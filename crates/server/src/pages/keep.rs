@@ -1,14 +1,15 @@
 //! The page behind the link in a warning. Mail scanners follow links, so only submitting the form changes anything.
 
-use gputhrift_model::time::HOUR;
+use gputhrift_model::time::{HOUR, Millis, SECOND};
 use gputhrift_model::words::{duration, printable};
-use gputhrift_pipeline::reclaim::linked_notice;
-use gputhrift_reclaim::Notice;
-use maud::html;
+use gputhrift_pipeline::reclaim::{KeepOutcome, linked_notice};
+use gputhrift_reclaim::{Keepable, Notice, RunRef};
+use maud::{Markup, html};
 
 use super::{layout, parts};
 use crate::context::RequestContext;
-use crate::reclaiming;
+use crate::lock::locked;
+use crate::reclaiming::{self, USUAL_KEEP};
 use crate::reply::{HttpError, HttpResult};
 
 fn notice(context: &RequestContext) -> Result<Notice, HttpError> {
@@ -22,11 +23,34 @@ fn notice(context: &RequestContext) -> Result<Notice, HttpError> {
     })
 }
 
+/// The latest run knows how the policy changes with the time of day. An instance without one has only the notice.
+fn keepable(context: &RequestContext, notice: &Notice) -> Keepable {
+    let latest = locked(&context.state.reclaimed).clone();
+    let is_it = |one: &&Keepable| one.runs.iter().map(RunRef::key).eq(notice.members.iter().map(RunRef::key));
+    let known = latest.as_ref().and_then(|latest| latest.keepable.iter().find(is_it));
+    known.cloned().unwrap_or_else(|| Keepable::of_notice(notice))
+}
+
+/// Says until when a workload is kept, and why that is not the time that was asked for.
+pub fn confirmation(context: &RequestContext, subject: &str, outcome: KeepOutcome) -> Markup {
+    html! {
+        "Reclaim will not stop " (printable(subject)) " before " strong { (context.moment(outcome.until)) } ". "
+        @if outcome.was_kept_longer { "It was already kept until then, so that time stands. " }
+        @if outcome.is_limited { "Its policy allows no longer. " }
+        "If the workload is still idle then, its owner gets a new warning."
+    }
+}
+
 pub fn ask(context: &RequestContext) -> HttpResult {
     let notice = notice(context)?;
-    let lengths = [HOUR, 4 * HOUR, 12 * HOUR].into_iter().filter(|&length| length < notice.keep).chain([notice.keep]);
-    let lengths: Vec<(String, String)> =
-        lengths.map(|length| (format!("{}s", length / 1_000), duration(length))).collect();
+    let now = context.config.now();
+    let longest = keepable(context, &notice).end(None, now, now, &context.config.settings().reclaim_config()) - now;
+    let kept = reclaiming::recent_keep(context, &notice.members[0]);
+    let value = |length: Millis| format!("{}s", (length / SECOND).max(1));
+    let title = |length| format!("{}, until {}", duration(length), context.moment(now + length));
+    let lengths = [HOUR, USUAL_KEEP, 12 * HOUR].into_iter().filter(|&length| length < longest).chain([longest]);
+    let lengths = lengths.filter(|length| kept.is_none_or(|kept| now + length > kept.until));
+    let lengths: Vec<(String, String)> = lengths.map(|length| (value(length), title(length))).collect();
     let lengths: Vec<(&str, &str)> = lengths.iter().map(|(value, name)| (value.as_str(), name.as_str())).collect();
     let body = html! {
         section.narrow {
@@ -36,16 +60,20 @@ pub fn ask(context: &RequestContext) -> HttpResult {
                 "This workload has been " @if notice.is_stuck { "stuck" } @else { "idle" }
                 " since " (context.moment(notice.since))
                 "."
-                @if let Some(deadline) = notice.deadline {
+                @if let Some(kept) = kept {
+                    " It is already kept until " strong { (context.moment(kept.until)) } "."
+                } @else if let Some(deadline) = notice.deadline {
                     " Unless you keep it, it will be stopped after " strong { (context.moment(deadline)) } "."
                 }
             }
             ul { @for line in notice.evidence.iter().take(8) { li { (printable(line)) } } }
-            form.fields method="post" action="/keep" {
-                input type="hidden" name="link" value=[context.get("link")];
-                (parts::choice("for", "Keep for", Some("14400s"), &lengths))
-                label { "Reason" input name="reason" maxlength="150"; }
-                button.primary { "Keep running" }
+            @if !lengths.is_empty() {
+                form.fields.single method="post" action="/keep" {
+                    input type="hidden" name="link" value=[context.get("link")];
+                    (parts::choice("for", "Keep for", Some(&value(USUAL_KEEP.min(longest))), &lengths))
+                    label { "Reason" input name="reason" maxlength="150"; }
+                    button.primary { "Keep running" }
+                }
             }
         }
     };
@@ -54,10 +82,7 @@ pub fn ask(context: &RequestContext) -> HttpResult {
 
 pub fn answer(context: &RequestContext) -> HttpResult {
     let notice = notice(context)?;
-    let until = reclaiming::keep(context, &notice.members[0], notice.keep)?;
-    let message = html! {
-        "Reclaim will not stop " (printable(&notice.members[0].subject)) " before " (context.moment(until)) ". "
-        "If the workload is still idle then, you will get a new warning."
-    };
+    let who = &notice.members[0];
+    let message = confirmation(context, &who.subject, reclaiming::keep(context, &keepable(context, &notice), who)?);
     layout::page(context, "Workload kept", layout::empty("Workload kept", message))
 }

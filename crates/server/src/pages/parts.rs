@@ -242,6 +242,7 @@ pub fn tab(link: &str, text: &str, is_current: bool) -> Markup {
     html! { a href=(link) aria-current=[is_current.then_some("true")] { (text) } }
 }
 
+#[allow(dead_code)]
 pub fn alert(message: &str) -> Markup {
     html! { p.notice.alert role="alert" { (prose(&capitalized(message))) } }
 }

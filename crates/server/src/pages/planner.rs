@@ -7,13 +7,15 @@ use gputhrift_model::plan::{Mode, PlanInput, PlannedGpu};
 use gputhrift_model::words::{grouped, printable, some_of};
 use gputhrift_report::plan::PlanReport;
 use gputhrift_report::{Format, body_of};
-use maud::{Markup, PreEscaped, html};
+use maud::{Markup, html};
 
 use super::charts::width;
-use super::{layout, parts};
+use super::fields::{Control, Field, Fields};
+use super::{layout, parts, plan_changes};
 use crate::context::{RequestContext, link};
 use crate::planning;
 use crate::reply::HttpResult;
+use crate::solver::Planned;
 
 const LAYOUTS: usize = 12;
 const SOURCES: [(&str, &str); 3] =
@@ -24,86 +26,112 @@ embed,search,serving,6,8,0.1,1
 notebook,research,interactive,12,8,0.5,0.1
 ";
 
-fn form(context: &RequestContext, source: &str) -> Markup {
-    let input = |name: &str, label: &str, usual: &str| {
-        html! { label { (label) input name=(name) value=(context.sent(name).unwrap_or(usual)); } }
-    };
+pub fn gpu_models(context: &RequestContext) -> Control {
     let catalog = Catalog::with(&context.config.settings().gpu);
+    Control::Suggesting(catalog.models().iter().map(|model| model.model.clone()).collect())
+}
+
+fn fields(context: &RequestContext, source: &str) -> Vec<Field> {
     let classes =
         [("serving", "Serving"), ("interactive", "Interactive"), ("batch", "Batch"), ("training", "Training")];
     let platforms = [("", "Bare GPUs"), ("kubernetes", "Kubernetes"), ("slurm", "Slurm"), ("vm", "Virtual machines")];
+    let share = "From 0 to 1, or a percentage";
+    let model = Field::new("gpu", "GPU model").control(gpu_models(context));
+    let mut fields = match source {
+        "table" => vec![
+            Field::new("workloads", "Workloads (CSV)").control(Control::Lines).initial(EXAMPLE).required().hint(
+                "The columns name, memory_gib and compute are required. You can also paste cells from a spreadsheet.",
+            ),
+            model.initial("h100").required(),
+        ],
+        "alike" => vec![
+            Field::new("count", "Replicas").initial("32").required(),
+            Field::new("memory", "Memory each (GiB)").initial("12").required(),
+            Field::new("compute", "GPU fraction each").initial("0.15").hint(share),
+            Field::new("duty", "Time active").initial("1").hint(share),
+            Field::new("class", "Class").choice(&classes),
+            Field::new("tenants", "Tenants").hint("By default, each replica has its own"),
+            model.initial("h100").required(),
+        ],
+        _ => vec![model.hint("By default, each workload stays on its model")],
+    };
+    let headroom = context.config.settings().sharing.headroom.to_string();
+    fields.extend([
+        Field::new("headroom", "Headroom").initial(&headroom).hint(share),
+        Field::new("platform", "Platform").choice(&platforms),
+        Field::new("gpus_per_node", "GPUs per node"),
+    ]);
+    fields
+}
+
+/// A table may be too long for a URL, so its plan is asked for with a form.
+fn downloads(plan: &Planned, is_table: bool) -> Markup {
+    let asked = || plan.parameters.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+    let has_configuration = plan.report.no_configuration.is_empty();
     html! {
-        form.fields action="/planner" {
-            (layout::hidden(context.scope().chain([("source", source), ("run", "1")])))
-            @match source {
-                "table" => label.wide {
-                    "Workloads (CSV)"
-                    textarea name="workloads" rows="6" { (context.get("workloads").unwrap_or(EXAMPLE)) }
-                },
-                "alike" => {
-                    (input("count", "Replicas", "32"))
-                    (input("memory", "Memory each (GiB)", "12"))
-                    (input("compute", "GPU fraction each (0 to 1)", "0.15"))
-                    (input("duty", "Time active (0 to 1)", "1"))
-                    (parts::choice("class", "Class", context.get("class"), &classes))
-                    (input("tenants", "Tenants (default: one each)", ""))
-                },
-                _ => {},
+        @if is_table {
+            form.downloads method="post" action="/api/v1/plan" {
+                (layout::hidden(asked()))
+                @if has_configuration { button.primary formaction="/planner.zip" { "Download the configuration" } }
+                button { "JSON" }
             }
-            label {
-                @if source == "fleet" { "GPU model (default: current)" } @else { "GPU model" }
-                @let model = context.sent("gpu").unwrap_or(if source == "fleet" { "" } else { "h100" });
-                input name="gpu" list="models" value=(model);
+        } @else {
+            p.downloads {
+                @if has_configuration {
+                    a.button.primary href=(link("/planner.zip", asked())) { "Download the configuration" }
+                }
+                a.button href=(link("/api/v1/plan", asked())) { "JSON" }
             }
-            datalist #models { @for model in catalog.models() { option value=(model.model) {} } }
-            (input("headroom", "Headroom", &context.config.settings().sharing.headroom.to_string()))
-            (parts::choice("platform", "Platform", context.get("platform"), &platforms))
-            (input("gpus_per_node", "GPUs per node", ""))
-            button.primary { "Plan" }
         }
     }
 }
 
 pub fn page(context: &RequestContext) -> HttpResult {
-    let source = SOURCES.into_iter().find(|&(source, _)| context.get("source") == Some(source)).unwrap_or(SOURCES[0]).0;
-    let planned = match context.get("run").map(|_| planning::plan(context)) {
-        Some(Err(failure)) if failure.is_internal => return Err(failure),
-        planned => planned,
+    let source = SOURCES.into_iter().find(|&(source, _)| source == planning::source(context)).unwrap_or(SOURCES[0]).0;
+    let is_table = source == "table";
+    let previous = planning::previous(context);
+    let mut form = Fields::new(context, fields(context, source));
+    let planned = match context.get("run") {
+        Some(_) => form.take(planning::planned(context))?,
+        None => None,
     };
-    let asked =
-        || context.parameters.iter().filter(|(key, _)| key != "run").map(|(key, value)| (key.as_str(), value.as_str()));
+    // After a mistake, the next plan is still compared with the last one that was made.
+    let latest = planned.as_ref().or(previous.as_ref()).map(|plan| ("previous", plan.id.as_str()));
     let body = html! {
-        @if source == "fleet" { (layout::scoped(context, "Planner")) } @else { h1 { "Planner" } }
-        section {
-            nav.tabs aria-label="What to plan for" {
-                @for (value, name) in SOURCES {
-                    (parts::tab(&context.link_to("/planner", &[("source", value)]), name, value == source))
+        h1 { "Planner" }
+        nav.tabs aria-label="What to plan for" {
+            @for (value, name) in SOURCES {
+                (parts::tab(&context.link_to("/planner", &[("source", value)]), name, value == source))
+            }
+        }
+        div.beside {
+            section {
+                form.fields method=(if is_table { "post" } else { "get" }) action="/planner" novalidate {
+                    (layout::hidden([("source", source), ("run", "1")].into_iter().chain(latest)))
+                    (form.summary())
+                    @if source == "fleet" { (layout::scope_fields(context)) }
+                    @else { (layout::hidden(context.scope())) }
+                    (form.inputs())
+                    button.primary { "Plan" }
                 }
             }
-            (form(context, source))
-        }
-        @match planned {
-            Some(Ok(report)) => {
-                @if report.plan.gpus > 0 {
-                    section {
-                        h2 { "GPU layouts" }
-                        (layouts(&report))
-                        p {
-                            @if report.no_configuration.is_empty() {
-                                a.button.primary href=(link("/planner.zip", asked())) { "Download the configuration" }
-                                " "
-                            }
-                            a.button href=(link("/api/v1/plan", asked())) { "JSON" }
-                        }
-                    }
+            @if let Some(plan) = &planned {
+                section.result {
+                    (plan_changes::show(plan, previous.as_deref(), &fields(context, source)))
+                    @if plan.report.plan.gpus > 0 { (downloads(plan, is_table)) }
                 }
-                section.document.drawn { (PreEscaped(body_of(&report.render(Format::Html, 10)))) }
-            },
-            Some(Err(failure)) => (parts::alert(&failure.message)),
-            None => (layout::empty("Find the fewest GPUs that fit your workloads", html! {
-                "The plan shares GPUs through MIG, MPS or time-slicing where that is safe. "
-                "You can download its configuration."
-            })),
+            } @else {
+                section {
+                    (layout::empty("Find the fewest GPUs that fit your workloads", html! {
+                        "The plan shares GPUs through MIG, MPS or time-slicing where that is safe. "
+                        "You can download its configuration."
+                    }))
+                }
+            }
+        }
+        @if let Some(Planned { report, .. }) = planned.as_deref() {
+            @if report.plan.gpus > 0 { section { h2 { "GPU layouts" } (layouts(report)) } }
+            section.document.drawn { (form.wording.document(body_of(&report.render(Format::Html, 10)))) }
         }
     };
     layout::page(context, "Planner", body)

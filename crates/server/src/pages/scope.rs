@@ -90,7 +90,6 @@ fn filters(context: &RequestContext) -> Markup {
 }
 
 /// The period and the filters, for a page's own `form.fields`. That form must not also send `context.scope()`.
-#[allow(dead_code)]
 pub fn scope_fields(context: &RequestContext) -> Markup {
     html! {
         label { "Period" select name="period" { (period_list(context)) } }

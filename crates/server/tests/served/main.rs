@@ -6,6 +6,8 @@ mod deadlines;
 mod digests;
 mod documents;
 mod findings;
+mod forms;
+mod health;
 mod pages;
 mod services;
 mod sessions;

@@ -30,6 +30,12 @@ fn path_of(who: &RunRef) -> Result<String, ActionError> {
     Ok(format!("/api/v1/namespaces/{}/pods/{}", segment(&who.owner.namespace)?, segment(&who.owner.workload)?))
 }
 
+fn keep_of(pod: &Value) -> Option<Keep> {
+    let annotation = |key: &str| pod["metadata"]["annotations"][key].as_str().unwrap_or_default();
+    let until = Some(annotation(UNTIL_ANNOTATION)).filter(|until| !until.is_empty());
+    until.map(|until| Keep::new(until, annotation(REASON_ANNOTATION)))
+}
+
 impl<'a> KubernetesControl<'a> {
     pub fn new(settings: &'a KubernetesSettings) -> Self {
         Self(ApiClient::new(settings))
@@ -42,9 +48,7 @@ impl<'a> KubernetesControl<'a> {
 
     fn step_for(&self, who: &RunRef, now: Millis) -> Result<StopStep, ActionError> {
         let Some(pod) = self.same_pod(who)? else { return refuse("the pod no longer exists") };
-        let annotation = |key: &str| pod["metadata"]["annotations"][key].as_str().unwrap_or_default();
-        let keep = Some(annotation(UNTIL_ANNOTATION)).filter(|until| !until.is_empty());
-        if keep.map(|until| Keep::new(until, annotation(REASON_ANNOTATION))) != who.condition.keep {
+        if keep_of(&pod) != who.condition.keep {
             return refuse("the pod has just been acknowledged");
         }
         // Scaling an owner down bypasses disruption budgets, so a dry-run eviction checks them first.
@@ -193,6 +197,11 @@ impl Control for KubernetesControl<'_> {
             Ok(_) | Err(ApiError::Status { code: 409, .. }) => Ok(()),
             Err(failure) => Err(failure.into()),
         }
+    }
+
+    fn keep_request(&self, who: &RunRef) -> Result<Option<Keep>, ActionError> {
+        let pod = if who.id.is_empty() { self.0.get(&path_of(who)?)? } else { self.same_pod(who)? };
+        Ok(pod.as_ref().and_then(keep_of))
     }
 
     fn keep(&self, who: &RunRef, keep: Option<&Keep>) -> Result<(), ActionError> {

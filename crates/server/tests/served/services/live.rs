@@ -64,7 +64,7 @@ fn owners_keep_their_pods_and_pages_outlast_the_sources() {
     assert_eq!(served.post("", "/keep", &[("link", link), ("reason", "debugging")]).status, 200);
     assert!(is_kept("linked") && !is_kept("queued"));
     wait_until("the link has ended", || served.get("", &format!("/keep?link={link}")).status == 410);
-    wait_until("it is queued", || served.get("operator", "/reclaim").text.contains("Keep default/queued for"));
+    wait_until("it is queued", || served.get("operator", "/reclaim").text.contains("Keep for 4 h: default/queued"));
     assert_eq!(served.post("alpha", "/reclaim/keep", &[("subject", "default/queued")]).status, 404);
     assert_eq!(served.post("operator", "/reclaim/keep", &[("subject", "default/queued")]).status, 303);
     assert!(is_kept("queued") && served.get("operator", "/reclaim").text.contains("through a link: debugging"));
