@@ -10,6 +10,7 @@
 #   services.sh start slurm DIR PORT×6                     with accounting; needs root. Clients use DIR/slurm.conf
 #   services.sh start kubernetes DIR PORT×3                a control plane, without kubelets. Clients use DIR/kubeconfig
 #   services.sh start postgres DIR PORT
+#   services.sh start sign-on DIR PORT×2                   oauth2-proxy, and an OpenID Connect provider for it
 #   services.sh certificates DIR                           a CA, with a server and a client certificate
 #   services.sh run PROGRAM [ARGUMENT]...                  one of the installed programs, such as kubectl
 #   services.sh validate-focus FILE
@@ -55,11 +56,11 @@ install() {
   # Debian's Alertmanager looks for its templates in one place only.
   [[ -d /usr/share/prometheus/alertmanager ]] || as_root cp -r "$unpacked/usr/share/prometheus" /usr/share/
   ((${#proper[@]} == 0)) || as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${proper[@]}"
-  if ! has kube-apiserver || ! has helm; then
-    has micromamba || fail "Kubernetes and Helm come from conda-forge; install micromamba first"
+  if ! has kube-apiserver || ! has helm || ! has oauth2-proxy; then
+    has micromamba || fail "Kubernetes, Helm and oauth2-proxy come from conda-forge; install micromamba first"
     local verb=create
     [[ ! -d $unpacked/conda/conda-meta ]] || verb=install
-    micromamba "$verb" -q -y -p "$unpacked/conda" -c conda-forge kubernetes-server kubernetes-client kubernetes-helm etcd
+    micromamba "$verb" -q -y -p "$unpacked/conda" -c conda-forge kubernetes-server kubernetes-client kubernetes-helm etcd oauth2-proxy
   fi
   if [[ ! -x $unpacked/focus/bin/focus-validator ]]; then
     python3 -m venv "$unpacked/focus"
@@ -94,6 +95,8 @@ source "$root/scripts/services/slurm.sh"
 source "$root/scripts/services/kubernetes.sh"
 # shellcheck source=scripts/services/postgres.sh
 source "$root/scripts/services/postgres.sh"
+# shellcheck source=scripts/services/sign-on.sh
+source "$root/scripts/services/sign-on.sh"
 
 start_prometheus() {
   local dir=$1 port=$2 file=$3
@@ -179,6 +182,7 @@ case "${1:-} ${2:-}" in
   'start slurm') start_slurm "${@:3}" ;;
   'start kubernetes') start_kubernetes "${@:3}" ;;
   'start postgres') start_postgres "${@:3}" ;;
+  'start sign-on') start_sign_on "${@:3}" ;;
   'run '?*) exec "${@:2}" ;;
   # The validator looks for its list of currencies under the current folder.
   'validate-focus '?*) cd "$unpacked"/focus/lib/python*/site-packages && "$unpacked/focus/bin/focus-validator" --data-file "$2" --validate-version 1.0 ;;

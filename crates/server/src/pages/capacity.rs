@@ -71,7 +71,7 @@ fn scenario(context: &RequestContext) -> Result<Markup, HttpError> {
         }
         @if let Some(answer) = answer {
             section.document {
-                (form.wording.document(body_of(&answer.render(Format::Html))))
+                (form.wording.document(&body_of(&answer.render(Format::Html))))
                 p.under { a href=(download("html")) { "Printable brief" } a href=(download("json")) { "JSON" } }
             }
         }

@@ -131,7 +131,7 @@ pub fn page(context: &RequestContext) -> HttpResult {
         }
         @if let Some(Planned { report, .. }) = planned.as_deref() {
             @if report.plan.gpus > 0 { section { h2 { "GPU layouts" } (layouts(report)) } }
-            section.document.drawn { (form.wording.document(body_of(&report.render(Format::Html, 10)))) }
+            section.document.drawn { (form.wording.document(&body_of(&report.render(Format::Html, 10)))) }
         }
     };
     layout::page(context, "Planner", body)

@@ -63,7 +63,7 @@ pub fn page(context: &RequestContext) -> HttpResult {
                 }
             }
             @if let Some(page) = &answer {
-                section.document.result { (fields.wording.document(body_of(page))) }
+                section.document.result { (fields.wording.document(&body_of(page))) }
             } @else {
                 section {
                     (layout::empty("Try a change before making it", html! {
