@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use gputhrift_ledger::AccessScope;
+use gputhrift_model::time::DAY;
 use gputhrift_pipeline::explain::{locate, remote};
 use gputhrift_pipeline::files::{DEFAULT_SETTINGS, SITE_SETTINGS, load_settings};
 use gputhrift_pipeline::period::Period;
@@ -76,14 +77,18 @@ fn own_workload(inputs: &Inputs, mut request: Request, subject: &str, output: &O
     if user != "root" {
         request.filter = request.filter.confined(AccessScope::of_user(&user));
     }
-    let absent = || Error::BadInput(format!("no workload `{subject}` that {user} may see has held a GPU"));
     // A site's store can hold years, of which only the workload's days are needed.
     if let Some(location) = inputs.store.as_ref().filter(|_| request.period == Period::ALL) {
-        let days = locate(&mut Store::open(location)?, subject, &request.filter)?.ok_or_else(absent)?;
-        request.period = Period::Between { from: Some(days.start), to: Some(days.end) };
+        request.period = match locate(&mut Store::open(location)?, subject, &request.filter)? {
+            Some(days) => Period::Between { from: Some(days.start), to: Some(days.end) },
+            // The name may be one that only the settings give, such as a service's.
+            None => Period::Last(30 * DAY),
+        };
     }
     show(inputs, request, subject, output).map_err(|error| match error {
-        Error::Explain(ExplainError::NotFound { .. }) => absent(),
+        Error::Explain(ExplainError::NotFound { .. }) => {
+            Error::BadInput(format!("no workload `{subject}` that {user} may see has held a GPU"))
+        }
         other => other,
     })
 }

@@ -188,7 +188,7 @@ impl RunEvidence<'_> {
     }
 
     /// A part of a GPU is requested in a way that differs from site to site, so it gets no flag.
-    fn gpu_flag(&self, needed: &[HoldingId]) -> Option<String> {
+    pub(crate) fn gpu_flag(&self, needed: &[HoldingId]) -> Option<String> {
         let is_whole = |holding: &Holding| {
             holding.instance.is_none() && holding.shares.iter().all(|&(_, share)| share == Share::WHOLE)
         };
@@ -248,14 +248,17 @@ impl RunEvidence<'_> {
             return Some(RunAdvice::change("End the run when its work is done.", evidence));
         }
         let evidence = format!(
-            "The run's work ended after {}, and it kept its GPUs for {} more.",
+            "The run's GPU work ended after {}, and it kept its GPUs for {} more.",
             duration(worked),
             duration(idle)
         );
         let limit = ((worked + worked / 4) / TIME_LIMIT_STEP + 1) * TIME_LIMIT_STEP;
-        let has_seen_the_work = self.run.worked.is_some();
-        if self.run.owner.kind != WorkloadKind::SlurmJob || !has_seen_the_work || limit >= worked + idle {
-            return Some(RunAdvice::change("Let the run exit when its work is done.", evidence));
+        // A job that ended by itself may have been computing on its CPUs, and a shorter limit would kill it.
+        let was_stopped = matches!(self.run.outcome, Outcome::Timeout | Outcome::Cancelled);
+        let can_be_limited = self.run.owner.kind == WorkloadKind::SlurmJob && was_stopped && self.run.worked.is_some();
+        if !can_be_limited || limit >= worked + idle {
+            let summary = "Let the run exit when its GPU work is done, and run any later steps without a GPU.";
+            return Some(RunAdvice::change(summary, evidence));
         }
         let advice = RunAdvice::change(
             format!("Let the job exit when its work is done, or lower its time limit to {}.", duration(limit)),

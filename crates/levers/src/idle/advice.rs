@@ -3,12 +3,12 @@
 use gputhrift_billing::View;
 use gputhrift_ledger::{Allocation, Attribution};
 use gputhrift_model::signal::FULL;
-use gputhrift_model::telemetry::WorkloadKind;
 use gputhrift_model::words::{count, duration, moment};
 
 use super::stop_command::StopCommands;
 use super::waste::{Waste, WasteKind};
 use crate::LeverConfig;
+use crate::run_advice::RunEvidence;
 use crate::vendor::VendorTerms;
 use crate::workload::controller;
 
@@ -109,17 +109,14 @@ fn is_unconfirmed(waste: &Waste, view: &View, config: &LeverConfig) -> bool {
 
 fn fewer_gpus(waste: &Waste, view: &View) -> String {
     let holdings = &waste.latest.holdings;
-    let used = holdings.iter().filter(|&&id| view.ledger.holding(id).worked.is_some()).count();
+    let worked: Vec<_> = holdings.iter().copied().filter(|&id| view.ledger.holding(id).worked.is_some()).collect();
+    let used = worked.len();
     if used == holdings.len() || used == 0 {
         return "The workload uses its GPUs at different times. Split it into steps that each request only the \
             GPUs they use."
             .to_owned();
     }
-    let setting = match waste.latest.owner.kind {
-        _ if holdings.iter().any(|&id| view.ledger.holding(id).instance.is_some()) => String::new(),
-        WorkloadKind::Pod => format!(" ({}: {used})", waste.terms(view).resource),
-        WorkloadKind::SlurmJob => format!(" (--gpus={used})"),
-        WorkloadKind::Other => String::new(),
-    };
+    let flag = RunEvidence { ledger: view.ledger, run: waste.latest }.gpu_flag(&worked);
+    let setting = flag.map(|flag| format!(" ({flag})")).unwrap_or_default();
     format!("Request {}{setting} instead of {}, or make the program use them all.", count(used, "GPU"), holdings.len())
 }

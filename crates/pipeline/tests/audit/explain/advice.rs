@@ -42,8 +42,8 @@ fn a_job_that_outlasts_its_work_gets_a_shorter_limit() {
     let ended = advice("TIMEOUT", &[&["90*60 0*180"]]);
     assert_eq!(ended.flag.as_deref(), Some("--time=01:30:00"));
     assert_says(&ended.evidence, &["ended after 1 h", "3 h more"]);
-    // It may only be pausing.
-    assert_eq!(advice("RUNNING", &[&["90*60 0*180"]]).flag, None);
+    // The first may only be pausing, and the second may have needed that time on its CPUs.
+    assert_eq!(["RUNNING", "COMPLETED"].map(|state| advice(state, &[&["90*60 0*180"]]).flag), [None, None]);
 }
 
 #[test]

@@ -52,7 +52,7 @@ fn the_demos_names_are_all_accepted() {
     }
     let mut others = BTreeSet::new();
 
-    // These findings are about a pool, a GPU model, the site, or a number of workloads. None of them has such a name.
+    // Some findings are about a pool, a GPU model, the site, or a number of workloads, and so name no workload.
     let mut unnamed = BTreeSet::new();
     for finding in &report.findings {
         if keeps_something(&audit, &filter(Workload, &finding.subject)) {
@@ -63,7 +63,9 @@ fn the_demos_names_are_all_accepted() {
             unnamed.insert(finding.pattern);
         }
     }
-    assert_eq!(Vec::from_iter(unnamed), [""; 0]);
+    let about_hardware =
+        ["cold-data", "commitment-too-large", "empty-nodes", "idle-power", "pays-back", "pue-drift", "shareable"];
+    assert_eq!(Vec::from_iter(unnamed), about_hardware);
 
     // An action's title calls a job `llama-sft (job 880785)`.
     let titles = report.findings.iter().filter_map(|finding| finding.title.as_deref());

@@ -3,7 +3,7 @@
 use gputhrift_model::time::{HOUR, Interval, SECOND};
 use gputhrift_model::words::{duration, percent, printable};
 use gputhrift_report::figures::{UNKNOWN, minute};
-use gputhrift_report::{Device, Explanation, Reading};
+use gputhrift_report::{Device, DeviceReadings, Explanation, Reading};
 use maud::{Markup, html};
 
 use crate::context::RequestContext;
@@ -67,14 +67,22 @@ pub fn charts(context: &RequestContext, found: &Explanation) -> Markup {
     let set = context.get("charts").and_then(|set| set.parse().ok()).filter(|&set| set < sets).unwrap_or(0);
     let to_set = |set: usize| format!("{}#charts", context.link_here(&[("charts", &set.to_string())]));
     let step = found.step_seconds * SECOND;
+    let has =
+        |signal: fn(&DeviceReadings) -> Option<f64>| found.devices.iter().any(|one| signal(&one.measured).is_some());
     html! {
         section #charts {
             h2 { "Each GPU over time" }
             p.faint {
-                "Activity is the share of time in which the GPU ran anything. SM activity is the share of its \
-                 streaming multiprocessors that had work. Each value is a mean over " (duration(step)) "."
-                @if step < HOUR { " SM activity and memory are kept only as hourly means." }
-                @if found.rules.contains_key("stuck") { " SM activity counts as zero while a GPU is stuck." }
+                "Activity is the share of time in which the GPU ran anything. Each value is a mean over "
+                (duration(step)) ". "
+                @if has(|measured| measured.sm_activity) {
+                    "SM activity is the share of the GPU's streaming multiprocessors that had work. "
+                    @if found.rules.contains_key("stuck") { "It counts as zero while a GPU is stuck. " }
+                } @else {
+                    "The telemetry has no SM activity. "
+                }
+                @if !has(|measured| measured.memory_peak_mib) { "The telemetry has no memory use. " }
+                @if step < HOUR { "Every signal other than activity is kept only as an hourly mean." }
             }
             div.gpu-charts {
                 @for (number, device) in found.devices.iter().enumerate().skip(set * CHARTS).take(CHARTS) {
@@ -112,15 +120,13 @@ fn of_device(context: &RequestContext, found: &Explanation, device: &Device) -> 
     };
 
     let mut lines = vec![line("Activity", &|reading| reading.activity)];
-    let mut missing = Vec::new();
-    match measured.sm_activity {
-        Some(_) => lines.push(line("SM activity", &|reading| reading.sm_activity)),
-        None => missing.push("SM activity"),
+    if measured.sm_activity.is_some() {
+        lines.push(line("SM activity", &|reading| reading.sm_activity));
     }
     // Without the GPU's size, its memory cannot share an axis in percent.
     let mut in_gib = None;
     match (measured.memory_peak_mib, measured.memory_total_mib.filter(|&total| total > 0.0)) {
-        (None, _) => missing.push("memory use"),
+        (None, _) => {}
         (Some(_), Some(total)) => {
             lines.push(line("Memory used", &|reading| Some((reading.memory_used_mib? / total).min(1.0))));
         }
@@ -131,7 +137,6 @@ fn of_device(context: &RequestContext, found: &Explanation, device: &Device) -> 
         @if let Some(memory) = in_gib {
             (chart(&format!("Memory of {}", device.name), "GiB", vec![memory], None, &|gib| format!("{gib:.1}")))
         }
-        @if !missing.is_empty() { p.faint { "The telemetry has no " (missing.join(" and no ")) "." } }
     }
 }
 

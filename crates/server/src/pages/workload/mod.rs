@@ -218,7 +218,7 @@ fn findings(links: &Links, found: &Explanation) -> Markup {
                     (links.text(&title, "/finding", ("id", id.as_str())))
                     @if finding.subject != found.subject { ", for " (printable(&finding.subject)) }
                     "."
-                    @if let Some(saving) = finding.monthly_saving.expected.filter(|&saving| saving > 0.0) {
+                    @if let Some(saving) = finding.monthly_saving.expected.filter(|&saving| saving >= 1.0) {
                         " The fix is worth " (starred(figures.saving(Some(saving)), finding.indicative))
                         " of " (finding.kind.name()) " " (how_often(finding)) "."
                     }

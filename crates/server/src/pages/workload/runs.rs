@@ -33,15 +33,15 @@ pub fn table(links: &Links, found: &Explanation, runs: &[RunDetails]) -> Markup 
         let cluster = run.cluster.as_deref().filter(|_| has_clusters).map(|cluster| ("cluster", cluster));
         let own: Vec<_> = [("subject", run.subject.as_str())].into_iter().chain(cluster).collect();
         let user = run.user.as_deref().unwrap_or_default();
-        let useful = run.useful_share;
+        let name = cluster.map_or(run.subject.clone(), |(_, cluster)| format!("{} in {cluster}", run.subject));
         vec![
-            linked(&run.subject, "/workload", &own),
+            linked(&name, "/workload", &own),
             linked(user, "/usage", &[("user", user)]),
             Cell::text(minute(&run.started)),
             Cell::text(capitalized(&run.outcome_in_words())),
             Cell::figure(run.wait_length().unwrap_or(UNKNOWN.to_owned()), run.wait_seconds),
             Cell::figure(figures.hours(run.gpu_hours), Some(run.gpu_hours)),
-            Cell::figure(useful.map_or(UNKNOWN.to_owned(), percent), useful),
+            Cell::figure(run.useful_share.map_or(UNKNOWN.to_owned(), percent), run.useful_share),
             Cell::figure(starred(figures.cost(run.cost), run.indicative), run.cost),
         ]
     };

@@ -148,3 +148,31 @@ fn no_job_is_said_to_be_requeued_that_is_not() {
     assert_says(&site.hook.take().concat(), &["Job 2 was cancelled", "submit it again"]);
     assert!(states(&slurm).starts_with("1 R"));
 }
+
+#[test]
+#[ignore = "needs real servers, and root"]
+fn a_job_that_uses_one_of_its_gpus_gets_a_notice_and_is_never_cancelled() {
+    let settings = "[job_notices]\nenabled = true\nafter_minutes = 0.2\n\
+        [thresholds]\nidle_minutes = 1\ndormant_minutes = 1";
+    let (slurm, site) = start(settings, &["--gres=gpu:4 -w gpu1 -J wide", "-w gpu2 -J idle"], 5);
+    site.export(["gpu1", "gpu2"].into_iter().flat_map(|node| (0..4).map(move |gpu| (node, gpu))).map(|(node, gpu)| {
+        let job = std::fs::read_to_string(slurm.path(&format!("map-{node}/{gpu}"))).unwrap_or_default();
+        (node, gpu, format!("hpc_job=\"{}\"", job.trim()), (node, gpu) == ("gpu1", 0))
+    }));
+    site.run_until(Mode::Enforce, "the idle job is cancelled", |_| !site.log(Event::Cancelled).is_empty());
+    let notify = || {
+        let request = Request { now: now(), ..flat_price(&site.settings) };
+        gputhrift_pipeline::sync::sync(&site.inputs(&request.settings), &request, &site.store(), &Silent).unwrap();
+        gputhrift_pipeline::explain::notices::send_from_store(&request, &site.store()).unwrap().result().unwrap()
+    };
+    wait_until("the notice is sent", || notify() == 1);
+    assert_eq!(notify(), 0);
+    assert_says(&site.post.take().concat(), &["Subject: wide (1) uses 1 of its 4 GPUs"]);
+
+    assert!(site.run_at(Mode::Enforce, now()).candidates.is_empty());
+    assert!(states(&slurm).starts_with("1 R") && site.subjects(Event::Cancelled) == ["2"]);
+    // Slurm takes each form of flag that the advice gives.
+    for flag in ["--gres=gpu:1", "--nodes=1 --gres=gpu:2", "--gpus=3", "--time=35:30:00"] {
+        run(&slurm, &format!("sbatch --test-only -A vision {flag} --wrap true"));
+    }
+}
