@@ -3,7 +3,7 @@
 use gputhrift_model::words::grouped;
 
 use crate::document::Report;
-use crate::figures::{Figures, UNKNOWN, month_name, starred, whole_month};
+use crate::figures::{Figures, UNKNOWN, day_of, month_name, starred, whole_month};
 use crate::history_sections::change;
 use crate::outcomes::preempted_runs;
 use crate::page::{Block, Page, Table};
@@ -38,9 +38,13 @@ pub fn lay_out(page: &mut Page, report: &Report, figures: &Figures) {
         return;
     }
     let month = report.month();
-    let month_before = previous.and_then(|previous| whole_month(&previous.window));
+    let first_day = report.window.as_ref().and_then(|window| day_of(&window.from));
+    let month_before = match previous {
+        Some(previous) => whole_month(&previous.window),
+        None => first_day.and_then(|day| day.yesterday().ok()).map(|day| day.strftime("%B %Y").to_string()),
+    };
     let titles = match &month {
-        Some(month) => [month_before.as_deref().unwrap_or("Month before"), month],
+        Some(month) => [month_before.as_deref().unwrap_or("Period before"), month],
         None => ["Period before", "This period"],
     };
     let mut table = Table::new(&["", titles[0], titles[1], "Change"], 1..4);

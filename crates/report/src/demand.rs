@@ -155,7 +155,7 @@ pub(crate) fn lay_out(page: &mut Page, report: &Report, top: usize) {
     page.paragraph(summary);
     tables(&report.demand, top).into_iter().for_each(|table| page.add(Block::Table(table)));
     if is_notable(&report.demand.waits) {
-        page.hint(
+        page.aside(
             "`gputhrift capacity`, with the same inputs, shows what more GPUs or the levers would do to the waits.",
         );
     }

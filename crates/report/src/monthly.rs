@@ -2,7 +2,7 @@
 
 use gputhrift_levers::Finding;
 use gputhrift_model::finding::Estimate;
-use gputhrift_model::words::{count, percent};
+use gputhrift_model::words::{count, grouped, percent};
 
 use crate::comparison::{self, idle_share};
 use crate::document::Report;
@@ -13,7 +13,6 @@ use crate::savings_sections::{self, action_sentences, range_and_share, shows, wo
 use crate::warnings::{for_finance, without_hints};
 use crate::{daily_charts, lever_sections, offenders, outcomes, scheduler_sections};
 
-/// As many as the second printed page holds.
 const ACTIONS: usize = 14;
 const OFFENDERS: usize = 5;
 const FINDINGS_IN_FULL: usize = 10;
@@ -23,16 +22,14 @@ pub fn lay_out(report: &Report, figures: &Figures, top: usize) -> Page {
     let mut page = parts::titled(&format!("Monthly GPU report{month}"), report);
     parts::notices(&mut page, report, &report.filters);
     summary(&mut page, report, figures);
-    page.add(Block::Break);
     offenders::lay_out(&mut page, report, figures, OFFENDERS);
     savings_sections::waterfall(&mut page, report, figures);
     lever_sections::checklist(&mut page, &worthwhile_actions(report), figures, ACTIONS);
     details(&mut page, report, figures, top);
-    page.remove_hints();
+    page.rewrite_asides(without_hints);
     page
 }
 
-/// The first printed page.
 fn summary(page: &mut Page, report: &Report, figures: &Figures) {
     let can_be_cut = report.what_can_be_cut(figures).map(|headline| format!(" {}", headline.lead));
     page.add(Block::Lead(bill(report, figures) + &can_be_cut.unwrap_or_default()));
@@ -96,7 +93,7 @@ fn tiles(report: &Report, figures: &Figures) -> Vec<(&'static str, String, Strin
         let (share, basis) = match idle_share(totals) {
             Some(share) => {
                 let measured = figures.hours(hours.allocated - hours.unmeasured);
-                (percent(share), format!("{} of {measured} measured GPU-hours", figures.hours(hours.idle)))
+                (format!("{}%", grouped(share * 100.0, 1)), format!("{} of {measured} measured GPU-hours", figures.hours(hours.idle)))
             }
             None => (UNKNOWN.to_owned(), "too few hours were measured".to_owned()),
         };
@@ -157,13 +154,15 @@ fn largest_findings(page: &mut Page, report: &Report, figures: &Figures, most: u
     for finding in largest {
         let mut lines = vec![
             ("Saves", savings_sections::saving_of(finding, figures)),
-            ("Evidence", finding.evidence.join(" ")),
-            ("Formula", finding.formula.clone()),
+            ("Evidence", without_hints(&finding.evidence.join(" "))),
+            ("Formula", without_hints(&finding.formula)),
             ("Assumes", without_hints(&finding.assumptions.join(" "))),
-            ("Risk", finding.risk.clone()),
+            ("Risk", without_hints(&finding.risk)),
         ];
         lines.retain(|(_, text)| !text.is_empty());
-        let title = format!("{}: {}", capitalized(finding.lever.name()), parts::title_of(finding));
+        let name = finding.job_name.as_ref().filter(|&name| !finding.subject.contains(name));
+        let name = name.map(|name| format!("{name}, ")).unwrap_or_default();
+        let title = format!("{}: {name}{}", capitalized(finding.lever.name()), parts::title_of(finding));
         page.add(Block::Entry { title, lines, command: None });
     }
 }

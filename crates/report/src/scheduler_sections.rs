@@ -9,7 +9,6 @@ use crate::chargeback::ChargeLine;
 use crate::document::Report;
 use crate::figures::{Figures, UNKNOWN, starred};
 use crate::page::{Block, Page, Table};
-use crate::rounding::apportion;
 
 /// Shown only when some charge differs from its tenant's cost.
 pub fn charges(page: &mut Page, report: &Report, figures: &Figures) {
@@ -20,27 +19,25 @@ pub fn charges(page: &mut Page, report: &Report, figures: &Figures) {
         return;
     }
     let tenants: BTreeSet<&str> = chargeback.lines.iter().map(|line| line.tenant.as_str()).collect();
+    // The lines are in whole cents, so each tenant has the total of its statement.
     let column = |figure: fn(&ChargeLine) -> Option<f64>| {
-        let sums: Vec<Option<f64>> =
-            tenants.iter().map(|tenant| known_sum(chargeback.of_tenant(tenant).map(figure))).collect();
-        let scaled: Vec<f64> = sums.iter().map(|sum| sum.unwrap_or(0.0) * figures.money_scale()).collect();
-        let total = known_sum(sums.iter().copied()).map(|total| (total * figures.money_scale()).round() as i64);
-        let units = apportion(&scaled, total.unwrap_or(0));
-        (sums.iter().zip(units).map(|(sum, units)| sum.map(|_| units)).collect::<Vec<_>>(), total)
+        let sums: Vec<_> = tenants.iter().map(|tenant| known_sum(chargeback.of_tenant(tenant).map(figure))).collect();
+        let total = known_sum(sums.iter().copied());
+        (sums, total)
     };
     let ((charges, revenue), (costs, cost)) = (column(|line| line.billed), column(|line| line.rounded_cost));
     let is_indicative = chargeback.lines.iter().any(|line| line.indicative);
     let passes_on_an_assumption = chargeback.lines.iter().any(|line| line.indicative && line.rate.is_none());
-    let row = |name: &str, charge: Option<i64>, cost: Option<i64>| {
+    let row = |name: &str, charge: Option<f64>, cost: Option<f64>| {
         let margin = charge.zip(cost).filter(|_| chargeback.margin.is_some()).map(|(charge, cost)| charge - cost);
         let cells = [
             name.to_owned(),
-            starred(figures.cost_units(charge), passes_on_an_assumption),
-            starred(figures.cost_units(cost), is_indicative),
+            starred(figures.exact(charge), passes_on_an_assumption),
+            starred(figures.exact(cost), is_indicative),
         ];
         cells
             .into_iter()
-            .chain(chargeback.has_rate_card.then(|| starred(figures.cost_units(margin), is_indicative)))
+            .chain(chargeback.has_rate_card.then(|| starred(figures.exact(margin), is_indicative)))
             .collect()
     };
     let titles = &["Tenant", "Charge", "Cost", "Margin"][..if chargeback.has_rate_card { 4 } else { 3 }];
@@ -53,8 +50,10 @@ pub fn charges(page: &mut Page, report: &Report, figures: &Figures) {
     table.total = Some(row("Total", revenue, cost));
     page.heading("Charges");
     page.add(Block::Table(table));
-    page.aside(format!("Unallocated hours are {}.", chargeback.unallocated));
-    page.hint("To get every line, use --format csv --table chargeback, or --format focus.");
+    page.aside(format!(
+        "Unallocated hours are {}. To get every line, use --format csv --table chargeback, or --format focus.",
+        chargeback.unallocated
+    ));
 }
 
 pub fn unplaced_activity(page: &mut Page, report: &Report, top: usize) {

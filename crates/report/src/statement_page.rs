@@ -56,8 +56,32 @@ fn is_assumed(line: &ChargeLine) -> bool {
     line.indicative && line.rate.is_none()
 }
 
+/// Joins each payer's shares of the unallocated hours. They are passed on at cost, so beside a rate card their rates
+/// would show the operator's margin on each model.
+fn with_joined_shares(lines: &[ChargeLine]) -> Vec<ChargeLine> {
+    let is_one_share = |a: &ChargeLine, b: &ChargeLine| {
+        [a, b].iter().all(|line| line.kind == "unallocated" && line.charge.is_some())
+            && (a.month, &a.tenant, &a.cost_centre) == (b.month, &b.tenant, &b.cost_centre)
+    };
+    let join = |shares: &[ChargeLine]| match shares {
+        [line] => line.clone(),
+        _ => ChargeLine {
+            model: if shares.iter().all(|line| line.model == shares[0].model) { shares[0].model.clone() } else { Some("Several".to_owned()) },
+            cluster: None,
+            quantity: shares.iter().map(|line| line.quantity).sum(),
+            charge: known_sum(shares.iter().map(|line| line.charge)),
+            billed: known_sum(shares.iter().map(|line| line.billed)),
+            indicative: shares.iter().any(|line| line.indicative),
+            parts: shares.iter().flat_map(|line| line.parts.clone()).collect(),
+            ..shares[0].clone()
+        },
+    };
+    lines.chunk_by(is_one_share).map(join).collect()
+}
+
 fn charges(page: &mut Page, report: &Report, figures: &Figures) {
-    let lines = &report.chargeback.lines;
+    let all = &report.chargeback.lines;
+    let lines = &if report.chargeback.has_rate_card { with_joined_shares(all) } else { all.clone() };
     let total = starred(figures.exact(known_sum(lines.iter().map(|line| line.billed))), lines.iter().any(is_assumed));
     let status = if report.chargeback.is_final() { " The month is closed, so this charge is final." } else { "" };
     page.add(Block::Lead(format!("Your charge is {total}.{status}")));
@@ -92,7 +116,7 @@ fn charges(page: &mut Page, report: &Report, figures: &Figures) {
     sum[titles.len() - 1] = total;
     page.add(Block::Table(Table { rows, total: Some(sum), ..Table::new(&titles, titles.len() - 4..titles.len()) }));
 
-    let mut notes = vec!["A rate is for one unit of the item, and the last day of each line is included."];
+    let mut notes = vec!["Each rate is for one unit of its item."];
     if lines.iter().any(|line| line.rate.is_none()) {
         notes.push("A line without a fixed rate shows its average rate.");
     }
@@ -111,8 +135,11 @@ fn item(line: &ChargeLine) -> String {
 }
 
 fn days(line: &ChargeLine) -> String {
-    let days = day_of(&line.from).zip(last_day_before(&line.to));
-    days.map(|(first, last)| format!("{} to {}", first.strftime("%b %-d"), last.strftime("%-d"))).unwrap_or_default()
+    match day_of(&line.from).zip(last_day_before(&line.to)) {
+        Some((first, last)) if first < last => format!("{} to {}", first.strftime("%b %-d"), last.day()),
+        Some((first, _)) => first.strftime("%b %-d").to_string(),
+        None => String::new(),
+    }
 }
 
 fn rate(line: &ChargeLine, figures: &Figures) -> String {

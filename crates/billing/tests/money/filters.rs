@@ -2,7 +2,7 @@
 
 use gputhrift_ledger::{AccessScope, Dimension, Filter};
 use gputhrift_pipeline::Audit;
-use gputhrift_report::{CsvTable, Format, Report};
+use gputhrift_report::{Audience, CsvTable, Format, Report};
 use gputhrift_scenario::*;
 
 use crate::cloud::audit;
@@ -73,4 +73,15 @@ fn hours_that_a_reservation_covers_stay_covered_under_a_filter() {
     let report = through(&audit, &Filter { nodes: names(&["n1"]), ..Filter::default() });
     assert_near(report.tenants[0].charge, 10.0 * 3.0);
     assert_says(&report.chargeback.notes.concat(), &["Reservations belong to whole tenants"]);
+}
+
+#[test]
+fn beside_a_rate_card_a_statement_does_not_show_the_price_of_each_model() {
+    let settings = "price = [{ rate = 2 }, { model = 'L4', rate = 0.75 }]\ncharge = [{ rate = 3 }]
+        billing.unallocated = 'evenly'";
+    let report = through(&audit(&NODES, settings), &Filter { tenants: names(&["b"]), ..Filter::default() });
+    let page = report.render_for(Audience::Tenant, Format::Markdown, 10).replace('\\', "");
+    // A third of 40 free hours at 2, and of 10 at 0.75.
+    assert_says(&page, &["| Several | Apr 1 | 16.67 | $1.75 | $29.1"]);
+    assert!(!page.contains("$2.00") && !page.contains("$0.75"), "{page}");
 }

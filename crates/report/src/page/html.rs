@@ -59,7 +59,7 @@ fn block(block: &Block, heading: &str) -> String {
         Block::Heading(text) => element("h2", "", text),
         Block::Lead(text) => element("p", "lead", text),
         Block::Paragraph(text) => element("p", "", text),
-        Block::Aside(text) | Block::Hint(text) => element("p", "aside", text),
+        Block::Aside(text) => element("p", "aside", text),
         Block::Notice(text) => element("p", "notice", text),
         Block::Days(charts) => {
             format!("<div class=\"figures\">{}</div>", charts.iter().map(figure).collect::<String>())

@@ -10,7 +10,7 @@ impl Page {
             Block::Title(text) => format!("# {}\n", escaped(text)),
             Block::Heading(text) => format!("## {}\n", escaped(text)),
             Block::Lead(text) => format!("**{}**\n", escaped(text)),
-            Block::Paragraph(text) | Block::Aside(text) | Block::Hint(text) => format!("{}\n", escaped(text)),
+            Block::Paragraph(text) | Block::Aside(text) => format!("{}\n", escaped(text)),
             Block::Bullets(items) => items.iter().map(|item| format!("- {}\n", escaped(item))).collect(),
             Block::Table(table) | Block::Chart(_, table) => grid(&table.with_drawn_bars()),
             Block::Tiles(tiles) => super::tile_lines(tiles).map(|line| format!("- **{}**\n", escaped(&line))).collect(),

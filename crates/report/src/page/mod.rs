@@ -19,8 +19,6 @@ pub enum Block {
     Lead(String),
     Paragraph(String),
     Aside(String),
-    /// An aside about a command or a setting, which a document for other readers leaves out.
-    Hint(String),
     /// Something that changes how the whole page must be read.
     Notice(String),
     Bullets(Vec<String>),
@@ -83,12 +81,13 @@ impl Page {
         self.add(Block::Aside(text.into()));
     }
 
-    pub fn hint(&mut self, text: impl Into<String>) {
-        self.add(Block::Hint(text.into()));
-    }
-
-    pub fn remove_hints(&mut self) {
-        self.0.retain(|block| !matches!(block, Block::Hint(_)));
+    /// An aside of which nothing is left is removed.
+    pub fn rewrite_asides(&mut self, rewrite: fn(&str) -> String) {
+        self.0.retain_mut(|block| {
+            let Block::Aside(text) = block else { return true };
+            *text = rewrite(text);
+            !text.is_empty()
+        });
     }
 }
 

@@ -31,7 +31,7 @@ impl Page {
                 Block::Heading(text) => out.wrapped(text, "", "", HEADING),
                 Block::Lead(text) | Block::Notice(text) => out.wrapped(text, INDENT, INDENT, BOLD),
                 Block::Paragraph(text) => out.wrapped(text, INDENT, INDENT, Style::new()),
-                Block::Aside(text) | Block::Hint(text) => out.wrapped(text, INDENT, INDENT, DIM),
+                Block::Aside(text) => out.wrapped(text, INDENT, INDENT, DIM),
                 Block::Bullets(items) => items.iter().for_each(|item| out.wrapped(item, "  - ", "    ", Style::new())),
                 Block::Table(table) | Block::Chart(_, table) => out.table(&table.with_drawn_bars()),
                 Block::Tiles(tiles) => {
