@@ -93,7 +93,10 @@ fn tiles(report: &Report, figures: &Figures) -> Vec<(&'static str, String, Strin
         let (share, basis) = match idle_share(totals) {
             Some(share) => {
                 let measured = figures.hours(hours.allocated - hours.unmeasured);
-                (format!("{}%", grouped(share * 100.0, 1)), format!("{} of {measured} measured GPU-hours", figures.hours(hours.idle)))
+                (
+                    format!("{}%", grouped(share * 100.0, 1)),
+                    format!("{} of {measured} measured GPU-hours", figures.hours(hours.idle)),
+                )
             }
             None => (UNKNOWN.to_owned(), "too few hours were measured".to_owned()),
         };

@@ -70,7 +70,9 @@ impl OwnerWaste {
 pub(crate) fn lay_out(page: &mut Page, report: &Report, figures: &Figures, most: usize) {
     let mut table = Table::new(&["Owner", "Cause", "Workloads", "Wasted GPU-hours", "Cost in this period"], 3..5);
     for one in report.offenders_by_owner.iter().take(most) {
-        table.rows.push([one.cells(one.owner(), figures), vec![starred(figures.cost(one.cost), one.indicative)]].concat());
+        table
+            .rows
+            .push([one.cells(one.owner(), figures), vec![starred(figures.cost(one.cost), one.indicative)]].concat());
     }
     if !table.rows.is_empty() {
         page.heading("Top offenders");

@@ -66,7 +66,11 @@ fn with_joined_shares(lines: &[ChargeLine]) -> Vec<ChargeLine> {
     let join = |shares: &[ChargeLine]| match shares {
         [line] => line.clone(),
         _ => ChargeLine {
-            model: if shares.iter().all(|line| line.model == shares[0].model) { shares[0].model.clone() } else { Some("Several".to_owned()) },
+            model: if shares.iter().all(|line| line.model == shares[0].model) {
+                shares[0].model.clone()
+            } else {
+                Some("Several".to_owned())
+            },
             cluster: None,
             quantity: shares.iter().map(|line| line.quantity).sum(),
             charge: known_sum(shares.iter().map(|line| line.charge)),

@@ -69,7 +69,6 @@ fn block(block: &Block, heading: &str) -> String {
         }
         Block::Table(table) => grid(table, heading),
         Block::Chart(chart, table) => format!("<div class=\"charted\">{}{}</div>", chart.svg(), grid(table, heading)),
-        Block::Break => "<hr>".to_owned(),
         Block::Tiles(tiles) => {
             let tile = |(name, figure, note): &(&str, String, String)| {
                 format!(

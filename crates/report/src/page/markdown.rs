@@ -16,7 +16,6 @@ impl Page {
             Block::Tiles(tiles) => super::tile_lines(tiles).map(|line| format!("- **{}**\n", escaped(&line))).collect(),
             Block::Notice(text) => format!("> {}\n", escaped(text)),
             Block::Days(_) => String::new(),
-            Block::Break => "---\n".to_owned(),
             Block::Picture { title, picture } => {
                 format!("{}\n\n    {}\n", escaped(title), printable(picture))
             }

@@ -29,8 +29,6 @@ pub enum Block {
     Days(Vec<DayChart>),
     /// Headline figures, each with its name and a note.
     Tiles(Vec<(&'static str, String, String)>),
-    /// In print, a new page.
-    Break,
     /// One line of the program's own drawing, which is never wrapped.
     Picture {
         title: String,

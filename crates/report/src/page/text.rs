@@ -21,7 +21,7 @@ impl Page {
     pub fn text(&self, width: usize) -> String {
         let mut out = Canvas { text: String::new(), width };
         let mut follows_title = true;
-        for block in self.0.iter().filter(|block| !matches!(block, Block::Break | Block::Days(_))) {
+        for block in self.0.iter().filter(|block| !matches!(block, Block::Days(_))) {
             if !follows_title || matches!(block, Block::Heading(_)) {
                 out.text.push('\n');
             }
@@ -37,7 +37,7 @@ impl Page {
                 Block::Tiles(tiles) => {
                     super::tile_lines(tiles).for_each(|line| out.wrapped(&line, INDENT, INDENT, BOLD))
                 }
-                Block::Break | Block::Days(_) => {}
+                Block::Days(_) => {}
                 Block::Picture { title, picture } => {
                     out.wrapped(title, INDENT, INDENT, Style::new());
                     out.line(&format!("{INDENT}{}", printable(picture)), COMMAND);
