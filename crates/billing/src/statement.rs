@@ -12,7 +12,7 @@ use crate::line_parts::{LineParts, PartKey, Pricing};
 use crate::lines::{Item, LineKey, LineUsage, StatementLine};
 use crate::rate_card::RateCard;
 use crate::reservations::ReservationBalance;
-use crate::settings::{BillingConfig, ChargeBasis};
+use crate::settings::{BillingConfig, ChargeBasis, Spread};
 use crate::spread::Spreader;
 use crate::tally::Amount;
 use crate::tokens::{Metering, tokens_in};
@@ -84,7 +84,11 @@ impl View<'_> {
         let mut rate_times: BTreeMap<LineKey, Interval> = BTreeMap::new();
         let metering = Metering::new(self);
         let rate_card = RateCard::new(&config.charge, self.zone);
-        for (card, record) in self.ledger.cards.iter().enumerate() {
+        // Work outside the filter matters only if it uses up a reservation, or shares the unallocated cost.
+        let needs_all = is_whole || !balances.is_empty() || config.billing.unallocated != Spread::OwnLine;
+        let cards: Vec<_> =
+            if needs_all { self.ledger.cards.iter().enumerate().collect() } else { self.capacity().collect() };
+        for (card, record) in cards {
             let steady = self.steady_pricing(card);
             let on_node = self.part_key(record);
             for (position, holding) in record.holdings.iter().enumerate() {

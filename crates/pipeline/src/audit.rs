@@ -17,6 +17,7 @@ use gputhrift_model::time::{HOUR, Interval, Millis};
 use gputhrift_model::warning::{Code, Warning};
 use gputhrift_model::words;
 use gputhrift_report::capacity::CapacityReport;
+use gputhrift_report::chargeback::WholeBill;
 use gputhrift_report::history::{Before, History, Previous};
 use gputhrift_report::statement::Statement;
 use gputhrift_report::{Context, Report, Source};
@@ -53,6 +54,7 @@ pub struct Audit {
     serving: ServingHistory,
     replay: ReplayCache,
     queue: OnceLock<QueueHistory>,
+    whole_bill: WholeBill,
     /// What the budgets count. It is empty unless the history was read.
     pub(crate) spending: Spending,
     pub(crate) origin: ReclaimData,
@@ -160,7 +162,11 @@ impl Audit {
         let stored = self.history.as_ref().filter(|_| *view.filter == self.request.filter);
         let outlook = (Demand::new(self.queue(), view), budgets::visible(self, view.filter));
         let (mut report, history) = rayon::join(
-            || Report::new(view, by, &self.request.settings.billing_config(), outlook, || self.context(view)),
+            || {
+                Report::new(view, by, (&self.settings().billing_config(), &self.whole_bill), outlook, || {
+                    self.context(view)
+                })
+            },
             || stored.map(|stored| History::new(view, stored.previous_period.as_ref())),
         );
         report.history = history;
@@ -339,6 +345,7 @@ fn read_sources(
         serving: telemetry.serving,
         replay: ReplayCache::default(),
         queue: OnceLock::new(),
+        whole_bill: WholeBill::default(),
         spending: Spending::default(),
         request,
     })
@@ -375,6 +382,7 @@ fn read_store(store: &mut Store, request: Request, with_history: bool) -> Result
         site: SiteData::default(),
         replay: ReplayCache::default(),
         queue: OnceLock::new(),
+        whole_bill: WholeBill::default(),
         spending: Spending::default(),
         request,
     })

@@ -17,7 +17,7 @@ use gputhrift_savings::{Assessment, RecoverableGpus, summary};
 use gputhrift_sharing::history::peak;
 
 use crate::causes::Unallocated;
-use crate::chargeback::Chargeback;
+use crate::chargeback::{Chargeback, WholeBill};
 use crate::commitments::Commitment;
 use crate::document::Audience;
 use crate::document::{
@@ -43,12 +43,12 @@ impl Report {
     pub fn new(
         view: &View,
         by: &[Dimension],
-        settings: &BillingConfig,
+        (settings, whole_bill): (&BillingConfig, &WholeBill),
         (demand, budgets): (Demand, Vec<Budget>),
         context: impl FnOnce() -> Context + Send,
     ) -> Self {
         let (context, (chargeback, prices, energy_kwh, unallocated)) = rayon::join(context, || {
-            (Chargeback::new(view, settings), prices(view), view.energy_kwh(), Unallocated::new(view))
+            (Chargeback::new(view, settings, whole_bill), prices(view), view.energy_kwh(), Unallocated::new(view))
         });
         let Context { assessment, sources, warnings, simulated } = context;
         let Assessment { findings, levers, monthly_bill, month, token_costs, trainings, recoverable_gpus } = assessment;

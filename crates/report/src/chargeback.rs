@@ -1,5 +1,7 @@
 //! Presents the charges that `billing` calculates, as a part of the report and as CSV.
 
+use std::sync::OnceLock;
+
 use gputhrift_billing::{BillingConfig, ChargeBasis, ChargeRule, ChargeTotals, Item, LineFilter, ReservationRule};
 use gputhrift_billing::{Spread, SpreadScope, StatementLine, View};
 use gputhrift_ledger::{Filter, UNALLOCATED};
@@ -80,6 +82,8 @@ pub struct ChargeLine {
     /// The conditions that chose or narrowed the line.
     #[serde(skip)]
     pub(crate) filter: String,
+    #[serde(skip)]
+    pub(crate) is_fully_priced: bool,
     /// Whether the report covers all of the line's month.
     #[serde(skip)]
     pub(crate) is_whole_month: bool,
@@ -97,16 +101,28 @@ pub enum QuantityUnit {
     MillionTokens,
 }
 
+/// The whole fleet's lines of one ledger. They are calculated once, and every filter chooses among them.
+#[derive(Default)]
+pub struct WholeBill(OnceLock<Vec<ChargeLine>>);
+
 impl Chargeback {
-    pub fn new(view: &View, settings: &BillingConfig) -> Self {
+    pub fn new(view: &View, settings: &BillingConfig, whole: &WholeBill) -> Self {
         let filter = LineFilter::new(view);
-        let is_whole = filter.chooses_whole_lines();
-        let statement = if is_whole { view.whole_statement(settings) } else { view.statement_lines(settings) };
-        let mut lines: Vec<ChargeLine> = statement.iter().map(|line| charge_line(line, view, settings)).collect();
-        round_to_cents(&mut lines);
-        let kept = lines.into_iter().zip(&statement).filter(|(line, _)| !is_whole || line.is_kept_by(&filter));
-        let (lines, statement): (Vec<ChargeLine>, Vec<&StatementLine>) = kept.unzip();
-        let has_margin = settings.has_rate_card() && statement.iter().all(|line| line.is_fully_priced());
+        let present = |statement: Vec<StatementLine>| {
+            let mut lines: Vec<ChargeLine> = statement.iter().map(|line| charge_line(line, view, settings)).collect();
+            round_to_cents(&mut lines);
+            lines
+        };
+        let mut lines: Vec<ChargeLine> = if filter.chooses_whole_lines() {
+            let all = whole.0.get_or_init(|| present(view.whole_statement(settings)));
+            all.iter().filter(|line| line.is_kept_by(&filter)).cloned().collect()
+        } else {
+            present(view.statement_lines(settings))
+        };
+        for line in &mut lines {
+            line.filter = view.filter.conditions().join(", ");
+        }
+        let has_margin = settings.has_rate_card() && lines.iter().all(|line| line.is_fully_priced);
         let ChargeTotals { revenue, margin } = totals(&lines, has_margin);
         let unallocated = match (settings.billing.unallocated, settings.billing.spread_within) {
             (Spread::OwnLine, _) => "a line of their own",
@@ -320,7 +336,8 @@ fn charge_line(line: &StatementLine, view: &View, settings: &BillingConfig) -> C
         model: named(&line.key.model),
         billed: None,
         rounded_cost: None,
-        filter: view.filter.conditions().join(", "),
+        filter: String::new(),
+        is_fully_priced: line.is_fully_priced(),
         is_whole_month: view.ledger.window.and_then(|window| window.intersect(month)) == Some(month),
         is_final: false,
     }

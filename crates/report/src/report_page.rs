@@ -31,6 +31,7 @@ const FINDINGS_IN_FULL: usize = 3;
 pub fn lay_out(report: &Report, top: usize) -> Page {
     let figures = Figures::new(&report.currency, &report.fleet.totals);
     let mut page = titled("GPU cost report", report);
+    unfinished_month(&mut page, report);
     if report.fleet.totals.gpu_hours.capacity > 0.0 {
         useful_hour(&mut page, report, &figures);
         headline::lay_out(&mut page, report, &figures);
@@ -69,8 +70,7 @@ pub fn titled(title: &str, report: &Report) -> Page {
     page
 }
 
-/// Says that a document is not the whole bill, or not of a whole month. `filters` are those that its title lacks.
-pub fn notices(page: &mut Page, report: &Report, filters: &[String]) {
+fn unfinished_month(page: &mut Page, report: &Report) {
     if let Some((month, window)) = report.unfinished_month.as_ref().zip(report.window.as_ref()) {
         page.add(Block::Notice(format!(
             "{} is not over. The figures run to {} {}, and will change.",
@@ -79,6 +79,11 @@ pub fn notices(page: &mut Page, report: &Report, filters: &[String]) {
             window.timezone
         )));
     }
+}
+
+/// Says that a document is not the whole bill, or not of a whole month. `filters` are those that its title lacks.
+pub fn notices(page: &mut Page, report: &Report, filters: &[String]) {
+    unfinished_month(page, report);
     if !filters.is_empty() {
         let filters: Vec<String> = filters.iter().map(|filter| filter.replacen('=', " ", 1)).collect();
         page.add(Block::Notice(format!("This is not the whole bill. It is filtered to {}.", filters.join(", "))));

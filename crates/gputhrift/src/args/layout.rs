@@ -47,7 +47,7 @@ pub struct Layout {
 pub enum ReportView {
     /// Savings, hours, tenants and the largest findings
     Full,
-    /// A two-page summary for management, followed by the details
+    /// A summary for management, followed by the details
     Monthly,
     /// Each tenant's idle ratio, and the workloads that waste most
     Weekly,
