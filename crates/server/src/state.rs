@@ -30,6 +30,8 @@ pub enum Task {
     Digests,
     /// Sending the notices about budgets.
     Budgets,
+    /// Sending the notices about unused GPUs.
+    JobNotices,
 }
 
 #[derive(Clone, Default)]
@@ -86,7 +88,7 @@ pub struct ServerState {
 
 impl Task {
     pub fn name(self) -> &'static str {
-        ["sync", "refresh", "reclaim", "digests", "budgets"][self as usize]
+        ["sync", "refresh", "reclaim", "digests", "budgets", "job-notices"][self as usize]
     }
 }
 

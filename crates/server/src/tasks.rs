@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use gputhrift_pipeline::doctor::{LastDay, SourceSurvey};
 use gputhrift_pipeline::settings::Reclaiming;
-use gputhrift_pipeline::{Error, budgets, digests, reclaim, sync};
+use gputhrift_pipeline::{Error, budgets, digests, explain, reclaim, sync};
 use gputhrift_reclaim::Mode;
 use gputhrift_report::Health;
 use gputhrift_sources::Silent;
@@ -86,10 +86,16 @@ fn update_store(state: &ServerState) {
             Ok(json!({ "sent": sent.result()? }))
         });
     }
-    let snapshot = locked(&state.snapshot).clone();
-    if let Some(snapshot) = snapshot.filter(|_| !state.config.settings().budget.is_empty()) {
+    let Some(snapshot) = locked(&state.snapshot).clone() else { return };
+    if !state.config.settings().budget.is_empty() {
         attempt(state, Task::Budgets, || {
             let sent = budgets::send_notices(&snapshot.usual, &state.config.current_request(), &state.config.store)?;
+            Ok(json!({ "sent": sent.result()? }))
+        });
+    }
+    if state.config.settings().job_notices.enabled {
+        attempt(state, Task::JobNotices, || {
+            let sent = explain::notices::send(&snapshot.usual, &state.config.current_request(), &state.config.store)?;
             Ok(json!({ "sent": sent.result()? }))
         });
     }
