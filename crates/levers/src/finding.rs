@@ -50,6 +50,8 @@ pub struct Finding {
     /// Whether the waste has ended and was not repeated by the same user, job name or controller. If so, the monthly
     /// figures count it once, and are not scaled up.
     pub one_off: bool,
+    /// Whether the finding also covers work or GPUs that the report's filter leaves out. Its amounts include them.
+    pub beyond_filter: bool,
     /// The observations that support the finding.
     pub evidence: Vec<String>,
     /// How the saving was calculated.
@@ -129,6 +131,11 @@ impl Finding {
             &mut self.cash_alone,
             &mut self.capacity_alone,
         ]
+    }
+
+    /// Whether there is still something to stop or change. Stored data and prices stay, whichever jobs run.
+    pub fn is_live(&self) -> bool {
+        self.ongoing || self.last_seen.is_none() && !self.one_off
     }
 
     /// Whether the data only suggests waste. Such a finding claims no saving and is in no total or checklist.

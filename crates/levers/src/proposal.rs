@@ -299,6 +299,7 @@ impl Proposal {
             indicative: self.usage.is_indicative,
             ongoing: self.usage.is_ongoing,
             one_off: false,
+            beyond_filter: false,
             evidence: self.evidence,
             formula: self.formula,
             assumptions: self.assumptions,

@@ -300,7 +300,7 @@ fn read_sources(
     let zone = &request.settings.timezone;
     let mut warnings = std::mem::take(&mut telemetry.warnings);
     warnings.extend(telemetry.collisions());
-    warnings.extend(caveats::of_tenant_rules(&ledger.assign_tenants(&request.settings.tenant)));
+    warnings.extend(caveats::of_tenant_rules(&request.settings.assign_owners(&mut ledger)));
     warnings.extend(caveats::frozen_exporters(&ledger.cards, zone));
     warnings.extend(caveats::of_roster(inputs, &telemetry.roster, &ledger.cards, ledger.window, zone));
     if inputs.has_server() && request.period != Period::ALL && telemetry.roster.nodes.is_empty() {
@@ -360,7 +360,7 @@ fn read_store(store: &mut Store, request: Request, with_history: bool) -> Result
     );
     let history = StoredHistory { previous_period: previous_period? };
     let stored::Found { mut ledger, inventory, horizon, source, mut warnings } = found?;
-    warnings.extend(caveats::of_tenant_rules(&ledger.assign_tenants(&request.settings.tenant)));
+    warnings.extend(caveats::of_tenant_rules(&request.settings.assign_owners(&mut ledger)));
     let (bill, of_bill) = bills::stored(store, ledger.window.unwrap_or_default(), &request)?;
     warnings.extend(of_bill);
     let serving = serving::stored(store, &ledger, &mut warnings)?;

@@ -1,7 +1,7 @@
 //! Keeps people's decisions about findings in the store.
 
 use gputhrift_model::time::Millis;
-use gputhrift_savings::tracking::{Decision, TrackedFinding};
+use gputhrift_savings::tracking::{Decision, DecisionError, TrackedFinding};
 use gputhrift_store::Store;
 
 use crate::Error;
@@ -19,9 +19,9 @@ pub fn decide(
     by: &str,
     now: Millis,
     store: &mut Store,
-) -> Result<TrackedFinding, Error> {
-    store.change_record(&format!("{KEY_PREFIX}{}", finding.id), |stored: &mut Option<TrackedFinding>| {
-        let decided = stored.as_ref().unwrap_or(finding).with_decision(decision, by, now);
-        Ok(stored.insert(decided.map_err(Error::bad_input)?).clone())
-    })?
+) -> Result<Result<TrackedFinding, DecisionError>, Error> {
+    Ok(store.change_record(&format!("{KEY_PREFIX}{}", finding.id), |stored: &mut Option<TrackedFinding>| {
+        let decided = stored.as_ref().unwrap_or(finding).with_decision(decision, by, now)?;
+        Ok(stored.insert(decided).clone())
+    })?)
 }

@@ -20,17 +20,33 @@ pub struct FindingGroup<'a> {
 
 /// The largest expected saving comes first.
 pub fn groups<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec<FindingGroup<'a>> {
-    let mut by_key: BTreeMap<_, Vec<&Finding>> = BTreeMap::new();
+    let mut by_owner: BTreeMap<_, Vec<&Finding>> = BTreeMap::new();
     for finding in findings {
         let key = (finding.tenant.as_str(), finding.user.as_deref(), finding.lever, finding.pattern);
-        by_key.entry(key).or_default().push(finding);
+        by_owner.entry(key).or_default().push(finding);
     }
     let mut groups = Vec::new();
-    for ((tenant, user, lever, pattern), mut findings) in by_key {
-        findings.sort_by_key(|finding| !finding.ongoing);
-        groups.push(FindingGroup { tenant, user, lever, pattern, label: findings[0].label, findings });
+    for ((tenant, user, lever, pattern), findings) in by_owner {
+        for mut findings in by_job_name(findings) {
+            findings.sort_by_key(|finding| !finding.is_live());
+            groups.push(FindingGroup { tenant, user, lever, pattern, label: findings[0].label, findings });
+        }
     }
     groups.sort_by(|a, b| b.worth().total_cmp(&a.worth()));
+    groups
+}
+
+/// A user's notebooks and training runs are idle for different reasons. The names that occur once stay together.
+fn by_job_name(findings: Vec<&Finding>) -> Vec<Vec<&Finding>> {
+    let mut by_name: BTreeMap<Option<&str>, Vec<&Finding>> = BTreeMap::new();
+    for finding in findings {
+        by_name.entry(finding.job_name.as_deref()).or_default().push(finding);
+    }
+    let (mut groups, others): (Vec<_>, Vec<_>) =
+        by_name.into_values().partition(|named| named.len() > 1 && named[0].job_name.is_some());
+    if !others.is_empty() {
+        groups.push(others.concat());
+    }
     groups
 }
 
@@ -66,7 +82,7 @@ impl FindingGroup<'_> {
 
     /// The number of findings that are still going on.
     pub fn ongoing(&self) -> usize {
-        self.findings.iter().filter(|finding| finding.ongoing).count()
+        self.findings.iter().filter(|finding| finding.is_live()).count()
     }
 
     /// Such as `10 runs of jupyter`, or the subject of the only finding.
@@ -79,6 +95,10 @@ impl FindingGroup<'_> {
                 None => one.subject.clone(),
             },
             (all, Some(names)) if are_runs => format!("{} of {}", count(all.len(), "run"), some_of(&names)),
+            (all, Some(names)) if all.len() > 3 => format!("{} of {}", count(all.len(), "workload"), some_of(&names)),
+            (all, None) if all.len() > 3 && self.user.is_some() => {
+                format!("{}, such as {}", count(all.len(), "workload"), all[0].subject)
+            }
             (all, _) => some_of(all.iter().map(|one| &one.subject).collect::<BTreeSet<_>>()),
         }
     }

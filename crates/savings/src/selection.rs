@@ -50,6 +50,7 @@ impl<'a> Selector<'a> {
             if extent.allocations.is_empty() { self.keeps_other(finding)? } else { self.keeps_work(extent)? };
         let mut finding = finding.clone();
         if !is_all_kept {
+            finding.beyond_filter = true;
             finding.assumptions.push(BEYOND_THE_FILTER.to_owned());
         }
         Some(finding)

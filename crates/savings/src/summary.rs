@@ -35,6 +35,8 @@ pub struct LeverSaving {
 #[schemars(rename = "Action")]
 pub struct ChecklistAction {
     pub lever: Lever,
+    /// The pattern of the findings, such as `dormant`.
+    pub pattern: &'static str,
     /// What to do.
     pub title: String,
     /// Who does it: a tenant, `platform` or `facilities`.
@@ -72,9 +74,12 @@ fn sum(findings: &[&Finding], figure: fn(&Finding) -> Estimate) -> Estimate {
     findings.iter().map(|finding| figure(finding)).fold(Estimate::default(), Estimate::plus)
 }
 
-fn group<'a, K: Ord>(findings: &'a [Finding], key: impl Fn(&'a Finding) -> Option<K>) -> BTreeMap<K, Vec<&'a Finding>> {
+fn group<'a, K: Ord>(
+    findings: impl IntoIterator<Item = &'a Finding>,
+    key: impl Fn(&'a Finding) -> Option<K>,
+) -> BTreeMap<K, Vec<&'a Finding>> {
     let mut groups: BTreeMap<K, Vec<&Finding>> = BTreeMap::new();
-    for finding in findings.iter().filter(|finding| !finding.is_a_suspicion()) {
+    for finding in findings.into_iter().filter(|finding| !finding.is_a_suspicion()) {
         if let Some(key) = key(finding) {
             groups.entry(key).or_default().push(finding);
         }
@@ -105,7 +110,7 @@ fn owner<'a>(finding: &'a Finding, template: &ActionTemplate) -> &'a str {
 }
 
 /// The largest expected saving comes first.
-pub fn actions(findings: &[Finding]) -> Vec<ChecklistAction> {
+pub fn actions<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec<ChecklistAction> {
     let groups = group(findings, |finding| {
         finding.action.map(|template| (finding.lever, template.title, owner(finding, template)))
     });
@@ -129,6 +134,7 @@ fn action(findings: &[&Finding]) -> Option<ChecklistAction> {
     };
     Some(ChecklistAction {
         lever: first.lever,
+        pattern: first.pattern,
         title,
         owner: owner(first, template).to_owned(),
         subjects,

@@ -4,13 +4,14 @@ use std::fmt;
 
 use gputhrift_levers::{Finding, FindingKey};
 use gputhrift_model::time::Millis;
+use gputhrift_model::words::some_of;
 use ring::digest;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::measuring::Baseline;
 
-const LONGEST_TEXT: usize = 500;
+pub const LONGEST_TEXT: usize = 500;
 const CHANGES_KEPT: usize = 100;
 
 /// Identifies a finding. It is the same in every month in which the same thing is found.
@@ -46,6 +47,12 @@ pub enum Stage {
 }
 
 impl Stage {
+    pub const ALL: [Self; 4] = [Self::Open, Self::Accepted, Self::Done, Self::Dismissed];
+
+    pub fn is_to_do(self) -> bool {
+        matches!(self, Self::Open | Self::Accepted)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Open => "open",
@@ -70,6 +77,7 @@ pub struct TrackedFinding {
     pub assignee: String,
     pub reason: String,
     pub changes: Vec<HistoryEntry>,
+    /// It stays when the finding is reopened, so that the date and the measurement are not lost.
     #[serde(rename = "done")]
     pub baseline: Option<Baseline>,
 }
@@ -81,12 +89,35 @@ pub struct HistoryEntry {
     pub what: String,
 }
 
-/// A field that is `None` stays as it is.
-#[derive(Default)]
+/// A new value for one field.
+#[derive(Clone, Debug, Default)]
+pub struct Edit<T> {
+    /// `None` leaves the field as it is.
+    pub new: Option<T>,
+    /// What the field held when the person looked at it, if that is known.
+    pub seen: Option<T>,
+}
+
+impl<T: PartialEq> Edit<T> {
+    pub fn to(new: T) -> Self {
+        Self { new: Some(new), seen: None }
+    }
+
+    /// A form sends every field, also those that the person left alone.
+    pub fn change(&self) -> Option<&T> {
+        self.new.as_ref().filter(|&new| self.seen.as_ref() != Some(new))
+    }
+
+    fn conflicts_with(&self, current: &T) -> bool {
+        self.change().is_some_and(|new| new != current) && self.seen.as_ref().is_some_and(|seen| seen != current)
+    }
+}
+
+#[derive(Clone, Default)]
 pub struct Decision {
-    pub stage: Option<Stage>,
-    pub assignee: Option<String>,
-    pub reason: Option<String>,
+    pub stage: Edit<Stage>,
+    pub assignee: Edit<String>,
+    pub reason: Edit<String>,
     pub baseline: Option<Baseline>,
 }
 
@@ -96,6 +127,9 @@ pub enum DecisionError {
     TextTooLong,
     #[error("a reason is required to dismiss a finding")]
     DismissedWithoutReason,
+    /// With the name and the present value of each such field.
+    #[error("someone else has changed the {} in the meantime", some_of(.0.iter().map(|(field, _)| field)))]
+    Conflict(Vec<(&'static str, String)>),
 }
 
 impl TrackedFinding {
@@ -122,9 +156,19 @@ impl TrackedFinding {
 
     /// Returns the finding after the decision, with each change added to its history.
     pub fn with_decision(&self, decision: Decision, by: &str, now: Millis) -> Result<Self, DecisionError> {
-        let stage = decision.stage.unwrap_or(self.stage);
-        let assignee = checked_text(decision.assignee, &self.assignee)?;
-        let reason = checked_text(decision.reason, &self.reason)?;
+        let conflicts = [
+            ("stage", decision.stage.conflicts_with(&self.stage), self.stage.name()),
+            ("assignee", decision.assignee.conflicts_with(&self.assignee), &self.assignee),
+            ("reason", decision.reason.conflicts_with(&self.reason), &self.reason),
+        ];
+        let conflicts: Vec<_> =
+            conflicts.iter().filter(|one| one.1).map(|&(field, _, current)| (field, current.to_owned())).collect();
+        if !conflicts.is_empty() {
+            return Err(DecisionError::Conflict(conflicts));
+        }
+        let stage = *decision.stage.change().unwrap_or(&self.stage);
+        let assignee = checked_text(decision.assignee.change(), &self.assignee)?;
+        let reason = checked_text(decision.reason.change(), &self.reason)?;
         if stage == Stage::Dismissed && reason.is_empty() {
             return Err(DecisionError::DismissedWithoutReason);
         }
@@ -143,13 +187,13 @@ impl TrackedFinding {
             record(format!("noted: {reason}"));
         }
         changes.drain(..changes.len().saturating_sub(CHANGES_KEPT));
-        let baseline = decision.baseline.or(self.baseline.clone()).filter(|_| stage == Stage::Done);
+        let baseline = decision.baseline.filter(|_| stage == Stage::Done).or(self.baseline.clone());
         Ok(Self { stage, assignee, reason, changes, baseline, ..self.clone() })
     }
 }
 
-fn checked_text(new: Option<String>, current: &str) -> Result<String, DecisionError> {
-    let text = new.as_deref().map_or(current, str::trim);
+fn checked_text(new: Option<&String>, current: &str) -> Result<String, DecisionError> {
+    let text = new.map_or(current, |text| text.trim());
     if text.chars().count() > LONGEST_TEXT {
         return Err(DecisionError::TextTooLong);
     }
@@ -206,8 +250,11 @@ mod tests {
     #[test]
     fn a_dismissal_needs_a_reason_and_each_change_is_recorded() {
         let dismiss = |reason: &str| {
-            let decision =
-                Decision { stage: Some(Stage::Dismissed), reason: Some(reason.to_owned()), ..Decision::default() };
+            let decision = Decision {
+                stage: Edit::to(Stage::Dismissed),
+                reason: Edit::to(reason.to_owned()),
+                ..Decision::default()
+            };
             TrackedFinding::default().with_decision(decision, "ann", 0)
         };
         assert_eq!(dismiss(" ").unwrap_err(), DecisionError::DismissedWithoutReason);

@@ -5,6 +5,7 @@ use gputhrift_pipeline::fixes;
 use gputhrift_report::{Audience, CsvTable, Format};
 
 use crate::context::RequestContext;
+use crate::findings::deciding;
 use crate::lock::locked;
 use crate::reply::{HttpError, HttpResult, Reply};
 use crate::snapshot::ReportQuery;
@@ -54,12 +55,18 @@ pub fn findings(context: &RequestContext) -> HttpResult {
 }
 
 pub fn decide(context: &RequestContext) -> HttpResult {
-    Ok(Reply::json(&findings::decide(context)?))
+    deciding::decide_one(context, &deciding::asked(context)?)??;
+    Ok(Reply::json(&findings::one(context)?))
+}
+
+pub fn decide_many(context: &RequestContext) -> HttpResult {
+    Ok(Reply::json(&deciding::decide_many(context, &deciding::asked(context)?)?))
 }
 
 pub fn fixes(context: &RequestContext) -> HttpResult {
-    let query = context.query()?;
-    Reply::archive("fixes.zip", &fixes::files(&*context.audit(query.period)?, &context.cached_report(&query)?.report))
+    let report = findings::still_to_do(context, &*context.report_in_scope()?)?;
+    let files = fixes::files(&*context.audit(context.period()?)?, &report);
+    Reply::archive(&downloads::file_name(context, "fixes", "zip"), &files)
 }
 
 pub fn plan(context: &RequestContext) -> HttpResult {

@@ -37,6 +37,11 @@ pub fn link<'a>(path: &str, pairs: impl IntoIterator<Item = (&'a str, &'a str)>)
 }
 
 impl RequestContext<'_> {
+    /// The same request with other parameters.
+    pub fn with(&self, parameters: Vec<(String, String)>) -> Self {
+        Self { viewer: self.viewer.clone(), parameters, export: RefCell::default(), ..*self }
+    }
+
     /// Every value of a parameter. Empty values are skipped, because a form also sends its empty fields.
     pub fn all<'s>(&'s self, name: &'s str) -> impl Iterator<Item = &'s str> {
         self.parameters
@@ -106,7 +111,7 @@ impl RequestContext<'_> {
     }
 
     pub fn link_here(&self, changes: &[(&str, &str)]) -> String {
-        changed(self.path, self.kept(|_| true), changes)
+        changed(self.path, self.kept(|key| key != "saved"), changes)
     }
 
     /// Like `link_to`, but without the filters.
@@ -143,9 +148,8 @@ impl RequestContext<'_> {
     }
 
     pub fn filter(&self) -> Filter {
-        // Breakdowns show a missing name as "(unknown)".
-        let [tenants, users, workloads, nodes, models, clusters] = FILTERS
-            .map(|name| self.all(name).map(|value| if value == "(unknown)" { "" } else { value }.to_owned()).collect());
+        let [tenants, users, workloads, nodes, models, clusters] =
+            FILTERS.map(|name| self.all(name).map(str::to_owned).collect());
         self.confine(Filter { tenants, users, workloads, nodes, models, clusters, ..Filter::default() })
     }
 
@@ -178,6 +182,11 @@ impl RequestContext<'_> {
     /// The report for the request's period and filters. The parameter `by` is ignored.
     pub fn report_in_scope(&self) -> Result<Arc<CachedReport>, HttpError> {
         self.cached_report(&ReportQuery::new(self.period()?, self.filter()))
+    }
+
+    /// The report for the request's period, with everything that the viewer may see.
+    pub fn unfiltered_report(&self) -> Result<Arc<CachedReport>, HttpError> {
+        self.cached_report(&ReportQuery::new(self.period()?, self.confine(Filter::default())))
     }
 
     pub fn cached_report(&self, query: &ReportQuery) -> Result<Arc<CachedReport>, HttpError> {

@@ -127,7 +127,7 @@ fn admit(
         (Access::Operators, _) if !context.is_operator() => {
             return Err(HttpError::new(403, "Only operators can use this page or action."));
         }
-        (_, Some(viewer)) if viewer.tenants.as_ref().is_some_and(Vec::is_empty) => {
+        (_, Some(viewer)) if viewer.sees_nothing() => {
             return Err(HttpError::new(
                 403,
                 "You are signed in, but none of your groups belongs to a tenant. Ask the GPU platform's operators.",

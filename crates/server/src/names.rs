@@ -132,6 +132,13 @@ impl Names {
         found
     }
 
+    /// The name that equals the text, or else the node of a GPU's name.
+    pub fn standing_for(&self, text: &str) -> Option<&Name> {
+        let node = text.rsplit_once('/').map(|(node, _)| node);
+        let equal = self.0.iter().rfind(|name| name.text == text);
+        equal.or_else(|| self.0.iter().find(|name| name.kind == NameKind::Node && node == Some(&name.text)))
+    }
+
     pub fn for_filter<'a>(&'a self, filter: &'a str) -> impl Iterator<Item = &'a Name> {
         self.0
             .iter()

@@ -9,7 +9,7 @@ use crate::route::{Described, Route};
 const REQUIRED: [&str; 3] = ["subject", "id", "lever"];
 
 const ERRORS: &str = "An error: 400 for a bad request, 401 or 403 if access is denied, 404 if there is no data, \
-    429 while another plan is being made, or 503 if the server failed";
+    409 for a conflict, 429 while another plan is being made, or 503 if the server failed";
 
 fn description(parameter: &str) -> &'static str {
     match parameter {
@@ -26,11 +26,19 @@ fn description(parameter: &str) -> &'static str {
         "view" => "The kind of document: full, monthly, or statement for the one to send to a tenant",
         "table" => "The table to export as CSV: breakdown, findings or chargeback",
         "subject" => "The workload, as namespace/pod, a Slurm job ID, or tenant/workload",
-        "id" => "The ID of the finding",
+        "id" => {
+            "The ID of the finding. A bulk decision takes several, with commas between them. If one is written as \
+             ID:STAGE, its stage is changed only if it is still that one"
+        }
+        "seen_stage" | "seen_assignee" | "seen_reason" | "seen_done_on" => {
+            "The value that you last read in that field. If you send the same value as the new one, the field is \
+             left alone. If someone else has changed the stage, the assignee or the reason that you change, the \
+             answer is 409"
+        }
         "stage" => "The finding's new stage: open, accepted, dismissed or done",
         "assignee" => "The person who is responsible for the finding. An empty value removes the assignee",
         "reason" => "The reason for the decision. Required when dismissing a finding",
-        "done_on" => "When the fix was made. The default is now",
+        "done_on" => "When the fix was made. The default is now, unless the finding already has such a date",
         "for" => "How long to keep the workload, such as 90m. The default is 4h, and the reclaim settings set a limit",
         "lever" => "The calculator, such as checkpoint. `sharing` returns the document of `gputhrift whatif sharing`",
         "source" => {

@@ -7,6 +7,7 @@ use gputhrift_report::whatif::WhatIf;
 use gputhrift_report::{Explanation, Report};
 
 use crate::context::{FILTERS, PERIOD, RequestContext};
+use crate::findings::deciding;
 use crate::reply::{HttpResult, Reply};
 pub use crate::route::Access;
 use crate::route::Access::{Anyone, Operators, SignedIn};
@@ -28,8 +29,9 @@ pub const ROUTES: &[Route] = &[
     get("/workload", SignedIn, pages::workload::page),
     get("/job", Anyone, pages::workload::linked),
     get("/findings", SignedIn, pages::findings::list),
-    get("/finding", SignedIn, pages::findings::one),
-    post("/finding", SignedIn, pages::findings::decide),
+    post("/findings", SignedIn, pages::bulk::decide),
+    get("/finding", SignedIn, pages::finding::page),
+    post("/finding", SignedIn, pages::finding::decide),
     get("/savings", SignedIn, pages::savings::page),
     get("/fixes.zip", Operators, api::fixes),
     get("/planner", SignedIn, pages::planner::page),
@@ -65,7 +67,11 @@ pub const ROUTES: &[Route] = &[
     ),
     post("/api/v1/findings", SignedIn, api::decide).gives::<findings::FindingStatus>(
         "Assign, accept or dismiss a finding, or mark it as done",
-        Some(&[&["id", "stage", "assignee", "reason", "done_on"], &PERIOD, &FILTERS]),
+        Some(&[&deciding::FIELDS, &deciding::SEEN, &PERIOD, &FILTERS]),
+    ),
+    post("/api/v1/findings/bulk", SignedIn, api::decide_many).gives::<deciding::BulkResult>(
+        "Make the same decision about several findings. Each is saved or refused by itself",
+        Some(&[&deciding::FIELDS, &PERIOD]),
     ),
     get("/api/v1/plan", SignedIn, api::plan)
         .gives::<PlanReport>("Make a plan for sharing GPUs", Some(&[&planning::PARAMETERS, &PERIOD, &FILTERS])),

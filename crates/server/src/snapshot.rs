@@ -13,11 +13,13 @@ use gputhrift_report::document::Totals;
 use gputhrift_report::store::StoreStatus;
 use gputhrift_report::{Report, totals};
 use gputhrift_savings::measuring::PaymentHistory;
+use gputhrift_savings::tracking::FindingId;
 use gputhrift_sources::Silent;
 use jiff::ToSpan;
 use jiff::civil::Date;
 
 use crate::config::ServerConfig;
+use crate::findings::decisions::DecisionCache;
 use crate::lock::locked;
 use crate::names::Names;
 use crate::reply::HttpError;
@@ -73,12 +75,21 @@ pub struct Day {
 
 pub struct CachedReport {
     pub report: Report,
+    pub filter: Filter,
+    finding_ids: OnceLock<Vec<FindingId>>,
     /// Every local day of the window, also one without any use.
     pub days: Vec<Day>,
     /// The name, the model and the totals of each GPU. It is empty unless the filter names nodes.
     pub gpus: Vec<(String, String, Totals)>,
     /// Totals of the previous period. They are known only for the whole fleet or for one tenant.
     pub previous: Option<Totals>,
+}
+
+impl CachedReport {
+    /// In the order of the report's findings.
+    pub fn finding_ids(&self) -> &[FindingId] {
+        self.finding_ids.get_or_init(|| self.report.findings.iter().map(|one| FindingId::of(&one.key)).collect())
+    }
 }
 
 pub struct Snapshot {
@@ -89,6 +100,8 @@ pub struct Snapshot {
     pub usual: Arc<Audit>,
     /// What was paid in the usual period. It is summed when the first fix is measured.
     pub payments: OnceLock<PaymentHistory>,
+    /// All snapshots share it.
+    pub decisions: Arc<DecisionCache>,
     others: Cache<Period, Audit>,
     reports: Cache<ReportQuery, CachedReport>,
     answers: Cache<CapacityQuery, CapacityReport>,
@@ -177,12 +190,15 @@ impl Snapshot {
             return Ok(None);
         };
         let usual = Arc::new(load(config, within(DEFAULT_PERIOD, extent))?);
+        let decisions: Arc<DecisionCache> = earlier.map(|earlier| earlier.decisions.clone()).unwrap_or_default();
+        decisions.reload(&mut store)?;
         let snapshot = Self {
             status: stored::overview(&mut store, &config.settings().timezone)?,
             extent,
             measured_until: usual.ledger.measured.hull().map(|time| time.end),
             usual,
             payments: OnceLock::new(),
+            decisions,
             others: Cache(Mutex::default()),
             reports: Cache(Mutex::default()),
             answers: Cache(Mutex::default()),
@@ -268,6 +284,8 @@ impl Snapshot {
                 });
             Ok(CachedReport {
                 report: audit.report_of(&view, &query.by),
+                filter: filter.clone(),
+                finding_ids: OnceLock::new(),
                 days: days(&view),
                 gpus: if filter.nodes.is_empty() { Vec::new() } else { gpus(&view) },
                 previous: previous.cloned(),

@@ -1,78 +1,301 @@
-//! The findings, and one of them with its evidence, its fix and what was decided.
+//! The findings by owner and cause, with one form to decide on many of them.
+
+use std::collections::BTreeMap;
 
 use gputhrift_levers::Finding;
-use gputhrift_levers::fix::Selection;
-use gputhrift_model::finding::SavingKind;
-use gputhrift_model::words::printable;
-use gputhrift_report::figures::{Figures, minute, starred};
-use gputhrift_report::reclaim::name_of;
-use gputhrift_report::{capitalized, how_often};
+use gputhrift_model::finding::Estimate;
+use gputhrift_model::words::{count, printable};
+use gputhrift_report::capitalized;
+use gputhrift_report::figures::{Figures, starred};
 use gputhrift_savings::tracking::Stage;
+use gputhrift_savings::{FindingGroup, groups};
 use maud::{Markup, html};
 
+use super::fields::Fields;
 use super::grid::{Cell, Grid};
-use super::{layout, parts, savings};
-use crate::context::RequestContext;
-use crate::findings::{self, FindingStatus};
-use crate::reply::{HttpResult, Reply};
+use super::{bulk, layout, names, parts};
+use crate::context::{RequestContext, link};
+use crate::findings::{self, Entry, decisions};
+use crate::reply::HttpResult;
+use crate::snapshot::CachedReport;
 
-const COLUMNS: [&str; 9] = ["Subject", "Finding", "Tenant", "Kind", "Per month", "Low", "High", "Stage", "Assignee"];
-const STAGES: [(&str, &str); 4] =
-    [("open", "Open"), ("accepted", "Accepted"), ("done", "Done"), ("dismissed", "Dismissed")];
+/// What makes the list look as it does, besides the period and the filters.
+const STATE: [&str; 7] = ["stage", "lever", "pattern", "view", "sort", "all", "open"];
+const GROUPS: usize = 25;
+const RUNS: usize = 10;
+const STAGES: [(&str, &str); 5] =
+    [("active", "To do"), ("accepted", "Accepted"), ("done", "Done"), ("dismissed", "Dismissed"), ("all", "All")];
 
-pub fn list(context: &RequestContext) -> HttpResult {
-    let all = findings::list(context)?;
-    let cached = context.report_in_scope()?;
-    let figures = Figures::whole(&all.currency);
-    let stage = context.get("stage").unwrap_or("active");
-    let is_shown = |one: &&FindingStatus| {
-        let is_active = matches!(one.stage, Stage::Open | Stage::Accepted) && one.finding.is_some();
-        context.get("lever").is_none_or(|lever| lever == one.lever)
-            && if stage == "active" { is_active } else { stage == "all" || stage == name_of(one.stage) }
-    };
-    let row = |one: &FindingStatus| {
-        let money = |figure: fn(&Finding) -> Option<f64>| {
-            let text = one.finding.as_ref().map(|finding| starred(figures.saving(figure(finding)), finding.indicative));
-            Cell::figure(text.unwrap_or_default(), one.finding.as_ref().and_then(figure))
+struct List<'a> {
+    context: &'a RequestContext<'a>,
+    cached: &'a CachedReport,
+    figures: Figures,
+    /// The findings that were ticked in a form that has to be sent again.
+    ticked: Vec<&'a str>,
+}
+
+/// A finding's page and the form carry the list's state in the parameter `list`.
+pub fn state_of(list: &str) -> Vec<(String, String)> {
+    form_urlencoded::parse(list.as_bytes()).into_owned().filter(|(key, _)| STATE.contains(&key.as_str())).collect()
+}
+
+pub fn link_to_list(context: &RequestContext, others: &[(&str, &str)]) -> String {
+    let state = state_of(context.get("list").unwrap_or_default());
+    let state = state.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+    context.link_to("/findings", &state.chain(others.iter().copied()).collect::<Vec<_>>())
+}
+
+/// From a finding to the place in the list from which it was opened.
+pub fn link_back(context: &RequestContext) -> String {
+    let open = state_of(context.get("list").unwrap_or_default()).into_iter().find(|(key, _)| key == "open");
+    let place = open.map(|(_, id)| id).filter(|id| id.bytes().all(|byte| byte.is_ascii_hexdigit()));
+    link_to_list(context, &[]) + &place.map(|id| format!("#group-{id}")).unwrap_or_default()
+}
+
+pub fn job_name(finding: &Finding) -> Option<&str> {
+    finding.job_name.as_deref().filter(|name| !finding.subject.contains(name))
+}
+
+/// A finding about several tenants has their number in place of a name.
+pub fn is_tenant(cached: &CachedReport, name: &str) -> bool {
+    cached.report.tenants.iter().any(|tenant| tenant.name == name)
+}
+
+pub fn owner(context: &RequestContext, cached: &CachedReport, tenant: &str, user: Option<&str>) -> Markup {
+    html! {
+        @if is_tenant(cached, tenant) { " · " (names::named(context, "tenant", tenant)) }
+        @else if !tenant.is_empty() { " · " (printable(tenant)) }
+        @if let Some(user) = user { " · " (names::named(context, "user", user)) }
+    }
+}
+
+impl List<'_> {
+    fn state(&self, open: Option<&str>) -> String {
+        let kept = STATE.iter().filter(|&&key| key != "open").filter_map(|&key| Some((key, self.context.get(key)?)));
+        link("", kept.chain(open.map(|id| ("open", id)))).trim_start_matches('?').to_owned()
+    }
+
+    fn link(&self, entry: &Entry, group: Option<&str>) -> String {
+        self.context.link_to("/finding", &[("id", entry.id), ("list", &self.state(group))])
+    }
+
+    fn shows(&self, entry: &Entry) -> bool {
+        let (lever, pattern) = match (entry.finding, entry.tracked) {
+            (Some(finding), _) => (finding.lever.name(), finding.pattern),
+            (None, Some(tracked)) => (tracked.lever.as_str(), tracked.pattern.as_str()),
+            (None, None) => return false,
         };
-        vec![
-            Cell::text(&one.subject).to(context.link_to("/finding", &[("id", &one.id)])),
-            Cell::text(parts::tracked_title(one)),
-            Cell::text(&one.tenant),
-            Cell::text(&one.kind),
-            money(|finding| finding.monthly_saving.expected),
-            money(|finding| finding.monthly_saving.low),
-            money(|finding| finding.monthly_saving.high),
-            Cell::text(name_of(one.stage)),
-            Cell::text(one.assignee.clone().unwrap_or_default()),
-        ]
-    };
-    let rows: Vec<_> = all.findings.iter().filter(is_shown).map(row).collect();
-    let levers: Vec<(&str, String)> = cached
-        .report
-        .savings
-        .by_lever
-        .iter()
-        .map(|saving| (saving.lever.name(), capitalized(saving.lever.name())))
-        .collect();
-    let levers: Vec<(&str, &str)> =
-        [("", "All levers")].into_iter().chain(levers.iter().map(|(value, name)| (*value, name.as_str()))).collect();
+        let is_in_stage = match self.context.get("stage").unwrap_or("active") {
+            "active" => entry.stage().is_to_do() && entry.finding.is_some(),
+            stage => stage == "all" || stage == entry.stage().name(),
+        };
+        is_in_stage
+            && self.context.get("lever").is_none_or(|wanted| wanted == lever)
+            && self.context.get("pattern").is_none_or(|wanted| wanted == pattern)
+    }
+
+    /// With the stage of each finding, so that the decision cannot undo one that was made in the meantime.
+    fn checkbox(&self, entries: &[&Entry], label: &str, is_top_level: bool) -> Markup {
+        let ids: Vec<String> = entries.iter().map(|entry| format!("{}:{}", entry.id, entry.stage().name())).collect();
+        let is_ticked = entries.iter().all(|entry| self.ticked.binary_search(&entry.id).is_ok());
+        html! {
+            input type="checkbox" name="id" value=(ids.join(",")) aria-label={ "Select " (printable(label)) }
+                checked[is_ticked] data-select-all=[is_top_level.then_some("true")];
+        }
+    }
+
+    fn money(&self, amount: Option<f64>, is_indicative: bool) -> Cell {
+        let text = amount.map(|amount| starred(self.figures.saving(Some(amount)), is_indicative));
+        Cell::figure(text.unwrap_or_default(), amount)
+    }
+
+    fn subject(&self, entry: &Entry, subject: &str, group: Option<&str>) -> Cell {
+        Cell::text(subject).drawn(html! {
+            span.ticked {
+                (self.checkbox(&[entry], subject, group.is_none()))
+                a href=(self.link(entry, group)) { (printable(subject)) }
+            }
+        })
+    }
+
+    fn table(&self, entries: &[&Entry]) -> Markup {
+        let row = |entry: &&Entry| {
+            let record = entry.record();
+            let (subject, tenant) =
+                entry.finding.map_or((&record.subject, &record.tenant), |finding| (&finding.subject, &finding.tenant));
+            let saving = entry.finding.map(|finding| finding.monthly_saving).unwrap_or_default();
+            let money = |amount| self.money(amount, entry.finding.is_some_and(|finding| finding.indicative));
+            let pattern = entry.finding.map_or(record.pattern.replace('-', " "), |finding| finding.label.to_owned());
+            vec![
+                self.subject(entry, subject, None),
+                Cell::text(parts::finding_title(&record.lever, &pattern)),
+                if is_tenant(self.cached, tenant) {
+                    names::cell(self.context, "tenant", tenant)
+                } else {
+                    Cell::text(tenant)
+                },
+                Cell::text(entry.finding.map_or(record.kind.as_str(), |finding| finding.kind.name())),
+                money(saving.expected),
+                money(saving.low),
+                money(saving.high),
+                Cell::text(record.stage.name()),
+                Cell::text(&record.assignee),
+            ]
+        };
+        let titles = ["Subject", "Finding", "Tenant", "Kind", "Per month", "Low", "High", "Stage", "Assignee"];
+        Grid::new("findings", &titles, entries.iter().map(row)).show(self.context)
+    }
+
+    fn runs(&self, entries: &[&Entry], group: &str) -> Markup {
+        let row = |entry: &&Entry| {
+            let finding = entry.finding?;
+            let when = finding.last_seen.filter(|_| !finding.is_live()).map(|at| self.context.moment(at));
+            Some(vec![
+                self.subject(entry, &finding.subject, Some(group)),
+                Cell::text(when.unwrap_or(if finding.is_live() { "Still going on" } else { "Ended" }.to_owned())),
+                self.money(finding.monthly_cash.expected, finding.indicative),
+                self.money(finding.monthly_capacity.expected, finding.indicative),
+                Cell::text(entry.stage().name()),
+                Cell::text(entry.tracked.map_or("", |tracked| &tracked.assignee)),
+            ])
+        };
+        let titles = ["Subject", "Last seen", "Cash", "Capacity", "Stage", "Assignee"];
+        Grid::new("", &titles, entries.iter().filter_map(row)).plain()
+    }
+
+    fn group(&self, group: &FindingGroup, entries: &[&Entry]) -> Markup {
+        // A group is known by the id of any of its findings.
+        let open = self.context.get("open").filter(|&open| entries.iter().any(|entry| entry.id == open));
+        let id = open.or(entries.iter().map(|entry| entry.id).min()).unwrap_or_default();
+        let title = format!("{}: {}", capitalized(group.label), group.workloads());
+        let is_whole = open.is_some() || entries.len() <= RUNS;
+        html! {
+            li id={ "group-" (id) } {
+                (self.checkbox(entries, &title, true))
+                div {
+                    @if let [only] = entries { a href=(self.link(only, Some(id))) { (printable(&title)) } }
+                    @else { strong { (printable(&title)) } }
+                    div.faint {
+                        (capitalized(group.lever.name())) (owner(self.context, self.cached, group.tenant, group.user))
+                        @if let [only] = entries {
+                            @if only.stage() != Stage::Open { " · " (only.stage().name()) }
+                            @if let Some(tracked) = only.tracked.filter(|tracked| !tracked.assignee.is_empty()) {
+                                " · assigned to " (printable(&tracked.assignee))
+                            }
+                        } @else if group.ongoing() > 0 { " · " (group.ongoing()) " still going on" }
+                    }
+                }
+                (worth([group.monthly_cash(), group.monthly_capacity()], group.is_indicative(), &self.figures))
+                @if entries.len() > 1 {
+                    details open[open.is_some()] {
+                        summary { "Show the " (count(entries.len(), "finding")) }
+                        (self.runs(if is_whole { entries } else { &entries[..RUNS] }, id))
+                        @if !is_whole {
+                            p.under { a href={ (self.context.link_here(&[("open", id)])) "#group-" (id) } {
+                                "Show all " (entries.len())
+                            } }
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    fn grouped(&self, entries: &[&Entry]) -> Markup {
+        let by_key: BTreeMap<*const Finding, &Entry> =
+            entries.iter().filter_map(|&entry| Some((std::ptr::from_ref(entry.finding?), entry))).collect();
+        let all = groups(entries.iter().filter_map(|entry| entry.finding));
+        let (live, ended): (Vec<_>, Vec<_>) = all.iter().partition(|group| group.ongoing() > 0);
+        let gone: Vec<&Entry> = entries.iter().copied().filter(|entry| entry.finding.is_none()).collect();
+        let part = |id: &str, title: &str, groups: &[&FindingGroup]| {
+            let shown = if self.context.get("all") == Some(id) { groups.len() } else { GROUPS };
+            html! { @if !groups.is_empty() {
+                h2 id=(id) { (title) " (" (groups.len()) ")" }
+                ul.groups { @for group in groups.iter().take(shown) {
+                    @let own: Vec<&Entry> = group.findings.iter().map(|&one| by_key[&std::ptr::from_ref(one)]).collect();
+                    (self.group(group, &own))
+                } }
+                @if groups.len() > shown {
+                    p.under { a href={ (self.context.link_here(&[("all", id)])) "#" (id) } { "Show all " (groups.len()) } }
+                }
+            } }
+        };
+        html! {
+            (part("live", "Still going on", &live))
+            (part("ended", "Ended", &ended))
+            @if !gone.is_empty() { h2 { "No longer found" } (self.table(&gone)) }
+        }
+    }
+}
+
+/// The expected cash and capacity, where there is any.
+pub fn worth(amounts: [Estimate; 2], is_indicative: bool, figures: &Figures) -> Markup {
+    html! {
+        span.worth { @for (estimate, kind) in amounts.into_iter().zip([" cash", " capacity"]) {
+            @if estimate.expected >= Some(0.5) {
+                span { b { (starred(figures.saving(estimate.expected), is_indicative)) } (kind) }
+            }
+        } }
+    }
+}
+
+fn tabs(context: &RequestContext, cached: &CachedReport, is_table: bool) -> Markup {
+    let mut levers: Vec<_> = cached.report.findings.iter().map(|finding| finding.lever).collect();
+    levers.sort();
+    levers.dedup();
+    let chosen = context.get("lever").unwrap_or_default();
+    html! {
+        (parts::tabs(context, "stage", context.get("stage").unwrap_or("active"), &STAGES))
+        nav.tabs aria-label="Lever" {
+            @for name in [""].into_iter().chain(levers.iter().map(|lever| lever.name())) {
+                @let title = if name.is_empty() { "All levers".to_owned() } else { capitalized(name) };
+                (parts::tab(&context.link_here(&[("lever", name), ("pattern", ""), ("all", "")]), &title, name == chosen))
+            }
+            @if let Some(pattern) = context.get("pattern") {
+                @let title = format!("Only “{}” ×", printable(&pattern.replace('-', " ")));
+                (parts::tab(&context.link_here(&[("pattern", "")]), &title, true))
+            }
+        }
+        @let views = [("", "By owner and cause"), ("table", "As a table")];
+        (parts::tabs(context, "view", if is_table { "table" } else { "" }, &views))
+    }
+}
+
+pub fn show(context: &RequestContext, fields: &Fields, ticked: Vec<&str>, notice: Markup) -> HttpResult {
+    let (cached, decisions) = (context.report_in_scope()?, decisions::read(context)?);
+    let list = List { context, cached: &cached, figures: Figures::whole(&cached.report.currency), ticked };
+    let entries = findings::entries(&cached, &decisions);
+    let shown: Vec<&Entry> = entries.iter().filter(|entry| list.shows(entry)).collect();
+    let is_table = context.get("view") == Some("table") || context.get("export").is_some();
     let body = html! {
         (layout::scoped(context, "Findings"))
         (parts::extent(&cached.report))
+        (notice)
         section {
-            (parts::tabs(context, "stage", stage, &[&[("active", "To do")], &STAGES[1..], &[("all", "All")]].concat()))
-            (parts::tabs(context, "lever", context.get("lever").unwrap_or_default(), &levers))
-            @if rows.is_empty() {
-                (layout::empty("No matching findings", html! {
-                    "Choose another stage or lever, or a longer period."
-                }))
+            (tabs(context, &cached, is_table))
+            @if shown.is_empty() {
+                (layout::empty("No matching findings", html! { "Choose another stage or lever, or a longer period." }))
             } @else {
-                (Grid::new("findings", &COLUMNS, rows).show(context))
+                form method="post" action="/findings" novalidate {
+                    (layout::hidden(context.scope().chain([("list", list.state(None).as_str())])))
+                    details.bulk open[fields.has_errors()] {
+                        summary { "Decide on the selected findings" }
+                        div.fields {
+                            (fields.summary())
+                            (fields.inputs())
+                            p.wide {
+                                button.primary { "Save for the selected findings" } " "
+                                button.selects-all type="button" hidden { "Select all shown" }
+                            }
+                        }
+                    }
+                    @if is_table { (list.table(&shown)) } @else { (list.grouped(&shown)) }
+                }
+                p.faint { "Amounts are expected savings per month." }
                 (parts::basis(&cached.report))
             }
             @if context.is_operator() {
-                p { a.button href=(context.link_to("/fixes.zip", &[])) { "Download all fixes as configuration" } }
+                p { a.button href=(context.link_to("/fixes.zip", &[])) { "Download the fixes that are to do" } }
             }
         }
         (parts::caveats(&cached.report.warnings, &cached.report.fleet.totals))
@@ -80,100 +303,9 @@ pub fn list(context: &RequestContext) -> HttpResult {
     layout::page(context, "Findings", body)
 }
 
-pub fn one(context: &RequestContext) -> HttpResult {
-    let id = context.required("id")?;
-    let all = findings::list(context)?;
-    let one = all.findings.iter().find(|one| one.id == id).ok_or_else(findings::missing)?;
-    let figures = Figures::whole(&all.currency);
-    let config = context.config.settings().lever_config();
-    let selection = Selection::new(one.finding.as_slice(), &config);
-    let title = parts::tracked_title(one);
-    let body = html! {
-        nav.trail aria-label="Levels" { a href=(context.link_to("/findings", &[])) { "Findings" } " › " (title) }
-        h1 { (printable(&one.subject)) }
-        p.faint { (title) @if !one.tenant.is_empty() { " · " (printable(&one.tenant)) } " · " (name_of(one.stage)) }
-        @if let Some(result) = &one.result { (savings::verification(result, &one.lever, &figures)) }
-        div.pair {
-            @match &one.finding {
-                Some(finding) => (evidence(context, finding, &figures)),
-                None => section { h2 { "No longer found" } p { "This finding does not appear in this period." } },
-            }
-            (decision(context, one))
-        }
-        @for (_, reason) in &selection.left_out {
-            section { h2 { "No file was written" } p { (reason) } }
-        }
-        @for file in selection.files(&config) {
-            section {
-                h2 { code { (file.path) } }
-                p.faint { (parts::prose(file.purpose)) }
-                pre.copy tabindex="0" { (file.text) }
-            }
-        }
-    };
-    layout::page(context, &one.subject, body)
-}
-
-fn evidence(context: &RequestContext, finding: &Finding, figures: &Figures) -> Markup {
-    let saving = finding.monthly_saving;
-    let capacity = finding.monthly_capacity.expected.filter(|&money| finding.kind == SavingKind::Cash && money >= 0.5);
-    html! {
-        section {
-            h2 {
-                (starred(figures.saving(saving.expected), finding.indicative))
-                " of " (finding.kind.name()) " " (how_often(finding))
-            }
-            p.faint {
-                "Range: " (figures.saving_range(saving))
-                @if finding.indicative { ". The asterisk marks indicative list prices." }
-            }
-            @if capacity.is_some() {
-                p {
-                    "The fix also frees " (starred(figures.saving(capacity), finding.indicative))
-                    " of capacity, which is still paid for."
-                }
-            }
-            dl {
-                dt { "Evidence" } dd { (printable(&finding.evidence.join(" "))) }
-                dt { "Formula" } dd { (printable(&finding.formula)) }
-                @if !finding.assumptions.is_empty() {
-                    dt { "Assumptions" } dd { (parts::prose(&finding.assumptions.join(" "))) }
-                }
-                dt { "Risk" } dd { (printable(&finding.risk)) }
-                dt { "Fix" } dd {
-                    (parts::prose(&finding.fix))
-                    @if let Some(command) = &finding.command { (parts::to_copy(command)) }
-                }
-            }
-            @if finding.is_about_waste() {
-                p { a href=(context.link_to("/workload", &[("subject", &finding.subject)])) { "Show the timeline" } }
-            }
-        }
-    }
-}
-
-fn decision(context: &RequestContext, one: &FindingStatus) -> Markup {
-    html! {
-        section {
-            h2 { "Decision" }
-            form.fields method="post" action="/finding" {
-                (layout::hidden(context.scope().chain([("id", one.id.as_str())])))
-                (parts::choice("stage", "Stage", Some(&name_of(one.stage)), &STAGES))
-                label { "Assignee" input name="assignee" maxlength="500" value=[&one.assignee]; }
-                label.wide { "Reason (required to dismiss)" input name="reason" maxlength="500" value=[&one.reason]; }
-                label { "Done on (default: today)" input type="date" name="done_on"; }
-                button.primary { "Save" }
-            }
-            @if !one.history.is_empty() {
-                h3 { "History" }
-                ul { @for line in one.history.iter().rev() {
-                    li { (minute(&line.at)) ": " (printable(&line.by)) " " (printable(&line.what)) }
-                } }
-            }
-        }
-    }
-}
-
-pub fn decide(context: &RequestContext) -> HttpResult {
-    Ok(Reply::redirect(context.link_to("/finding", &[("id", &findings::decide(context)?.id)])))
+pub fn list(context: &RequestContext) -> HttpResult {
+    let saved = context.get("saved").and_then(|number| number.parse().ok());
+    let notice =
+        html! { @if let Some(saved) = saved { p.notice role="status" { (count(saved, "finding")) " saved." } } };
+    show(context, &bulk::fields(context), Vec::new(), notice)
 }

@@ -1,11 +1,13 @@
 //! The dashboard. It is rendered here and needs no script: filters, sorting and export are all in the URL.
 
 mod breakdown;
+pub mod bulk;
 pub mod capacity;
 mod causes;
 mod charts;
 pub mod costs;
 mod fields;
+pub mod finding;
 pub mod findings;
 pub mod fleet;
 mod grid;
@@ -39,6 +41,7 @@ pub fn style(_: &RequestContext) -> HttpResult {
         include_str!("tables.css"),
         include_str!("charts.css"),
         include_str!("forms.css"),
+        include_str!("findings.css"),
         include_str!("documents.css"),
         include_str!("workload.css"),
     ];

@@ -38,7 +38,6 @@ pub fn cell(context: &RequestContext, kind: &str, name: &str) -> Cell {
     }
 }
 
-#[allow(dead_code)]
 pub fn named(context: &RequestContext, kind: &str, name: &str) -> Markup {
     html! {
         @if let Some(link) = link(context, kind, name) { a href=(link) { (printable(name)) } }

@@ -1,20 +1,23 @@
 //! The first page: what a useful hour costs, where the rest went, and what to do.
 
-use gputhrift_model::words::printable;
-use gputhrift_report::figures::{Figures, starred};
+use gputhrift_model::words::{count, printable};
+use gputhrift_report::figures::Figures;
 use gputhrift_report::{Report, budgets, demand};
 use gputhrift_savings::ChecklistAction;
 use maud::{Markup, html};
 
-use super::{breakdown, causes, layout, parts};
+use super::{breakdown, causes, findings, layout, names, parts};
 use crate::context::RequestContext;
-use crate::reply::HttpResult;
+use crate::findings::actions_to_do;
+use crate::reply::{HttpError, HttpResult};
+use crate::snapshot::CachedReport;
 
 const ACTIONS: usize = 5;
 
 pub fn page(context: &RequestContext) -> HttpResult {
     let cached = context.cached_report(&context.query()?)?;
     let report = &cached.report;
+    let actions = actions(context, &cached)?;
     let body = parts::nothing(report).unwrap_or_else(|| {
         html! {
             @if let Some(headline) = report.what_can_be_cut(&Figures::whole(&report.currency)) {
@@ -22,7 +25,7 @@ pub fn page(context: &RequestContext) -> HttpResult {
             }
             (parts::headline(&cached))
             div.pair { (parts::trend(context, &cached)) (parts::hours(&report.fleet.totals, &report.currency)) }
-            (actions(context, report))
+            (actions)
             (outlook(context, report))
             (causes::summary(context, report))
             section { h2 { "By " (report.breakdown.by.join(" and ")) } (breakdown::of_report(context, report)) }
@@ -52,39 +55,46 @@ fn outlook(context: &RequestContext, report: &Report) -> Markup {
     }
 }
 
-pub fn actions(context: &RequestContext, report: &Report) -> Markup {
-    let figures = Figures::whole(&report.currency);
-    html! {
+pub fn actions(context: &RequestContext, cached: &CachedReport) -> Result<Markup, HttpError> {
+    let figures = Figures::whole(&cached.report.currency);
+    let (mut actions, closed) = actions_to_do(context, cached)?;
+    let is_priced = cached.report.fleet.totals.cost.is_some();
+    actions.retain(|action| !is_priced || [action.cash, action.capacity].iter().any(|one| one.expected >= Some(0.5)));
+    Ok(html! {
         section {
             h2 { "Do these first" }
-            @if report.actions.is_empty() { p { "No savings were found for this period and these filters." } }
-            ol.actions {
-                @for action in report.actions.iter().take(ACTIONS) { (action_item(context, action, &figures)) }
-            }
-            @if !report.actions.is_empty() {
-                p.under {
-                    span.faint { "Amounts are expected savings per month" }
-                    a href=(context.link_to("/findings", &[])) { "All findings" }
-                }
-            }
-        }
-    }
-}
-
-fn action_item(context: &RequestContext, action: &ChecklistAction, figures: &Figures) -> Markup {
-    html! {
-        li {
-            a href=(context.link_to("/findings", &[("lever", action.lever.name())])) { (printable(&action.title)) }
-            span.faint {
-                (printable(&action.owner)) " · " (action.effort.name()) " effort · " (action.risk.name()) " risk"
-            }
-            span.worth {
-                @for (estimate, kind) in [(action.cash, " cash"), (action.capacity, " capacity")] {
-                    @if estimate.expected >= Some(0.5) {
-                        span { b { (starred(figures.saving(estimate.expected), action.indicative)) } (kind) }
+            @if !actions.is_empty() {
+                ol.actions { @for action in actions.iter().take(ACTIONS) { (action_item(context, cached, action, &figures)) } }
+            } @else if closed > 0 { p { "Nothing is left to do." } }
+            @else { p { "No savings were found for this period and these filters." } }
+            p.under {
+                span.faint {
+                    @if !actions.is_empty() { "Amounts are expected savings per month. " }
+                    @if closed > 0 {
+                        "This list leaves out " (count(closed, "finding")) " marked as done or dismissed. "
+                        "The totals above still count " @if closed == 1 { "it." } @else { "them." }
                     }
                 }
+                a href=(context.link_to("/findings", &[])) { "All findings" }
             }
+        }
+    })
+}
+
+fn action_item(context: &RequestContext, cached: &CachedReport, action: &ChecklistAction, figures: &Figures) -> Markup {
+    let mut wanted = vec![("lever", action.lever.name()), ("pattern", action.pattern)];
+    let is_tenant = findings::is_tenant(cached, &action.owner);
+    if is_tenant {
+        wanted.push(("tenant", &action.owner));
+    }
+    html! {
+        li {
+            a href=(context.link_to("/findings", &wanted)) { (printable(&action.title)) }
+            span.faint {
+                @if is_tenant { (names::named(context, "tenant", &action.owner)) } @else { (printable(&action.owner)) }
+                " · " (action.effort.name()) " effort · " (action.risk.name()) " risk"
+            }
+            (findings::worth([action.cash, action.capacity], action.indicative, figures))
         }
     }
 }

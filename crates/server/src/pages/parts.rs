@@ -48,7 +48,11 @@ pub fn headline(CachedReport { report, previous, .. }: &CachedReport) -> Markup 
         (None, None) => "these GPUs have no price".to_owned(),
     };
     let saving = |name: &str, estimate: Estimate, share: Estimate| {
-        let range = range_and_share(estimate, share, report.cost_name(), &figures);
+        let range = if report.findings.iter().any(|finding| finding.beyond_filter) {
+            format!("{}; includes work outside the filter", figures.saving_range(estimate))
+        } else {
+            range_and_share(estimate, share, report.cost_name(), &figures)
+        };
         html! { @if estimate.expected.is_some() { (tile(name, &star(figures.saving(estimate.expected)), &range)) } }
     };
     let useful = totals

@@ -4,12 +4,13 @@ use gputhrift_levers::{Lever, Yardstick};
 use gputhrift_model::words::quantity;
 use gputhrift_report::figures::{Figures, minute, money, starred};
 use gputhrift_savings::measuring::{Comparison, PaidChange};
+use gputhrift_savings::tracking::Stage;
 use maud::{Markup, html};
 
 use super::grid::{Cell, Grid};
 use super::{layout, parts};
-use crate::context::RequestContext;
-use crate::findings::{self, FindingStatus, FixResult};
+use crate::context::{FILTERS, RequestContext};
+use crate::findings::{self, FindingStatus, FixResult, decisions};
 use crate::reply::HttpResult;
 
 const METHOD: &str = "Cash is a fall in what was paid for the finding's GPU models, from the 30 days before the fix to \
@@ -99,13 +100,23 @@ fn row(context: &RequestContext, one: &FindingStatus, figures: &Figures) -> Opti
 }
 
 pub fn page(context: &RequestContext) -> HttpResult {
-    let all = findings::list(context)?;
-    let figures = Figures::whole(&all.currency);
-    let rows: Vec<_> = all.findings.iter().filter_map(|one| row(context, one, &figures)).collect();
+    let (cached, decisions) = (context.report_in_scope()?, decisions::read(context)?);
+    let mut done = findings::entries(&cached, &decisions);
+    done.retain(|entry| entry.stage() == Stage::Done);
+    let figures = Figures::whole(&cached.report.currency);
+    let statuses = findings::statuses(context, &done)?;
+    let rows: Vec<_> = statuses.iter().filter_map(|one| row(context, one, &figures)).collect();
+    let is_narrower = FILTERS.iter().any(|&name| name != "tenant" && context.get(name).is_some());
+    let is_filtered = FILTERS.iter().any(|name| context.get(name).is_some());
+    let title = if is_filtered { "No completed fix matches the filter" } else { "No fix has been marked as done yet" };
     let body = html! {
         h1 { "Savings" }
+        (layout::chips(context))
+        @if is_narrower {
+            p.notice { "With this filter, a fix is listed only while its finding still appears in the period." }
+        }
         @if rows.is_empty() {
-            (layout::empty("No fix has been marked as done yet", html! {
+            (layout::empty(title, html! {
                 "When you have made the change that a " a href=(context.link_to("/findings", &[])) { "finding" }
                 " recommends, mark the finding as done. One day later, this page shows the measured saving "
                 "next to the predicted one."

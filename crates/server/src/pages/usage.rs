@@ -43,7 +43,7 @@ pub fn page(context: &RequestContext) -> HttpResult {
             @if !report.filters.is_empty() {
                 div.pair { (parts::trend(context, &cached)) (parts::hours(&report.fleet.totals, &report.currency)) }
                 @if report.fleet.totals.cost.is_some() { (parts::hours_by_day(context, &cached)) }
-                (overview::actions(context, report))
+                (overview::actions(context, &cached)?)
             }
             (parts::caveats(&report.warnings, &report.fleet.totals))
         }

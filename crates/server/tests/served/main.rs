@@ -163,7 +163,7 @@ impl Served {
             by=tenant,user source=fleet&run=1 source=fleet \
             format=html format=markdown format=focus format=csv format=csv&table=findings \
             format=csv&table=chargeback subject=z stage=all \
-            export=findings export=candidates export=usage lever=idle";
+            export=findings export=candidates export=usage lever=idle q=e name=* view=table";
         queries.extend(others.split(' ').chain([""]).map(str::to_owned));
         let routes = ROUTES.iter().filter(|route| !route.is_post);
         routes.flat_map(|route| queries.iter().map(|query| format!("{}?{query}", route.path))).collect()
