@@ -1,6 +1,5 @@
 // @ts-check
 // Conveniences only: every page also works without this script.
-"use strict";
 
 /** @param {HTMLButtonElement} button It follows the text that it copies. */
 function enableCopy(button) {

@@ -57,15 +57,17 @@ fn show(context: &RequestContext, errors: Option<FormErrors>, conflicts: &[&str]
     let selection = Selection::new(one.finding.as_slice(), &config);
     let title = parts::tracked_title(one);
     let user = one.finding.as_ref().and_then(|finding| finding.user.as_deref());
+    let owner = list::owner(context, &*context.unfiltered_report()?, &one.tenant, user);
+    let back = list::link_back(context);
     let body = html! {
-        nav.trail aria-label="Levels" { a href=(list::link_back(context)) { "Findings" } " › " (title) }
+        nav.trail aria-label="Levels" { a href=(back) { "Findings" } " › " (title) }
         h1 {
             (printable(&one.subject))
             @if let Some(name) = one.finding.as_ref().and_then(list::job_name) { " (" (printable(name)) ")" }
         }
-        p.faint { (title) (list::owner(context, &*context.report_in_scope()?, &one.tenant, user)) " · " (one.stage.name()) }
+        p.faint { (title) (owner) " · " (one.stage.name()) }
         @if context.get("saved").is_some() {
-            p.notice role="status" { "Your changes were saved. " a href=(list::link_back(context)) { "Back to the list" } }
+            p.notice role="status" { "Your changes were saved. " a href=(back) { "Back to the list" } }
         }
         @if let Some(result) = &one.result { (savings::verification(result, &one.lever, &figures)) }
         div.pair {

@@ -1,6 +1,7 @@
 //! The findings by owner and cause, with one form to decide on many of them.
 
 use std::collections::BTreeMap;
+use std::ptr;
 
 use gputhrift_levers::Finding;
 use gputhrift_model::finding::Estimate;
@@ -202,8 +203,11 @@ impl List<'_> {
     }
 
     fn grouped(&self, entries: &[&Entry]) -> Markup {
-        let by_key: BTreeMap<*const Finding, &Entry> =
-            entries.iter().filter_map(|&entry| Some((std::ptr::from_ref(entry.finding?), entry))).collect();
+        let by_address: BTreeMap<*const Finding, &Entry> =
+            entries.iter().filter_map(|&entry| Some((ptr::from_ref(entry.finding?), entry))).collect();
+        let entries_of = |group: &FindingGroup| -> Vec<&Entry> {
+            group.findings.iter().map(|&finding| by_address[&ptr::from_ref(finding)]).collect()
+        };
         let all = groups(entries.iter().filter_map(|entry| entry.finding));
         let (live, ended): (Vec<_>, Vec<_>) = all.iter().partition(|group| group.ongoing() > 0);
         let gone: Vec<&Entry> = entries.iter().copied().filter(|entry| entry.finding.is_none()).collect();
@@ -211,12 +215,10 @@ impl List<'_> {
             let shown = if self.context.get("all") == Some(id) { groups.len() } else { GROUPS };
             html! { @if !groups.is_empty() {
                 h2 id=(id) { (title) " (" (groups.len()) ")" }
-                ul.groups { @for group in groups.iter().take(shown) {
-                    @let own: Vec<&Entry> = group.findings.iter().map(|&one| by_key[&std::ptr::from_ref(one)]).collect();
-                    (self.group(group, &own))
-                } }
+                ul.groups { @for group in groups.iter().take(shown) { (self.group(group, &entries_of(group))) } }
                 @if groups.len() > shown {
-                    p.under { a href={ (self.context.link_here(&[("all", id)])) "#" (id) } { "Show all " (groups.len()) } }
+                    @let link = self.context.link_here(&[("all", id)]);
+                    p.under { a href={ (link) "#" (id) } { "Show all " (groups.len()) } }
                 }
             } }
         };
@@ -249,7 +251,8 @@ fn tabs(context: &RequestContext, cached: &CachedReport, is_table: bool) -> Mark
         nav.tabs aria-label="Lever" {
             @for name in [""].into_iter().chain(levers.iter().map(|lever| lever.name())) {
                 @let title = if name.is_empty() { "All levers".to_owned() } else { capitalized(name) };
-                (parts::tab(&context.link_here(&[("lever", name), ("pattern", ""), ("all", "")]), &title, name == chosen))
+                @let link = context.link_here(&[("lever", name), ("pattern", ""), ("all", "")]);
+                (parts::tab(&link, &title, name == chosen))
             }
             @if let Some(pattern) = context.get("pattern") {
                 @let title = format!("Only “{}” ×", printable(&pattern.replace('-', " ")));

@@ -47,7 +47,7 @@ fn frame(context: &RequestContext, title: &str, head: Markup, body: Markup) -> S
                 title { (printable(title)) " · gputhrift" }
                 link rel="stylesheet" href="/style.css";
                 link rel="icon" href="/icon.svg";
-                script defer src="/app.js" {}
+                script type="module" src="/app.js" {}
                 (head)
             }
             body {

@@ -64,7 +64,9 @@ pub fn actions(context: &RequestContext, cached: &CachedReport) -> Result<Markup
         section {
             h2 { "Do these first" }
             @if !actions.is_empty() {
-                ol.actions { @for action in actions.iter().take(ACTIONS) { (action_item(context, cached, action, &figures)) } }
+                ol.actions { @for action in actions.iter().take(ACTIONS) {
+                    (action_item(context, cached, action, &figures))
+                } }
             } @else if closed > 0 { p { "Nothing is left to do." } }
             @else { p { "No savings were found for this period and these filters." } }
             p.under {

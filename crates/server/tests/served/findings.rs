@@ -62,3 +62,20 @@ fn a_tenant_does_not_see_what_was_paid_for_the_fleet() {
     let page = |token: &str| served.get(token, &format!("/finding?id={id}")).text;
     assert!(page("operator").contains("$7,300") && !page("zebra").contains("$7,300"));
 }
+
+#[test]
+fn a_bulk_decision_saves_what_it_can_and_names_the_rest() {
+    let served = Served::fleet("alpha", &tokens());
+    let id = |ending| served.finding(ending, "")["id"].as_str().unwrap().to_owned();
+    let [shell, notebook, foreign] = ["zebra-shell", "zebra-notebook", "alpha-shell"].map(id);
+    assert_eq!(served.post("zebra", "/api/v1/findings", &[("id", &notebook), ("stage", "done")]).status, 200);
+    let body = json!({ "id": [shell, format!("{notebook}:open"), foreign], "stage": "accepted", "assignee": "ada" });
+    let request = served.request(Method::POST, "zebra", "/api/v1/findings/bulk");
+    let result: Value =
+        serde_json::from_str(&send(request.header("content-type", "application/json").body(body.to_string())).text).unwrap();
+    assert_eq!(result["saved"], json!([shell]));
+    let error = |id: &str| result["refused"].as_array().unwrap().iter().find(|one| one["id"] == id).unwrap()["error"].to_string();
+    assert!(error(&notebook).contains("changed the stage") && error(&foreign).contains("no such finding"), "{result}");
+    let stages = ["zebra-shell", "zebra-notebook", "alpha-shell"].map(|ending| served.finding(ending, "")["stage"].clone());
+    assert_eq!(stages, ["accepted", "done", "open"]);
+}

@@ -1,6 +1,7 @@
 //! The server as browsers and programs meet it, on loopback.
 
 mod access;
+mod browsing;
 mod capacity;
 mod deadlines;
 mod digests;
@@ -37,9 +38,9 @@ const HOSTILE: &str = "=<script>a</script><b x='y'>&";
 const PRICE: &str = "[[price]]\nmodel = '*'\nrate = 2\n";
 
 /// Every name of the tenant `zebra` has that word in it. Its notebook lets go of its GPU after six days.
-fn fleet(name: &str) -> Inputs {
+fn usage(name: &str, end: Millis) -> String {
     let mut table = "timestamp,node,gpu,model,tenant,user,workload,gpu_util,memory_used_mib\n".to_owned();
-    for at in (START..END).step_by(5 * MINUTE as usize) {
+    for at in (START..end).step_by(5 * MINUTE as usize) {
         let notebook = if at < START + 6 * DAY { "zebra,zebra-user,zebra-notebook" } else { ",," };
         let gpus = [
             format!("{name}-node,0,H100,{name},{name}-user,{name}-training,90"),
@@ -50,7 +51,12 @@ fn fleet(name: &str) -> Inputs {
         ];
         table.extend(gpus.map(|gpu| format!("{},{gpu},4000\n", at / 1_000)));
     }
-    Inputs { streams: vec![Input::bytes("usage.csv", table.into_bytes())], simulated: true, ..Inputs::default() }
+    table
+}
+
+fn fleet(name: &str) -> Inputs {
+    let streams = vec![Input::bytes("usage.csv", usage(name, END).into_bytes())];
+    Inputs { streams, simulated: true, ..Inputs::default() }
 }
 
 /// Each is its own secret: `operator`, and the tenants `alpha` and `zebra`.

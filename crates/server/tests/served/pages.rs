@@ -23,7 +23,7 @@ fn a_hostile_name_stays_text_everywhere() {
             status < 500 && headers["content-security-policy"].to_str().unwrap().starts_with("default-src 'none'"),
             "{path}"
         );
-        let text = text.replacen(r#"<script defer src="/app.js">"#, "", 1);
+        let text = text.replacen(r#"<script type="module" src="/app.js">"#, "", 1);
         assert!(!kind.contains("html") || !text.contains("<script") && !text.contains("<b x"), "{path}: {text}");
         assert!(
             !kind.contains("csv") || ["\n=", ",=", "\"="].iter().all(|formula| !text.contains(formula)),
