@@ -10,7 +10,10 @@ fn the_search_finds_any_part_of_a_name_and_each_result_has_a_page() {
         let links = page.split("<td class=\"\" data-title=\"Name\"><a href=\"").skip(1);
         links.map(|rest| rest.split('"').next().unwrap().to_owned()).collect::<Vec<_>>()
     };
-    assert_eq!(results("operator", " A-SHE "), ["/workload?subject=alpha%2Falpha-shell", "/workload?subject=zebra%2Fzebra-shell"]);
+    assert_eq!(
+        results("operator", " A-SHE "),
+        ["/workload?subject=alpha%2Falpha-shell", "/workload?subject=zebra%2Fzebra-shell"]
+    );
     assert_eq!(results("alpha", "shell").len(), 1);
     assert_eq!(results("operator", "zebra-node/gpu1"), ["/node?name=zebra-node"]);
     let all = results("operator", "zebra");

@@ -72,10 +72,14 @@ fn a_bulk_decision_saves_what_it_can_and_names_the_rest() {
     let body = json!({ "id": [shell, format!("{notebook}:open"), foreign], "stage": "accepted", "assignee": "ada" });
     let request = served.request(Method::POST, "zebra", "/api/v1/findings/bulk");
     let result: Value =
-        serde_json::from_str(&send(request.header("content-type", "application/json").body(body.to_string())).text).unwrap();
+        serde_json::from_str(&send(request.header("content-type", "application/json").body(body.to_string())).text)
+            .unwrap();
     assert_eq!(result["saved"], json!([shell]));
-    let error = |id: &str| result["refused"].as_array().unwrap().iter().find(|one| one["id"] == id).unwrap()["error"].to_string();
+    let error = |id: &str| {
+        result["refused"].as_array().unwrap().iter().find(|one| one["id"] == id).unwrap()["error"].to_string()
+    };
     assert!(error(&notebook).contains("changed the stage") && error(&foreign).contains("no such finding"), "{result}");
-    let stages = ["zebra-shell", "zebra-notebook", "alpha-shell"].map(|ending| served.finding(ending, "")["stage"].clone());
+    let stages =
+        ["zebra-shell", "zebra-notebook", "alpha-shell"].map(|ending| served.finding(ending, "")["stage"].clone());
     assert_eq!(stages, ["accepted", "done", "open"]);
 }

@@ -1,9 +1,10 @@
 //! On the simulator: every lever finds something, a well-run fleet is clear, and fixes save what was predicted.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::LazyLock;
 
 use gputhrift_fleetsim::{Behavior, Fleet, Phase, site};
+use gputhrift_ledger::{AccessScope, Filter};
 use gputhrift_levers::Remedy;
 use gputhrift_levers::Status;
 use gputhrift_levers::autoscaling::{Autoscale, ScalePolicy};
@@ -190,4 +191,29 @@ fn autoscaling_saves_what_was_predicted_on_other_requests() {
     let (replicas, late) = run_under(policy, &site::requests(2, spec().times, 0.05, 60.0));
     assert!(late < 0.06, "{late}");
     assert_predicted(Lever::Autoscaling, finding.observed_cost.unwrap() * (1.0 - replicas / 8.0));
+}
+
+#[test]
+fn a_filter_chooses_among_the_fleets_findings_and_changes_none() {
+    let (_, audit, whole) = &*BEFORE;
+    let findings = |filter: Filter| audit.report_of(&audit.view_through(&filter), &[]).findings;
+    for tenant in whole.tenants.iter().map(|tenant| &tenant.name) {
+        let own: Vec<_> = whole.findings.iter().filter(|finding| finding.tenant == *tenant).cloned().collect();
+        let filter = Filter { tenants: vec![tenant.clone()], ..Filter::default() };
+        assert_eq!(findings(filter), own, "{tenant}");
+        let signed_in = Filter::default().confined(AccessScope { tenants: vec![tenant.clone()], user: None });
+        assert_eq!(findings(signed_in), own, "{tenant}");
+    }
+    let mut wider = 0;
+    for node in audit.ledger.cards.iter().map(|record| &record.card.node).collect::<BTreeSet<_>>() {
+        for shown in findings(Filter { nodes: vec![node.clone()], ..Filter::default() }) {
+            let original = whole.findings.iter().find(|finding| finding.key == shown.key).unwrap();
+            assert_eq!(
+                [shown.monthly_cash, shown.monthly_capacity],
+                [original.monthly_cash, original.monthly_capacity]
+            );
+            wider += usize::from(shown.beyond_filter);
+        }
+    }
+    assert!(wider > 0);
 }

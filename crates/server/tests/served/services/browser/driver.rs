@@ -23,7 +23,8 @@ impl Browser {
             "--disable-background-networking",
             "--window-size=1280,900",
         ];
-        let preferences = json!({ "profile.managed_default_content_settings.javascript": if runs_scripts { 1 } else { 2 } });
+        let preferences =
+            json!({ "profile.managed_default_content_settings.javascript": if runs_scripts { 1 } else { 2 } });
         let wishes = json!({
             "goog:chromeOptions": { "args": flags, "prefs": preferences },
             "goog:loggingPrefs": { "browser": "WARNING" },
@@ -129,7 +130,9 @@ impl Browser {
     /// The path and the query of the link with this text.
     #[track_caller]
     pub fn target(&self, text: &str) -> String {
-        self.string(&format!("Array.from(document.links).find(one => one.textContent == {text:?}).getAttribute('href')"))
+        self.string(&format!(
+            "Array.from(document.links).find(one => one.textContent == {text:?}).getAttribute('href')"
+        ))
     }
 
     #[track_caller]

@@ -31,7 +31,10 @@ fn an_operator_walks_the_main_paths_by_keyboard() {
     browser.shows("gpu2");
 
     browser.open(&served, &format!("/finding?id={}", served.finding("zebra-shell", "")["id"].as_str().unwrap()));
-    browser.devtools("Browser.grantPermissions", json!({ "permissions": ["clipboardReadWrite", "clipboardSanitizedWrite"] }));
+    browser.devtools(
+        "Browser.grantPermissions",
+        json!({ "permissions": ["clipboardReadWrite", "clipboardSanitizedWrite"] }),
+    );
     browser.type_into("//button[.='Copy']", ENTER);
     browser.find("//button[.='Copied']");
     let shown = browser.string("document.querySelector('.copy pre').textContent");
@@ -67,7 +70,8 @@ fn chosen_dates_stay_and_a_chart_keeps_its_empty_days() {
         browser.shows("2026-03-29 00:00 to 2026-04-04 00:00");
 
         // The notebook ran on three of the six days.
-        let places = browser.evaluate("Array.from(document.querySelector('.plot').querySelectorAll('i'), one => one.style.left)");
+        let places = browser
+            .evaluate("Array.from(document.querySelector('.plot').querySelectorAll('i'), one => one.style.left)");
         assert_eq!(places, json!(["0%", "16.667%", "33.333%", "50%", "66.667%", "83.333%"]));
         browser.click("(//summary[.='Show the values'])[2]");
         let rows = browser.texts("figure details[open] tbody tr");
@@ -83,7 +87,8 @@ fn chosen_dates_stay_and_a_chart_keeps_its_empty_days() {
                     { "type": "pointerDown", "button": 0 },
                     { "type": "pointerUp", "button": 0 },
                 ]);
-                let pointer = json!({ "type": "pointer", "id": kind, "parameters": { "pointerType": kind }, "actions": steps });
+                let pointer =
+                    json!({ "type": "pointer", "id": kind, "parameters": { "pointerType": kind }, "actions": steps });
                 browser.ask("/actions", json!({ "actions": [pointer] }));
                 assert!(reading().starts_with(day), "{kind}: {}", reading());
             }
@@ -135,7 +140,8 @@ pub fn faults(browser: &Browser, axe: &str) -> Vec<String> {
 #[ignore = "needs real servers"]
 fn every_page_fits_and_has_no_serious_accessibility_fault() {
     let (served, browser, axe) = (Served::fleet(LONG_NAME, &tokens()), Browser::new(true), axe());
-    let [id, other] = ["42-shell", "zebra-notebook"].map(|name| served.finding(name, "")["id"].as_str().unwrap().to_owned());
+    let [id, other] =
+        ["42-shell", "zebra-notebook"].map(|name| served.finding(name, "")["id"].as_str().unwrap().to_owned());
     served.post("operator", "/api/v1/findings", &[("id", &other), ("stage", "done"), ("done_on", "2026-04-01")]);
     let pages = ROUTES.iter().filter(|route| !route.is_post).map(|route| route.path);
     let pages = pages.filter(|path| served.get("operator", path).text.starts_with("<!DOCTYPE"));
