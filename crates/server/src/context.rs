@@ -79,11 +79,6 @@ impl RequestContext<'_> {
         self.viewer.as_ref().is_some_and(|viewer| viewer.tenants.is_none())
     }
 
-    #[allow(dead_code)]
-    pub fn sees(&self, tenant: &str) -> bool {
-        self.viewer.as_ref().is_some_and(|viewer| viewer.sees(tenant))
-    }
-
     pub fn viewer_name(&self) -> &str {
         self.viewer.as_ref().map_or("a link", |viewer| &viewer.name)
     }

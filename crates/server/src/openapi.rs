@@ -9,7 +9,7 @@ use crate::route::{Described, Route};
 const REQUIRED: [&str; 3] = ["subject", "id", "lever"];
 
 const ERRORS: &str = "An error: 400 for a bad request, 401 or 403 if access is denied, 404 if there is no data, \
-    409 for a conflict, 429 while another plan is being made, or 503 if the server failed";
+    409 for a conflict, 429 while too many plans are waiting, or 503 if the server failed";
 
 fn description(parameter: &str) -> &'static str {
     match parameter {
@@ -39,7 +39,10 @@ fn description(parameter: &str) -> &'static str {
         "assignee" => "The person who is responsible for the finding. An empty value removes the assignee",
         "reason" => "The reason for the decision. Required when dismissing a finding",
         "done_on" => "When the fix was made. The default is now, unless the finding already has such a date",
-        "for" => "How long to keep the workload, such as 90m. The default is 4h, and the reclaim settings set a limit",
+        "for" => {
+            "How long to keep the workload, such as 90m. The default is 4h. The workload's policy sets a limit, and \
+             an earlier, longer request stands"
+        }
         "lever" => "The calculator, such as checkpoint. `sharing` returns the document of `gputhrift whatif sharing`",
         "source" => {
             "What to plan for: alike (`count` identical replicas), table (the `workloads` parameter), or fleet \

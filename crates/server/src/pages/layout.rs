@@ -5,10 +5,10 @@ use gputhrift_model::words::{duration, printable};
 use gputhrift_report::capitalized;
 use maud::{DOCTYPE, Markup, html};
 
-#[allow(unused_imports)]
 pub use super::scope::{chips, months, scope_fields, scoped};
 use super::{parts, scope};
 use crate::context::{PERIOD, RequestContext};
+use crate::reclaiming;
 use crate::reply::{HttpError, HttpResult, Reply};
 use crate::state::{Task, TaskHealth};
 
@@ -100,6 +100,7 @@ fn freshness(context: &RequestContext) -> Markup {
         (is(Task::Sync, |health| health.is_overdue), "The sync is overdue."),
         (is(Task::Refresh, |health| health.error.is_some()), "The store cannot be read."),
         (is(Task::Sync, |health| health.error.is_some()), "The sources cannot be read."),
+        (reclaiming::halt(context).is_some(), "Reclaim is halted."),
     ]
     .into_iter()
     .find(|&(applies, _)| applies);

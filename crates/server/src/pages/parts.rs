@@ -15,6 +15,7 @@ use super::charts::{self, Chart, Line, Point, STATES};
 use super::grid::{Cell, Grid};
 use super::layout::empty;
 use super::names;
+use super::wording::Wording;
 use crate::context::RequestContext;
 use crate::findings::FindingStatus;
 use crate::snapshot::{CachedReport, Day};
@@ -209,13 +210,9 @@ pub fn list(warnings: &[Warning]) -> Markup {
     html! { ul { @for warning in warnings { li { (prose(&warning.message)) } } } }
 }
 
-/// Shows the commands and settings that are marked with backticks as code.
+/// For text that the commands print too.
 pub fn prose(text: &str) -> Markup {
-    html! {
-        @for (number, part) in printable(text).split('`').enumerate() {
-            @if number % 2 == 1 { code { (part) } } @else { (part) }
-        }
-    }
+    Wording::default().text(text)
 }
 
 /// Without the script, one click selects the whole text.
@@ -244,11 +241,6 @@ pub fn tabs(context: &RequestContext, key: &str, chosen: &str, options: &[(&str,
 
 pub fn tab(link: &str, text: &str, is_current: bool) -> Markup {
     html! { a href=(link) aria-current=[is_current.then_some("true")] { (text) } }
-}
-
-#[allow(dead_code)]
-pub fn alert(message: &str) -> Markup {
-    html! { p.notice.alert role="alert" { (prose(&capitalized(message))) } }
 }
 
 /// The heading of a finding. It takes the lever's name and the finding's pattern.
