@@ -194,7 +194,9 @@ fn savings(
     let money = |kind: SavingKind| {
         findings.iter().map(|finding| finding.saving_as(kind)).fold(Estimate::default(), Estimate::plus)
     };
-    let share = |kind| bill.map_or(Estimate::default(), |bill| money(kind).map(|saving| saving / bill));
+    // A finding that reaches beyond the filter is no part of the filtered cost.
+    let whole = bill.filter(|_| !findings.iter().any(|finding| finding.beyond_filter));
+    let share = |kind| whole.map_or(Estimate::default(), |bill| money(kind).map(|saving| saving / bill));
     Savings {
         bill,
         recoverable_gpus,

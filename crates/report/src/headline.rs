@@ -5,7 +5,7 @@ use gputhrift_levers::Status;
 use gputhrift_model::finding::HOURS_PER_MONTH;
 use gputhrift_model::time::Millis;
 use gputhrift_model::units::{Money, Share};
-use gputhrift_model::words::{percent, quantity};
+use gputhrift_model::words::{count, percent, quantity};
 
 use crate::document::Report;
 use crate::figures::{Figures, starred};
@@ -70,6 +70,21 @@ impl Report {
         let money = |amount| starred(figures.saving(amount), is_indicative);
         let shows = |amount: Option<f64>| amount >= Some(0.5);
         let mut details = Vec::new();
+        let wider = self.findings.iter().filter(|finding| finding.beyond_filter && shows(finding.worth())).count();
+        if wider > 0 {
+            // A share of the filtered cost would compare a whole with a part.
+            let lead = format!(
+                "The savings here include {} that also {} work or GPUs outside the filter.",
+                count(wider, "finding"),
+                if wider == 1 { "covers" } else { "cover" }
+            );
+            let [cash, capacity] = [savings.cash, savings.capacity].map(|saving| money(saving.expected.or(Some(0.0))));
+            let details = format!(
+                "In all, the findings would cut {cash} a month, and free capacity worth {capacity} a month. A filter \
+                 never changes what a finding is worth."
+            );
+            return Some(Headline { lead, details });
+        }
         let lead = if shows(savings.cash.expected) {
             if money(savings.cash.low) != money(savings.cash.high) {
                 details.push(format!("The estimate ranges from {}.", figures.saving_range(savings.cash)));

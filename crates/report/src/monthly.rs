@@ -38,6 +38,12 @@ fn summary(page: &mut Page, report: &Report, figures: &Figures) {
         page.heading("Do these first");
         page.add(Block::Bullets(actions.iter().take(3).map(|action| action_sentences(action, figures)).collect()));
     }
+    let counted: usize = report.savings.by_lever.iter().map(|lever| lever.findings).sum();
+    let decided = counted.saturating_sub(report.findings.iter().filter(|one| !one.is_a_suspicion()).count());
+    if decided > 0 {
+        let findings = count(decided, "finding");
+        page.aside(format!("The actions leave out {findings} marked as done or dismissed. The totals do not."));
+    }
     page.add(Block::Tiles(tiles(report, figures)));
     comparison::lay_out(page, report, figures);
     page.heading("Where the hours went");

@@ -13,8 +13,6 @@ use crate::state::Task;
 use crate::status::current_status;
 use crate::{downloads, findings, planning, reclaiming};
 
-const TOP: usize = 10;
-
 /// Any format other than JSON is sent as a download.
 pub fn in_format(
     context: &RequestContext,
@@ -47,7 +45,9 @@ pub fn report(context: &RequestContext) -> HttpResult {
     let query = if context.get("by").is_some() { asked } else { ReportQuery { by: vec![Dimension::Tenant], ..asked } };
     let audience = crate::pages::monthly::audience(context)?;
     let name = if audience == Audience::Tenant { "statement" } else { "report" };
-    in_format(context, name, |format| Ok(context.cached_report(&query)?.report.render_for(audience, format, TOP)))
+    in_format(context, name, |format| {
+        crate::pages::monthly::render(context, &*context.cached_report(&query)?, audience, format)
+    })
 }
 
 pub fn findings(context: &RequestContext) -> HttpResult {

@@ -10,9 +10,11 @@ use maud::{PreEscaped, html};
 use super::{layout, parts, scope};
 use crate::api::in_format;
 use crate::context::{PERIOD, RequestContext, link};
+use crate::findings::still_to_do;
 use crate::reply::{HttpError, HttpResult};
-use crate::snapshot::ReportQuery;
+use crate::snapshot::{CachedReport, ReportQuery};
 
+const TOP: usize = 10;
 const DOWNLOADS: [(&str, &str, &str); 4] = [
     ("html", "", "Printable HTML"),
     ("csv", "chargeback", "Charges as CSV"),
@@ -34,6 +36,19 @@ pub fn audience(context: &RequestContext) -> Result<Audience, HttpError> {
 /// An operator must name one tenant, so that a statement never has the charges of another.
 fn gets_a_statement(context: &RequestContext) -> bool {
     !context.is_operator() || matches!(&context.filter().tenants[..], [name] if !name.contains(['*', '?']))
+}
+
+/// A document lists only the actions that are still to do. Data formats have every finding.
+pub fn render(
+    context: &RequestContext,
+    cached: &CachedReport,
+    audience: Audience,
+    format: Format,
+) -> Result<String, HttpError> {
+    Ok(match format {
+        Format::Json | Format::Csv(_) => cached.report.render_for(audience, format, TOP),
+        _ => still_to_do(context, cached)?.render_for(audience, format, TOP),
+    })
 }
 
 pub fn page(context: &RequestContext) -> HttpResult {
@@ -82,7 +97,7 @@ pub fn page(context: &RequestContext) -> HttpResult {
                 a href=(link("/statement", [("month", month), ("format", "html")])) { "Whole fleet's report as closed" }
             }
         }
-        section.document { (PreEscaped(body_of(&report.render_for(audience, Format::Html, 10)))) }
+        section.document { (PreEscaped(body_of(&render(context, &cached, audience, Format::Html)?))) }
     };
     layout::page(context, &month_name(month), body)
 }

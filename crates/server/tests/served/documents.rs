@@ -106,3 +106,16 @@ fn only_closed_charges_are_called_final() {
     assert_has(&page, &["recalculated, and are not final", "uses another time zone"]);
     assert!(!page.contains("are final") && !page.contains("is final"), "{page}");
 }
+
+#[test]
+fn a_dismissed_finding_leaves_the_actions_of_the_report() {
+    let served = Served::fleet("alpha", &tokens());
+    let paths = ["/monthly?month=2026-04&node=alpha-node", "/api/v1/report?month=2026-04&node=alpha-node&format=html"];
+    let is_advised = || paths.map(|path| served.get("operator", path).text.contains("should release the idle GPUs"));
+    assert_eq!(is_advised(), [true, true]);
+    let finding = served.finding("alpha-shell", "month=2026-04");
+    let fields = [("id", finding["id"].as_str().unwrap()), ("stage", "dismissed"), ("reason", "on call")];
+    assert_eq!(served.post("operator", "/api/v1/findings", &fields).status, 200);
+    assert_eq!(is_advised(), [false, false]);
+    assert_has(&served.get("operator", paths[1]).text, &["leave out 1 finding marked as done or dismissed"]);
+}
