@@ -33,6 +33,13 @@ const PHRASES: &[(&str, &str)] = &[
     ("; if it lists nodes, give it to --fleet", ""),
     ("; add --slurm or --kubernetes, or give --fleet a fleet table", ""),
     ("with --cluster, --slurm or --kubernetes", "with the filter"),
+    ("; use --skip-bad-rows to skip such lines", ""),
+    ("add --decimal point or --decimal comma", "write it without a thousands separator, and with a decimal point"),
+    ("[[gpu]] entry", "GPU entry"),
+    ("[[gpu]] tables", "the settings"),
+    ("[[gpu]] table", "GPU entry of the settings"),
+    ("[[gpu]]", "a GPU entry"),
+    ("Set [[queue_limit]] to give other limits", "An operator can give other limits in the settings"),
     // Calculators.
     (" Use --switch-overhead to give your own figure.", ""),
     (" (--work-ms)", ""),
@@ -48,6 +55,9 @@ const PHRASES: &[(&str, &str)] = &[
     // Reclaim.
     ("run `gputhrift reclaim --resume`", "resume reclaim"),
     ("run gputhrift reclaim --resume", "resume reclaim"),
+    ("stopping it needs --slurm or --kubernetes", "to stop it, the server must be connected to its scheduler"),
+    ("the prolog from `gputhrift init --slurm-hooks`", "gputhrift's Slurm prolog"),
+    ("The next run with --enforce", "The next run"),
     // Sources.
     ("Run `gputhrift doctor` for the steps", "The Health page has the steps"),
     (" (`gputhrift doctor` names the metrics)", ""),
@@ -64,6 +74,11 @@ const PHRASES: &[(&str, &str)] = &[
     ("a `precision` label, a server's --dtype, or in [[workload]]", "a label, a server's option, or a setting"),
     ("; use `gputhrift report` for a longer period", ""),
 ];
+
+/// Like [`PHRASES`], but the rest of the sentence goes too.
+const ENDINGS: [(&str, &str); 2] = [("map it with --column ", "rename it"), (", add --column ", ", rename it")];
+/// The lists in the settings that messages name in double brackets.
+const RULES: [&str; 6] = ["price", "tenant", "charge", "reservation", "commitment", "workload"];
 
 /// The default has no form, and only replaces the phrases.
 #[derive(Default)]
@@ -111,6 +126,16 @@ impl Wording {
         for (command, page) in PHRASES {
             text = text.replace(command, page);
         }
+        for (command, page) in ENDINGS {
+            while let Some(start) = text.find(command) {
+                let end = text[start..].find(". ").map_or(text.trim_end_matches('.').len(), |length| start + length);
+                text.replace_range(start..end, page);
+            }
+        }
+        for name in RULES {
+            text = text.replace(&format!("[[{name}]] rule"), &format!("{name} rule"));
+            text = text.replace(&format!("[[{name}]]"), &format!("{name} rule"));
+        }
         let parts: Vec<&str> = text.split('`').collect();
         // A lone backtick is part of somebody's name.
         if parts.len().is_multiple_of(2) {
@@ -155,6 +180,7 @@ mod tests {
         let text = |text: &str| wording.text(text).into_string();
         assert_eq!(text("Give --to-rate (--to), or `per-node`."), "Give “Rate” (“Model”), or “Size”.");
         assert_eq!(text("`<b>` is not job--to"), "<code>&lt;b&gt;</code> is not job--to");
+        assert_eq!(text("If so, add --column a=b. See [[price]] 2."), "If so, rename it. See price rule 2.");
         assert_eq!(text("it`s"), "it`s");
         assert_eq!(wording.first_named("lower --other or --to-rate, or --to"), Some("to-rate"));
         assert_eq!(wording.document("<i title=\"`a`\">`a`</i>").0, "<i title=\"`a`\"><code>a</code></i>");

@@ -154,6 +154,11 @@ fn a_long_table_is_planned_and_downloaded() {
     assert!(between(&page, "id=\"error-workloads\"", "</span>").contains("line 9"), "{}", visible(&page));
     assert!(page.contains("id=\"error-headroom\"") && between(&page, "<textarea", "</textarea>").ends_with(&wrong));
     assert_plain(&page);
+    for table in ["name,size\na,8", "name,memory,compute,dutty\na,8,1,1", "name;memory;compute\na;1,024;1", " "] {
+        assert_plain(&served.post("", "/planner", &[("run", "1"), ("gpu", "h100"), ("workloads", table)]).text);
+    }
+    let pasted = [("run", "1"), ("gpu", "h100"), ("workloads", &short.replace(',', "\t"))];
+    assert!(served.post("", "/planner", &pasted).text.contains("7 workloads fit"));
 }
 
 #[test]

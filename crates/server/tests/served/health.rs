@@ -7,7 +7,7 @@ use super::*;
 fn start(has_outage: bool) -> (Served, TempDir) {
     let mut table = "timestamp,node,gpu,model,tenant,workload,gpu_util,memory_used_mib\n".to_owned();
     for at in (END - 3 * HOUR..END).step_by(MINUTE as usize) {
-        let activity = if has_outage && at >= END - 8 * MINUTE { 0 } else { 90 };
+        let activity = if has_outage && at >= END - 20 * MINUTE { 0 } else { 90 };
         for (tenant, gpu) in ["alpha", "zebra"].into_iter().flat_map(|name| (0..10).map(move |gpu| (name, gpu))) {
             let memory = if gpu == 3 { "" } else { "4000" };
             table += &format!("{},{tenant}-node,{gpu},H100,{tenant},{tenant}-{gpu},{activity},{memory}\n", at / 1_000);
