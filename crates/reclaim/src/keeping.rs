@@ -68,3 +68,38 @@ impl Keepable {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use gputhrift_model::time::HOUR;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_request_ends_when_a_stricter_policy_begins() {
+        let rules = json!({ "policy": [{ "hours": "09:00-17:00", "keep_hours": 1 }] });
+        let settings = ReclaimConfig { reclaim: serde_json::from_value(rules).unwrap(), ..ReclaimConfig::default() };
+        let member = Member {
+            who: RunRef::default(),
+            held: Default::default(),
+            labels: Default::default(),
+            is_serving: false,
+            can_be_stopped: true,
+            obstacle: None,
+            measured_until: 0,
+            is_in_scope: true,
+            suspended: 0,
+            devices: Vec::new(),
+            labeled_elsewhere: Vec::new(),
+        };
+        let keepable = Keepable { runs: Vec::new(), kept_until: None, limit: 0, members: vec![member] };
+        let end = |hour: f64| {
+            let now = (hour * HOUR as f64) as Millis;
+            keepable.end(Some(now + 4 * HOUR), now, now, &settings) as f64 / HOUR as f64
+        };
+        assert_eq!([2.0, 7.0, 8.5, 12.0, 16.5].map(end), [6.0, 9.0, 9.5, 13.0, 20.5]);
+        // A request without a readable time lasts as long as the policy allows.
+        assert_eq!(keepable.end(None, 18 * HOUR, 18 * HOUR, &settings), 33 * HOUR);
+    }
+}

@@ -3,7 +3,7 @@
 use gputhrift_report::{Format, Report, body_of, demand};
 use maud::{Markup, html};
 
-use super::fields::{Field, Fields};
+use super::fields::{Field, Fields, group};
 use super::wording::Wording;
 use super::{layout, parts};
 use crate::capacity::{self, PARAMETERS};
@@ -60,8 +60,8 @@ fn scenario(context: &RequestContext) -> Result<Markup, HttpError> {
             h2 { "Do we need more GPUs?" }
             form.fields action="/capacity" novalidate {
                 (form.summary())
-                (layout::scope_fields(context))
-                (form.inputs())
+                (group("Which work", layout::scope_fields(context)))
+                (group("What changes", form.inputs()))
                 div.downloads.wide {
                     button.primary name="run" value="1" { "Predict" }
                     button { "Show only the waits" }

@@ -9,6 +9,9 @@ use crate::context::RequestContext;
 use crate::form::{FormErrors, Problem};
 use crate::reply::HttpError;
 
+/// A longer message gets a whole row.
+const LONG_ERROR: usize = 160;
+
 #[derive(Default)]
 pub enum Control {
     #[default]
@@ -75,6 +78,11 @@ pub struct Fields<'a> {
 fn sentence(message: &str) -> String {
     let end = if message.ends_with(['.', '?']) { "" } else { "." };
     format!("{}{end}", capitalized(&printable(message)))
+}
+
+/// A titled part of a form.
+pub fn group(title: &str, inputs: Markup) -> Markup {
+    html! { fieldset.fields.wide { legend { (title) } (inputs) } }
 }
 
 impl<'a> Fields<'a> {
@@ -169,7 +177,7 @@ impl<'a> Fields<'a> {
         let notes = (!notes.is_empty()).then(|| notes.join(" "));
         let id = format!("field-{name}");
         html! {
-            div.field.wide[matches!(field.control, Control::Lines)] {
+            div.field.wide[matches!(field.control, Control::Lines) || error.len() > LONG_ERROR] {
                 label for=(id) { (field.label) @if *is_required { " " span.faint { "(required)" } } }
                 @match &field.control {
                     Control::Text | Control::Date => {

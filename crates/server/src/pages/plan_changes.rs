@@ -17,15 +17,17 @@ const LISTED_MOVES: usize = 5;
 struct Total {
     title: &'static str,
     is_money: bool,
+    /// Only a plan of recorded work has savings.
+    is_saving: bool,
     of: fn(&PlanReport) -> Option<f64>,
 }
 
 const TOTALS: [Total; 5] = [
-    Total { title: "GPUs", is_money: false, of: |report| Some(report.plan.gpus as f64) },
-    Total { title: "Monthly cost", is_money: true, of: |report| report.monthly_cost },
-    Total { title: "Cash saved per month", is_money: true, of: |report| Some(report.savings?.monthly_cash) },
-    Total { title: "Capacity freed per month", is_money: true, of: |report| Some(report.savings?.monthly_capacity) },
-    Total { title: "Workloads not placed", is_money: false, of: |report| Some(report.plan.unplaced.len() as f64) },
+    Total { title: "GPUs", is_money: false, is_saving: false, of: |report| Some(report.plan.gpus as f64) },
+    Total { title: "Monthly cost", is_money: true, is_saving: false, of: |report| report.monthly_cost },
+    Total { title: "Cash saved per month", is_money: true, is_saving: true, of: |report| Some(report.savings?.monthly_cash) },
+    Total { title: "Capacity freed per month", is_money: true, is_saving: true, of: |report| Some(report.savings?.monthly_capacity) },
+    Total { title: "Workloads not placed", is_money: false, is_saving: false, of: |report| Some(report.plan.unplaced.len() as f64) },
 ];
 
 fn totals(report: &PlanReport, before: Option<&PlanReport>) -> Table {
@@ -41,7 +43,7 @@ fn totals(report: &PlanReport, before: Option<&PlanReport>) -> Table {
         let shown = |report: &PlanReport| {
             value(report).map_or(UNKNOWN.to_owned(), |value| starred(plain(value), total.is_money && report.indicative))
         };
-        if value(report).or(before.and_then(value)).is_none() {
+        if total.is_saving && value(report).or(before.and_then(value)).is_none() {
             continue;
         }
         let mut row = vec![total.title.to_owned()];
@@ -106,7 +108,7 @@ fn moves(now: &PlanReport, before: &PlanReport) -> Vec<String> {
         let change = match (before.get(name), now.get(name)) {
             (Some(from), Some(to)) if from != to => format!("{from} → {to}"),
             (None, Some(to)) => format!("added, {to}"),
-            (Some(_), None) => "removed".to_owned(),
+            (Some(_), None) => "no longer in the plan".to_owned(),
             _ => continue,
         };
         groups.entry(change).or_default().push(name);
@@ -132,6 +134,7 @@ pub fn show(now: &Planned, before: Option<&Planned>, fields: &[Field]) -> Markup
     html! {
         h2 { @if before.is_some() { "Difference from the last plan" } @else { "Totals" } }
         (parts::table(&totals(&now.report, before.map(|before| &before.report))))
+        @if now.report.indicative { p.faint { "* Based on indicative list prices." } }
         @if let Some(before) = before {
             @let inputs = changed_inputs(now, before, fields);
             h3 { "What you changed" }

@@ -10,7 +10,7 @@ use gputhrift_report::{Format, body_of};
 use maud::{Markup, html};
 
 use super::charts::width;
-use super::fields::{Control, Field, Fields};
+use super::fields::{Control, Field, Fields, group};
 use super::{layout, parts, plan_changes};
 use crate::context::{RequestContext, link};
 use crate::planning;
@@ -53,7 +53,10 @@ fn fields(context: &RequestContext, source: &str) -> Vec<Field> {
             Field::new("tenants", "Tenants").hint("By default, each replica has its own"),
             model.initial("h100").required(),
         ],
-        _ => vec![model.hint("By default, each workload stays on its model")],
+        _ => {
+            let model = model.hint("By default, each workload stays on its model");
+            vec![Field { label: "GPU model to move to".to_owned(), ..model }]
+        }
     };
     let headroom = context.config.settings().sharing.headroom.to_string();
     fields.extend([
@@ -109,9 +112,13 @@ pub fn page(context: &RequestContext) -> HttpResult {
                 form.fields method=(if is_table { "post" } else { "get" }) action="/planner" novalidate {
                     (layout::hidden([("source", source), ("run", "1")].into_iter().chain(latest)))
                     (form.summary())
-                    @if source == "fleet" { (layout::scope_fields(context)) }
-                    @else { (layout::hidden(context.scope())) }
-                    (form.inputs())
+                    @if source == "fleet" {
+                        (group("Which workloads", layout::scope_fields(context)))
+                        (group("How to plan", form.inputs()))
+                    } @else {
+                        (layout::hidden(context.scope()))
+                        (form.inputs())
+                    }
                     button.primary { "Plan" }
                 }
             }

@@ -142,7 +142,7 @@ fn lists(context: &RequestContext, queue: &ReclaimReport) -> Markup {
             subject(context, &one.workload),
             names::cell(context, "tenant", &one.workload.tenant),
             Cell::text(name_of(one.reason)),
-            Cell::text(&one.detail),
+            Cell::text(&one.detail).drawn(Wording::default().text(&one.detail)),
         ]
     };
     html! {
@@ -151,6 +151,9 @@ fn lists(context: &RequestContext, queue: &ReclaimReport) -> Markup {
             @if queue.candidates.is_empty() { p { "There are no candidates in the latest run." } } @else {
                 @let titles = ["Subject", "Tenant", "User", "GPUs", "Idle for", "Cost per hour", "Next step", ""];
                 (Grid::new("candidates", &titles, queue.candidates.iter().map(candidate)).show(context))
+                @if queue.candidates.iter().any(|one| one.indicative_price) {
+                    p.faint { "* Based on indicative list prices." }
+                }
                 @for (number, note) in (1..).zip(&notes) {
                     p.faint { "(" (number) ") " (Wording::default().text(&capitalized(note))) "." }
                 }

@@ -25,7 +25,10 @@ fn fields(context: &RequestContext, lever: Lever) -> Vec<Field> {
     let field = |field: &whatif::Field| Field {
         name: field.name.clone(),
         label: field.label(),
-        hint: field.help.replace('[', "(").replace(']', ")"),
+        hint: match field.rule.default.filter(|_| !lever.calculator().uses_planner()) {
+            Some(default) => format!("{} (default: {default})", field.help),
+            None => field.help.replace('[', "(").replace(']', ")"),
+        },
         initial: field.rule.default.unwrap_or_default().to_owned(),
         is_required: field.is_required || is_needed(field) || needed_too.contains(&field.name.as_str()),
         control: match field.rule.kind {

@@ -35,6 +35,7 @@ const PHRASES: &[(&str, &str)] = &[
     ("with --cluster, --slurm or --kubernetes", "with the filter"),
     ("; use --skip-bad-rows to skip such lines", ""),
     ("add --decimal point or --decimal comma", "write it without a thousands separator, and with a decimal point"),
+    (" in [[workload]]", " in a workload rule"),
     ("[[gpu]] entry", "GPU entry"),
     ("[[gpu]] tables", "the settings"),
     ("[[gpu]] table", "GPU entry of the settings"),
@@ -71,7 +72,7 @@ const PHRASES: &[(&str, &str)] = &[
     ("Read the nodes with --kubernetes", "Connect the server to Kubernetes"),
     ("Read Kubernetes in the same command, with --kubernetes or a saved listing", "Connect the server to Kubernetes"),
     ("that --timezone matches", "that the time zone in the settings matches"),
-    ("a `precision` label, a server's --dtype, or in [[workload]]", "a label, a server's option, or a setting"),
+    ("a server's --dtype", "a server's option"),
     ("; use `gputhrift report` for a longer period", ""),
 ];
 

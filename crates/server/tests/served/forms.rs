@@ -1,6 +1,7 @@
 //! The forms of the Planner, What if and Capacity pages.
 
 use gputhrift_levers::Lever;
+use gputhrift_testbed::{Databases, samples};
 
 use super::*;
 
@@ -195,6 +196,22 @@ fn viewers_who_plan_at_once_each_get_their_own_plan() {
             assert_eq!(names, [token != "zebra", token != "alpha"]);
         }
     });
+}
+
+#[test]
+fn a_thousand_gpus_are_one_change_to_the_fleet() {
+    let jobs = samples::queue(["alpha 0 0 60 n1 8", "alpha 0 60 120 n1 8"]);
+    let files = [("sacct.txt", jobs), ("nodes.txt", samples::node("n1", "gpu:h100:8"))];
+    let streams = files.map(|(name, text)| Input::bytes(name, text.into_bytes())).into();
+    let databases = Databases::sqlite();
+    let inputs = Inputs { streams, simulated: true, ..Inputs::default() };
+    let served = Served::start(config(inputs, "", &databases.fresh(), Some(END)));
+    let scenario = |add: &str| served.json("", &format!("/api/v1/capacity?add=h100%3D{add}"))["scenario"].clone();
+    assert_eq!(scenario("1,024"), scenario("1024"));
+    let page = |query: &str| served.get("", &format!("/capacity?run=1&{query}")).text;
+    assert_errors(&page("add=B200%3D8"), &[("add", "B200=8", "no GPU model or pool")]);
+    assert_errors(&page("remove=h100%3D1,024"), &[("remove", "h100=1,024", "Cannot remove 1024 GPUs")]);
+    assert_plain(&page("growth=30%25&target_wait=30m"));
 }
 
 #[test]
