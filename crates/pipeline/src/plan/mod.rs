@@ -31,7 +31,7 @@ impl From<PlanError> for Error {
 
 /// Fails as a plan for this GPU model would, so that a form can say so before it plans.
 pub fn check_gpu_model(request: &Request, name: &str) -> Result<(), Error> {
-    catalog::read(request, &PlanRequest::default())?.model(name)?;
+    catalog::read(request, &PlanRequest::default())?.gpu_type(name)?;
     Ok(())
 }
 

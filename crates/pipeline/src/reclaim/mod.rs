@@ -15,7 +15,7 @@ use gputhrift_model::patterns::glob_matches;
 use gputhrift_model::time::{END_OF_TIME, Interval, Millis};
 use gputhrift_notify::settings::NotifierSettings;
 use gputhrift_notify::{Notifiers, TEMPLATES};
-use gputhrift_reclaim::{AuditEntry, Mode, Notice, Round, RunRef, State};
+use gputhrift_reclaim::{AuditEntry, Keepable, Mode, Notice, Round, State};
 use gputhrift_report::reclaim::{ReclaimLog, ReclaimReport};
 use gputhrift_schedulers::{Controls, has_scheduler};
 use gputhrift_sources::Progress;
@@ -38,9 +38,8 @@ pub struct Reclaimed {
     pub report: ReclaimReport,
     /// A notifier or a scheduler failed.
     pub has_failures: bool,
-    pub keepable: Vec<gputhrift_reclaim::Keepable>,
-    /// The runs that their owners can acknowledge.
-    pub idle: Vec<RunRef>,
+    /// The subjects that their owners can keep, or have kept.
+    pub keepable: Vec<Keepable>,
 }
 
 /// A dry run only reads the store, and needs none.
@@ -69,9 +68,7 @@ pub fn run(
     if mode == Mode::DryRun {
         idle_time::trace_back(&mut outcome, &mut environment, request);
     }
-    let idle = outcome.assessed.iter().filter(|one| one.verdict.idle().is_some()).flat_map(|one| &one.subject.members);
     Ok(Reclaimed {
-        idle: idle.map(|member| member.who.clone()).collect(),
         has_failures: outcome.has_failures,
         keepable: keeping::keepable(&outcome, &request.settings.reclaim_config()),
         report: ReclaimReport::new(outcome, mode, &request.settings.reclaim_config()),

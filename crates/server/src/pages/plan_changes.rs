@@ -25,9 +25,24 @@ struct Total {
 const TOTALS: [Total; 5] = [
     Total { title: "GPUs", is_money: false, is_saving: false, of: |report| Some(report.plan.gpus as f64) },
     Total { title: "Monthly cost", is_money: true, is_saving: false, of: |report| report.monthly_cost },
-    Total { title: "Cash saved per month", is_money: true, is_saving: true, of: |report| Some(report.savings?.monthly_cash) },
-    Total { title: "Capacity freed per month", is_money: true, is_saving: true, of: |report| Some(report.savings?.monthly_capacity) },
-    Total { title: "Workloads not placed", is_money: false, is_saving: false, of: |report| Some(report.plan.unplaced.len() as f64) },
+    Total {
+        title: "Cash saved per month",
+        is_money: true,
+        is_saving: true,
+        of: |report| Some(report.savings?.monthly_cash),
+    },
+    Total {
+        title: "Capacity freed per month",
+        is_money: true,
+        is_saving: true,
+        of: |report| Some(report.savings?.monthly_capacity),
+    },
+    Total {
+        title: "Workloads not placed",
+        is_money: false,
+        is_saving: false,
+        of: |report| Some(report.plan.unplaced.len() as f64),
+    },
 ];
 
 fn totals(report: &PlanReport, before: Option<&PlanReport>) -> Table {

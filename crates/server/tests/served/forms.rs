@@ -80,6 +80,7 @@ fn every_error_appears_at_its_field() {
         &page("/whatif?run=1&lever=spot&discount=60%25&preemptions-per-day=24&interval-minutes=800"),
         &[("interval-minutes", "800", "fewer “Preemptions per day”")],
     );
+    assert_errors(&page("/planner?run=1&count=1&memory=1&gpu=MI300X"), &[("gpu", "MI300X", "made by AMD")]);
     assert_errors(&page("/whatif?run=1&lever=sharing&gpu=h100&count=9000&memory=1&cards=1"), &[]);
     assert_errors(
         &page("/capacity?run=1&add=H100%3D2,5&apply=idel&growth=30&target_wait=soon"),
@@ -124,7 +125,7 @@ fn no_form_or_result_speaks_of_the_command_line() {
         off-peak&hours-per-day=8&peak-price=2&off-peak-price=1 tiering&gib=9&cold-share=1&hot-price=2&cold-price=1";
     let plans = "source=fleet source=fleet&gpu=a100&platform=slurm gpu=h100&count=4&memory=78 \
         gpu=t4&count=40&memory=2&gpus_per_node=4 gpu=h100&count=30&memory=900 gpu=h100&count=9&memory=8&platform=vm \
-        gpu=MI300X&count=9&memory=8&class=batch";
+        gpu=l4&count=9&memory=8&class=batch";
     let paths = calculations.split(' ').map(|query| format!("/whatif?run=1&lever={query}"));
     for path in paths.chain(plans.split(' ').map(|query| format!("/planner?run=1&{query}"))) {
         let page = served.get("", &path).text;

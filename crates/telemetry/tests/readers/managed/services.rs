@@ -139,7 +139,7 @@ fn doctor_and_reclaim_read_each_service() {
         let diagnosis = serde_json::to_string(&doctor::examine(&inputs, request.clone(), &Silent).unwrap()).unwrap();
         assert_says(&diagnosis, &["2 GPUs"]);
         let round = reclaim::run(&inputs, &request, gputhrift_reclaim::Mode::DryRun, None, &Silent).unwrap();
-        assert_eq!(round.idle.len(), 1);
+        assert_eq!(round.keepable.len(), 1);
     });
 }
 
