@@ -94,6 +94,9 @@ pub struct Finding {
     /// The lineages of the workloads whose cost the fix would lower.
     #[serde(skip)]
     pub covers: Vec<String>,
+    /// Whether it is about a notebook or another interactive session.
+    #[serde(skip)]
+    pub is_interactive: bool,
     /// When the pattern was last seen, if runs show it.
     #[serde(skip)]
     pub last_seen: Option<Millis>,

@@ -6,11 +6,13 @@ use gputhrift_ledger::Allocation;
 use gputhrift_model::cause::Cause;
 use gputhrift_model::figure::Figure;
 use gputhrift_model::finding::{Estimate, SavingKind};
+use gputhrift_model::plan::Class;
 use gputhrift_model::time::HOUR;
 use gputhrift_model::units::GpuTime;
 use gputhrift_model::words::{count, quantity, some_of};
 use gputhrift_replay::fleet::Cut;
 
+use crate::workload_settings;
 use crate::{Finding, FindingKey, Label, Lever, LeverContext, Occurrence, Pattern, Remedy, Status, Workload};
 
 /// A change that saves less than this part of a workload's cost is not worth its owner's time.
@@ -274,8 +276,10 @@ impl Proposal {
             // A facility or a file system stays as it is, whichever jobs run.
             SavingSource::Cooling { .. } | SavingSource::Elsewhere | SavingSource::Nodes => Vec::new(),
         });
-        let names: BTreeSet<&str> =
-            occurrences.iter().map(|one| job_name(&context.view.ledger.allocations[one.allocation])).collect();
+        let runs = || occurrences.iter().map(|one| &context.view.ledger.allocations[one.allocation]);
+        let names: BTreeSet<&str> = runs().map(job_name).collect();
+        let is_interactive = !occurrences.is_empty()
+            && runs().all(|run| workload_settings(context.config, run).class == Some(Class::Interactive));
         let mut finding = Finding {
             lever,
             pattern: self.pattern.name,
@@ -312,6 +316,7 @@ impl Proposal {
             title: self.title,
             remedy: self.remedy,
             covers: self.lineages,
+            is_interactive,
             last_seen: occurrences.iter().map(|one| one.time.end).max(),
         };
         finding.count_as_own_kind();

@@ -22,11 +22,11 @@ pub struct FindingGroup<'a> {
 pub fn groups<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec<FindingGroup<'a>> {
     let mut by_owner: BTreeMap<_, Vec<&Finding>> = BTreeMap::new();
     for finding in findings {
-        let key = (finding.tenant.as_str(), finding.user.as_deref(), finding.lever, finding.pattern);
+        let key = (finding.tenant.as_str(), finding.user.as_deref(), finding.lever, finding.pattern, finding.is_interactive);
         by_owner.entry(key).or_default().push(finding);
     }
     let mut groups = Vec::new();
-    for ((tenant, user, lever, pattern), findings) in by_owner {
+    for ((tenant, user, lever, pattern, _), findings) in by_owner {
         for mut findings in by_job_name(findings) {
             findings.sort_by_key(|finding| !finding.is_live());
             groups.push(FindingGroup { tenant, user, lever, pattern, label: findings[0].label, findings });
@@ -88,17 +88,17 @@ impl FindingGroup<'_> {
     /// Such as `10 runs of jupyter`, or the subject of the only finding.
     pub fn workloads(&self) -> String {
         let names: Option<BTreeSet<&str>> = self.findings.iter().map(|one| one.job_name.as_deref()).collect();
-        let are_runs = self.findings[0].is_about_waste();
+        let first = self.findings[0];
+        let noun = if first.is_interactive { "interactive session" } else { "run" };
+        // A finding of one user is about one run or service. Any other may already stand for many.
+        let is_counted = first.is_about_waste() || self.user.is_some() && self.findings.len() > 3;
         match (&self.findings[..], names) {
-            ([one], _) => match one.job_name.as_ref().filter(|&name| are_runs && !one.subject.contains(name)) {
+            ([one], _) => match one.job_name.as_ref().filter(|&name| is_counted && !one.subject.contains(name)) {
                 Some(name) => format!("{name} ({})", one.subject),
                 None => one.subject.clone(),
             },
-            (all, Some(names)) if are_runs => format!("{} of {}", count(all.len(), "run"), some_of(&names)),
-            (all, Some(names)) if all.len() > 3 => format!("{} of {}", count(all.len(), "workload"), some_of(&names)),
-            (all, None) if all.len() > 3 && self.user.is_some() => {
-                format!("{}, such as {}", count(all.len(), "workload"), all[0].subject)
-            }
+            (all, Some(names)) if is_counted => format!("{} of {}", count(all.len(), noun), some_of(&names)),
+            (all, None) if is_counted => format!("{}, such as {}", count(all.len(), noun), first.subject),
             (all, _) => some_of(all.iter().map(|one| &one.subject).collect::<BTreeSet<_>>()),
         }
     }

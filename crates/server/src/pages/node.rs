@@ -7,7 +7,7 @@ use maud::html;
 use super::grid::Cell;
 use super::{breakdown, causes, layout, names, parts};
 use crate::context::RequestContext;
-use crate::reply::HttpResult;
+use crate::reply::{HttpError, HttpResult};
 use crate::snapshot::ReportQuery;
 
 pub fn page(context: &RequestContext) -> HttpResult {
@@ -16,6 +16,9 @@ pub fn page(context: &RequestContext) -> HttpResult {
     let cached =
         context.cached_report(&ReportQuery { period: context.period()?, filter, by: vec![Dimension::Workload] })?;
     let report = &cached.report;
+    if cached.gpus.is_empty() {
+        return Err(HttpError::new(404, "There is no data about this node for this period and these filters."));
+    }
     let gpus = cached.gpus.iter().map(|(gpu, model, totals)| {
         let short = gpu.strip_prefix(name).and_then(|rest| rest.strip_prefix('/')).unwrap_or(gpu);
         (vec![Cell::text(short), names::cell(context, "model", model)], totals)
@@ -27,17 +30,15 @@ pub fn page(context: &RequestContext) -> HttpResult {
         @for node in &report.unavailable {
             p.notice { "This node took no new work when it was last listed: " (printable(&node.reason)) }
         }
-        @if let Some(nothing) = parts::nothing(report) { (nothing) } @else {
-            section { h2 { "GPUs" } (breakdown::table(context, ("gpus", &["GPU", "Model"]), report, gpus.collect())) }
-            div.pair { (parts::hours_by_day(context, &cached)) (parts::hours(&report.fleet.totals, &report.currency)) }
-            (causes::summary(context, report))
-            section {
-                h2 { "What ran here" }
-                (breakdown::of_report(context, report))
-                p { a href=(context.link_to("/findings", &[("node", name)])) { "Findings that involve this node" } }
-            }
-            (parts::caveats(&report.warnings, &report.fleet.totals))
+        section { h2 { "GPUs" } (breakdown::table(context, ("gpus", &["GPU", "Model"]), report, gpus.collect())) }
+        div.pair { (parts::hours_by_day(context, &cached)) (parts::hours(&report.fleet.totals, &report.currency)) }
+        (causes::summary(context, report))
+        section {
+            h2 { "What ran here" }
+            (breakdown::of_report(context, report))
+            p { a href=(context.link_to("/findings", &[("node", name)])) { "Findings that involve this node" } }
         }
+        (parts::caveats(&report.warnings, &report.fleet.totals))
     };
     layout::page(context, name, body)
 }

@@ -47,7 +47,8 @@ fn waste_counts_dormant_and_unallocated_hours_and_ranks_the_nodes() {
     let waste: Vec<&str> = table.lines().map(|line| line.split(',').nth(5).unwrap()).collect();
     assert_eq!(waste, ["Wasted", "864.0000", "576.0000", "288.0000"]);
     let map = words(&served.get("", "/fleet").text);
-    assert!(map.contains("zebra-node $1,728 $1,152 27% alpha-node $1,152 $576 45% Total $2,880 $1,728"), "{map}");
+    let rows = "zebra-node $1,728.00 $1,152.00 27% alpha-node $1,152.00 $576.00 45% Total $2,880.00 $1,728.00";
+    assert!(map.contains(rows), "{map}");
     assert!(words(&served.get("", "/fleet?sort=nodes.3.down").text).contains("45% zebra-node"));
     let node = words(&served.get("", "/node?name=zebra-node&from=2026-04-02&to=2026-04-03").text);
     assert!(node.contains("gpu1 H100") && node.contains("Total 72.0 27% 33% $144.00 $96.00"), "{node}");

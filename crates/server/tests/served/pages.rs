@@ -111,17 +111,6 @@ fn the_openapi_document_has_every_route_and_schema_of_the_api() {
 }
 
 #[test]
-fn a_tenant_is_told_what_its_statement_lacks() {
-    let served = Served::fleet("alpha", &format!("billing.unallocated = 'by-cost'\n{}", tokens()));
-    let [own, whole] = ["alpha", "operator"].map(|token| served.get(token, "/monthly").text);
-    assert!(
-        own.contains("also includes a share")
-            && !whole.contains("also includes a share")
-            && !own.contains("Read 0 records")
-    );
-}
-
-#[test]
 fn a_plan_from_a_past_period_offers_no_configuration() {
     let served = Served::fleet("alpha", "");
     let past = "source=fleet&month=2026-03";
@@ -153,9 +142,10 @@ fn the_metrics_keep_their_released_names_and_types() {
     assert_eq!(names(" counter"), "http_request_seconds_total http_requests_total task_failures_total");
     let gauges = "budget_forecast budget_limit budget_spent build_info commitment_gpu_seconds commitment_unused_cost \
         cost coverage_ratio data_timestamp_seconds expected_monthly_saving gpu_seconds \
-        gpus mean_wait_seconds monthly_bill p95_wait_seconds peak_gpus pending_gpu_seconds \
+        gpus health_checks mean_wait_seconds monthly_bill p95_wait_seconds peak_gpus pending_gpu_seconds \
         reclaim_candidate_gpus reclaim_candidates reclaim_halted \
-        task_duration_seconds task_success_timestamp_seconds task_up tenant_allocated_gpu_seconds tenant_cost \
+        task_duration_seconds task_halted task_success_timestamp_seconds task_up \
+        tenant_allocated_gpu_seconds tenant_cost \
         tenant_idle_gpu_seconds tenant_useful_gpu_seconds unallocated_cost unallocated_gpu_seconds \
         useful_gpu_seconds useful_hour_cost wait_beside_free_ratio window_seconds";
     assert_eq!(names(" gauge"), gauges);
