@@ -22,7 +22,8 @@ pub struct FindingGroup<'a> {
 pub fn groups<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec<FindingGroup<'a>> {
     let mut by_owner: BTreeMap<_, Vec<&Finding>> = BTreeMap::new();
     for finding in findings {
-        let key = (finding.tenant.as_str(), finding.user.as_deref(), finding.lever, finding.pattern, finding.is_interactive);
+        let key =
+            (finding.tenant.as_str(), finding.user.as_deref(), finding.lever, finding.pattern, finding.is_interactive);
         by_owner.entry(key).or_default().push(finding);
     }
     let mut groups = Vec::new();

@@ -131,8 +131,10 @@ fn evidence(context: &RequestContext, finding: &Finding, figures: &Figures) -> M
                 }
                 dt { "Risk" } dd { (parts::prose(&finding.risk)) }
                 dt { "Fix" } dd {
-                    (parts::prose(&finding.fix))
-                    @if let Some(command) = &finding.command { (parts::to_copy(command)) }
+                    @match &finding.command {
+                        Some(command) => { (parts::prose(&finding.fix)) (parts::to_copy(command)) },
+                        None => (parts::with_copy_button(html! { span { (parts::prose(&finding.fix)) } })),
+                    }
                 }
             }
             @if let Some(link) = subject_link(context, finding) {

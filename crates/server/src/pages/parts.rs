@@ -218,7 +218,12 @@ pub fn prose(text: &str) -> Markup {
 /// Without the script, one click selects the whole text.
 pub fn to_copy(text: &str) -> Markup {
     let lines: Vec<String> = text.split('\n').map(printable).collect();
-    html! { div.copy { pre { (lines.join("\n")) } button.copies type="button" aria-live="polite" hidden { "Copy" } } }
+    with_copy_button(html! { pre { (lines.join("\n")) } })
+}
+
+/// `text` must be one element.
+pub fn with_copy_button(text: Markup) -> Markup {
+    html! { div.copy { (text) button.copies type="button" aria-live="polite" hidden { "Copy" } } }
 }
 
 pub fn choice(name: &str, label: &str, chosen: Option<&str>, options: &[(&str, &str)]) -> Markup {

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use self::driver::Browser;
 use super::*;
 
-/// A server that syncs a growing file every second.
+/// A server that syncs a growing file every three seconds.
 struct Site {
     served: Served,
     name: String,
@@ -23,7 +23,7 @@ impl Site {
         let folder = TempDir::new().unwrap();
         let (file, store) = (folder.path().join("usage.csv"), folder.path().join("store.db"));
         std::fs::write(&file, usage(name, END)).unwrap();
-        let settings = format!("server.every_minutes = 0.02\n{settings}\n{}", tokens());
+        let settings = format!("server.every_minutes = 0.05\n{settings}\n{}", tokens());
         let inputs = Inputs::files(vec![file.clone()]);
         let mut served = Served::start(config(inputs, &settings, store.to_str().unwrap(), Some(END + DAY)));
         served._folder = Some(folder);

@@ -37,7 +37,7 @@ fn an_operator_walks_the_main_paths_by_keyboard() {
     );
     browser.type_into("//button[.='Copy']", ENTER);
     browser.find("//button[.='Copied']");
-    let shown = browser.string("document.querySelector('.copy pre').textContent");
+    let shown = browser.string("document.querySelector('.copy > :first-child').textContent");
     assert!(!shown.is_empty() && browser.string("navigator.clipboard.readText()") == shown);
 
     for link in ["gputhrift", "Planner", "Plan"] {
