@@ -29,6 +29,11 @@ pub(crate) fn without_hints(text: &str) -> String {
             || sentence.split(' ').any(is_technical)
             || ["Add ", "Set ", "Run ", "Enable ", "Pass ", "Export "].iter().any(|verb| sentence.starts_with(verb))
     };
+    // A sentence keeps its fact if it names a setting only in parentheses.
+    let mut text = text.to_owned();
+    while let Some((start, length)) = text.find(" (`").and_then(|start| Some((start, text[start..].find(')')?))) {
+        text.replace_range(start..=start + length, "");
+    }
     text.split_inclusive(". ").filter(|sentence| !is_a_hint(sentence)).collect::<String>().trim_end().to_owned()
 }
 
@@ -52,6 +57,8 @@ mod tests {
         let unpriced = "2.5 GPU-hours have no price. Set a price with --gpu-price, or with [[price]] in the settings.";
         assert_eq!(shown(Code::Unpriced, unpriced).unwrap(), "2.5 GPU-hours have no price.");
         assert_eq!(shown(Code::Unmatched, "[[charge]] number 3 applies to no GPU-hour. It may be wrong."), None);
+        let assumed = "5% is read again (`recall` under [tiering]). The low estimate doubles that.";
+        assert_eq!(without_hints(assumed), "5% is read again. The low estimate doubles that.");
         let gap = shown(Code::Gap, "http://prometheus:9090 has no data for 2 d.").unwrap();
         assert_eq!(gap, "The data does not cover all of this period.");
     }
