@@ -1,5 +1,6 @@
 //! Findings by owner and cause, so that ten idle nights of one user are one thing to fix.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use gputhrift_levers::{Finding, Lever};
@@ -33,7 +34,7 @@ pub fn groups<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec<Findin
             groups.push(FindingGroup { tenant, user, lever, pattern, label: findings[0].label, findings });
         }
     }
-    groups.sort_by(|a, b| b.worth().total_cmp(&a.worth()));
+    groups.sort_by_cached_key(|group| Reverse((group.worth() * 100.0) as i64));
     groups
 }
 

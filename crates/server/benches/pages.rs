@@ -1,4 +1,4 @@
-//! Times the overview and the tenants' pages with 20 clients, which ask again as soon as they are answered.
+//! Times the main pages with 20 clients, which ask again as soon as they are answered.
 //!
 //! `cargo bench -p gputhrift-server -- PATH|URL`, on the store that the pipeline's benchmark has filled.
 
@@ -39,15 +39,19 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     let report: serde_json::Value = serde_json::from_str(&get("/api/v1/report")?)?;
     let tenants = report["tenants"].as_array().into_iter().flatten().filter_map(|tenant| tenant["name"].as_str());
-    let paths: Vec<String> = tenants
-        .flat_map(|name| ["/".to_owned(), format!("/?tenant={name}"), format!("/usage?tenant={name}")])
-        .collect();
+    let tenants: Vec<&str> = tenants.collect();
+    let pages = ["/", "/usage", "/findings"];
+    let own = |page| tenants.iter().map(move |name| format!("{page}?tenant={name}"));
+    let mut paths: Vec<String> = pages.into_iter().flat_map(own).collect();
+    // The fleet's pages are the largest, and are asked for as often as those of all tenants together.
+    let of_fleet = ["/", "/usage", "/findings", "/fleet", "/search?q=train"];
+    paths = paths.into_iter().zip(of_fleet.into_iter().cycle()).flat_map(|(own, all)| [own, all.to_owned()]).collect();
     let start = Instant::now();
     let ask = |first: usize| {
         let turns = paths.iter().cycle().skip(first).take_while(|_| start.elapsed() < LENGTH);
         turns
             .map(|path| (Instant::now(), path))
-            .map(|(asked, path)| get(path).map(|_| asked.elapsed()))
+            .map(|(asked, path)| get(path).map(|_| (asked.elapsed(), path.split('?').next().unwrap_or_default())))
             .collect::<Vec<_>>()
     };
     let mut times = std::thread::scope(|scope| {
@@ -58,8 +62,13 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             .collect::<Result<Vec<_>, _>>()
     })?;
     times.sort();
-    let [median, p95, longest] =
-        [50, 95, 100].map(|percent| times[(times.len() - 1) * percent / 100].as_secs_f64() * 1e3);
-    println!("{} pages: median {median:.0} ms, p95 {p95:.0} ms, longest {longest:.0} ms", times.len());
+    for page in ["", "/", "/usage", "/findings", "/fleet", "/search"] {
+        let times: Vec<Duration> =
+            times.iter().filter(|one| page.is_empty() || one.1 == page).map(|one| one.0).collect();
+        let [median, p95, longest] =
+            [50, 95, 100].map(|percent| times[(times.len() - 1) * percent / 100].as_secs_f64() * 1e3);
+        let name = if page.is_empty() { "All" } else { page };
+        println!("{name}: {} pages, median {median:.0} ms, p95 {p95:.0} ms, longest {longest:.0} ms", times.len());
+    }
     Ok(())
 }

@@ -75,11 +75,11 @@ fn chosen_dates_stay_and_a_chart_keeps_its_empty_days() {
         assert_eq!(places, json!(["0%", "16.667%", "33.333%", "50%", "66.667%", "83.333%"]));
         browser.click("(//summary[.='Show the values'])[2]");
         let rows = browser.texts("figure details[open] tbody tr");
-        assert_eq!([&rows[2], &rows[3]], ["2026-03-31 0 24", "2026-04-01 no value 0"]);
+        assert_eq!([&rows[2], &rows[3]], ["2026-03-31 0 24.0", "2026-04-01 no value 0"]);
         if browser.runs_scripts {
             let reading = || browser.texts("figure output")[1].clone();
             browser.type_into("(//div[@class='plot'])[2]", "\u{e011}\u{e014}");
-            assert_eq!(reading(), "2026-03-30. Useful: 0 · Allocated: 24");
+            assert_eq!(reading(), "2026-03-30. Useful: 0 · Allocated: 24.0");
             for (kind, offset, day) in [("mouse", 30, "2026-04-01"), ("touch", -30, "2026-03-31")] {
                 let plot = browser.evaluate("document.querySelectorAll('.plot')[1]");
                 let steps = json!([
