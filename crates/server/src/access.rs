@@ -40,21 +40,8 @@ impl Viewer {
         })
     }
 
-    #[allow(dead_code)]
     pub fn sees_nothing(&self) -> bool {
         self.user.is_none() && self.tenants.as_ref().is_some_and(Vec::is_empty)
-    }
-
-    /// Whether the viewer may see, and act on, one workload or finding. `user` is empty if it has no single user.
-    #[allow(dead_code)]
-    pub fn sees_work_of(&self, tenant: &str, user: &str) -> bool {
-        self.scope().is_none_or(|scope| scope.allows(tenant, user))
-    }
-
-    /// Whether the viewer may see all of a tenant's data.
-    #[allow(dead_code)]
-    pub fn sees(&self, tenant: &str) -> bool {
-        self.tenants.as_ref().is_none_or(|own| own.iter().any(|own| own == tenant))
     }
 }
 

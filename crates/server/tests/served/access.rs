@@ -93,11 +93,12 @@ fn a_user_gets_only_their_own_work() {
 }
 
 #[test]
-fn another_tenants_node_is_not_found() {
+fn another_tenants_node_looks_like_one_that_does_not_exist() {
     let served = Served::fleet("alpha", &tokens());
     let [own, other] = ["zebra", "alpha"].map(|token| served.get(token, "/node?name=zebra-node"));
     assert!(own.status == 200 && own.text.contains("zebra-training"));
-    assert!(other.status == 404 && !other.text.contains("zebra-training") && !other.text.contains("zebra-user"));
+    let absent = served.get("alpha", "/node?name=absent-node");
+    assert_eq!((other.status, other.text.replace("zebra-node", "absent-node")), (absent.status, absent.text));
 }
 
 #[test]
