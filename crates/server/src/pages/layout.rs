@@ -82,7 +82,7 @@ fn frame(context: &RequestContext, title: &str, head: Markup, body: Markup) -> S
 }
 
 fn search(context: &RequestContext) -> Markup {
-    let hint = "Search tenants, users, jobs and nodes";
+    let hint = "Search jobs, users, tenants, nodes";
     html! {
         form role="search" action="/search" {
             (hidden(context.scope().filter(|(key, _)| PERIOD.contains(key))))
