@@ -124,17 +124,17 @@ fn evidence(context: &RequestContext, finding: &Finding, figures: &Figures) -> M
                 }
             }
             dl {
-                dt { "Evidence" } dd { (parts::prose(&finding.evidence.join(" "))) }
-                dt { "Formula" } dd { (printable(&finding.formula)) }
-                @if !finding.assumptions.is_empty() {
-                    dt { "Assumptions" } dd { (parts::prose(&finding.assumptions.join(" "))) }
-                }
-                dt { "Risk" } dd { (parts::prose(&finding.risk)) }
                 dt { "Fix" } dd {
                     @match &finding.command {
                         Some(command) => { (parts::prose(&finding.fix)) (parts::to_copy(command)) },
                         None => (parts::with_copy_button(html! { span { (parts::prose(&finding.fix)) } })),
                     }
+                }
+                dt { "Risk" } dd { (parts::prose(&finding.risk)) }
+                dt { "Evidence" } dd { (parts::prose(&finding.evidence.join(" "))) }
+                dt { "Formula" } dd { (printable(&finding.formula)) }
+                @if !finding.assumptions.is_empty() {
+                    dt { "Assumptions" } dd { (parts::prose(&finding.assumptions.join(" "))) }
                 }
             }
             @if let Some(link) = subject_link(context, finding) {

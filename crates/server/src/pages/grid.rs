@@ -94,7 +94,7 @@ impl<'a> Grid<'a> {
         let label = format!("Table by {}", self.titles[0].to_lowercase());
         let id = Some(self.id).filter(|id| !id.is_empty());
         html! {
-            div.table.rows id=[id] tabindex="0" role="group" aria-label=(label) {
+            div.table.rows[self.titles.len() > 2] id=[id] tabindex="0" role="group" aria-label=(label) {
                 table {
                     thead { tr { @for (column, title) in self.titles.iter().enumerate() {
                         @if title.is_empty() { td {} } @else { (heading(column, title)) }

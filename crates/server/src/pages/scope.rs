@@ -94,7 +94,10 @@ pub fn scope_fields(context: &RequestContext) -> Markup {
     html! {
         label { "Period" select name="period" { (period_list(context)) } }
         (dates(context))
-        (filters(context))
+        details.wide open[FILTERS.iter().any(|name| context.get(name).is_some())] {
+            summary { "Filters" }
+            div.fields { (filters(context)) }
+        }
     }
 }
 

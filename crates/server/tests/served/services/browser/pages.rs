@@ -113,7 +113,7 @@ fn axe() -> String {
 }
 
 /// The page is wider than the window, or a table hides something to its right. Only a heat map may do that.
-const OVERFLOWS: &str = "Array.from(document.querySelectorAll('html, .table.rows'))\
+const OVERFLOWS: &str = "Array.from(document.querySelectorAll('html, .table:not(#nodes)'))\
     .filter(one => one.scrollWidth > one.clientWidth + 1).map(one => one.id || one.tagName)";
 
 const SERIOUS_FAULTS: &str = "axe.run().then(result => result.violations\
