@@ -129,7 +129,6 @@ impl Browser {
 
     /// The path and the query of the link with this text.
     #[track_caller]
-    #[allow(dead_code)]
     pub fn target(&self, text: &str) -> String {
         self.string(&format!(
             "Array.from(document.links).find(one => one.textContent == {text:?}).getAttribute('href')"

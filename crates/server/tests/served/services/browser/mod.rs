@@ -1,5 +1,6 @@
 //! The dashboard in headless Chromium.
 
+mod documents;
 mod driver;
 mod findings;
 mod pages;
