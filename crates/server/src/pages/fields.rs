@@ -20,7 +20,6 @@ pub enum Control {
     Suggesting(Vec<String>),
     /// The value and the title of each option.
     Choice(Vec<(String, String)>),
-    #[allow(dead_code)]
     Date,
     Switch,
     Lines,

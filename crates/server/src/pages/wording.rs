@@ -50,6 +50,17 @@ const PHRASES: &[(&str, &str)] = &[
     (" (nvidia-smi compute-policy --set-timeslice 1)", ""),
     (" (nvidia-smi compute-policy --set-timeslice 3)", ""),
     (" (`longest_interval_minutes`)", ""),
+    // Fixes.
+    ("--emit writes their paths", "The download of fixes has their paths"),
+    ("--emit lists the paths", "the download of fixes lists the paths"),
+    (
+        "Run `gputhrift plan` on the same inputs. Add --emit DIR to write the configuration, and --fleet to plan for \
+         your own nodes.",
+        "Open the Planner, choose the workloads that ran in the period, and download the configuration.",
+    ),
+    ("or run `gputhrift reclaim`", "or ask an operator to turn on reclaim"),
+    ("Set `suspend_program` and `resume_program` under [nodes].", "An operator can name them in the settings."),
+    (" (`min_monthly_saving` under [fixes])", ""),
     // Waits.
     ("`gputhrift report` says", "the Health page says"),
     ("`gputhrift capacity`, with the same inputs, shows", "A prediction shows"),
@@ -73,7 +84,6 @@ const PHRASES: &[(&str, &str)] = &[
     ("Read Kubernetes in the same command, with --kubernetes or a saved listing", "Connect the server to Kubernetes"),
     ("that --timezone matches", "that the time zone in the settings matches"),
     ("a server's --dtype", "a server's option"),
-    ("; use `gputhrift report` for a longer period", ""),
 ];
 
 /// Like [`PHRASES`], but the rest of the sentence goes too.

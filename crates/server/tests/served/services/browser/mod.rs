@@ -4,6 +4,8 @@ mod documents;
 mod driver;
 mod findings;
 mod pages;
+mod planner;
+mod reclaim;
 
 use std::cell::Cell;
 use std::path::PathBuf;

@@ -108,7 +108,7 @@ fn chosen_dates_stay_and_a_chart_keeps_its_empty_days() {
     });
 }
 
-fn axe() -> String {
+pub fn axe() -> String {
     output(Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/web-tools.sh")).arg("axe"))
 }
 
