@@ -53,15 +53,20 @@ impl RunNames<'_> {
             || self.is_title(name)
     }
 
-    /// A title calls a Slurm job `llama-sft (job 880785)`, or `job 880785` if it has no name.
+    /// A Slurm job is printed as `job 7`, `train (job 7)` or `7 (train)`, and people also write `train (7)`. The ID may
+    /// be that of its array.
     fn is_title(&self, name: &str) -> bool {
         let kind = self.owner.kind.properties();
-        let job = self.job_and_controller().0;
-        kind.is_labeled_by_id
-            && name.trim_end_matches(')').ends_with(self.subject)
-            && [format!("{} {}", kind.noun, self.subject), format!("{job} ({} {})", kind.noun, self.subject)]
-                .iter()
-                .any(|title| title == name)
+        let (job, controller) = self.job_and_controller();
+        let is_the_id = |text: &str| {
+            let id = text.strip_prefix(kind.noun).and_then(|rest| rest.strip_prefix(' ')).unwrap_or(text);
+            !id.is_empty() && [self.subject, controller].contains(&id)
+        };
+        // A job's name may itself contain parentheses, so the text is cut at the name and not at them.
+        let pair = name.strip_suffix(')').filter(|_| !job.is_empty());
+        let after_the_name = pair.and_then(|pair| pair.strip_prefix(job)?.strip_prefix(" ("));
+        let before_the_name = pair.and_then(|pair| pair.strip_suffix(job)?.strip_suffix(" ("));
+        kind.is_labeled_by_id && [Some(name), after_the_name, before_the_name].into_iter().flatten().any(is_the_id)
     }
 
     fn job_and_controller(&self) -> (&str, &str) {

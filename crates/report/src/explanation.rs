@@ -140,10 +140,10 @@ impl Explanation {
         })
     }
 
-    /// Such as `llama-sft (880785)`.
+    /// Such as `llama-sft (job 880785)`.
     pub fn title(&self) -> String {
         match self.run_details.first().and_then(|run| run.name.as_ref()) {
-            Some(name) => format!("{name} ({})", self.subject),
+            Some(name) => format!("{name} (job {})", self.subject),
             None => self.subject.clone(),
         }
     }

@@ -86,7 +86,9 @@ impl RunDetails {
         let time = Interval::new(run.started.unwrap_or(run.held.start.max(window.start)), run.held.end.min(window.end));
         Self {
             subject: run.subject.clone(),
-            name: record.and_then(|record| known(&record.name)).filter(|name| *name != run.owner.workload),
+            name: record
+                .and_then(|record| known(&record.name))
+                .filter(|_| run.owner.kind.properties().is_labeled_by_id),
             cluster: known(&run.cluster),
             tenant: run.tenant.clone(),
             user: known(&run.owner.user),

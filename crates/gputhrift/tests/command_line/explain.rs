@@ -66,7 +66,7 @@ fn the_sites_settings_show_a_user_their_own_jobs() {
     for arguments in ["explain 8", "explain 88", "explain 8 --user * --last 7d"] {
         assert_ends(&at_home(&site, arguments, &ada), 2, "that ada may see");
     }
-    assert!(at_home(&site, "explain 8", &[("USER", "root")]).stdout.contains("zebra-job (8)"));
+    assert!(at_home(&site, "explain 8", &[("USER", "root")]).stdout.contains("zebra-job (job 8)"));
     // No other command reads them.
     assert_ends(&at_home(&site, "report", &ada), 2, "nothing to read");
     assert_ends(&at_home(&site, "explain 7", &[("GPUTHRIFT_SITE_CONFIG", "")]), 2, "nothing to read");

@@ -34,7 +34,7 @@ fn assert_shows(got: &Got, status: u16, phrases: &[&str]) {
 fn it_gives_the_run_its_gpus_its_cost_and_the_flag() {
     let served = serve(&Jobs::of("ada"), "", 180);
     let page = served.get("ada", "/workload?subject=7");
-    let phrases = ["train (7)", "<b>Running</b>", "<b>30 min</b>", "$48.00", "--gres=gpu:1", "40.0 of 80.0 GiB"];
+    let phrases = ["train (job 7)", "<b>Running</b>", "<b>30 min</b>", "$48.00", "--gres=gpu:1", "40.0 of 80.0 GiB"];
     assert_shows(&page, 200, &phrases);
     assert_shows(&page, 200, &["Activity: 90% · SM activity: 60% · Memory used: 50%"]);
     assert_eq!(page.text.matches("<figure").count(), 8);
@@ -81,8 +81,15 @@ fn an_old_job_is_found_and_a_long_one_is_whole() {
         .with(&format!("11 ada t long COMPLETED {} {}", 10 * day - 120, 10 * day + 300), &[&["90*420"]])
         .with(&format!("12 ada t recent COMPLETED {} {}", 40 * day, 40 * day + 60), &[&["90*60"]]);
     let served = serve(&jobs, "", 40 * day + 60);
-    assert_shows(&served.get("ada", "/workload?subject=9"), 200, &["sweep (9)", "$2.00", "from=2026-04-01"]);
-    assert_shows(&served.get("ada", "/workload?subject=9&last=7d"), 200, &["did not run in the selected period"]);
+    let moved = served.get("ada", "/workload?subject=9");
+    let target = moved.headers["location"].to_str().unwrap();
+    assert!(target.contains("from=2026-04-01") && target.contains("to=2026-04-02"), "{target}");
+    assert_shows(&served.get("ada", target), 200, &["sweep (job 9)", "$2.00", "/usage?from=2026-04-01"]);
+    assert_shows(
+        &served.get("ada", "/workload?subject=9&last=7d"),
+        200,
+        &["did not run in the selected period", "from=2026-04-01"],
+    );
     assert_eq!(served.json("ada", "/api/v1/explain?subject=9")["cost"], 2.0);
     assert_eq!(served.get("ada", "/api/v1/explain?subject=9&last=7d").status, 404);
 
@@ -136,7 +143,7 @@ fn the_link_in_a_notice_opens_that_job_and_nothing_else() {
         assert_shows(&page, 200, &["n1/gpu7"]);
         assert!(!page.text.contains("zebra") && !page.text.contains("sweep") && !page.text.contains("href=\"/usage"));
     }
-    assert_shows(&served.get("", link), 200, &["train (7)", "--gres=gpu:1"]);
+    assert_shows(&served.get("", link), 200, &["train (job 7)", "--gres=gpu:1"]);
     // In hexadecimal, the subject "7" is 223722.
     assert!(link.contains("223722"));
     assert_eq!(served.get("", &link.replace("223722", "223822")).status, 410);

@@ -34,7 +34,7 @@ fn it_gives_the_name_the_outcome_the_wait_the_cost_and_each_gpus_readings() {
     assert_eq!([busy.memory_peak_mib, busy.memory_total_mib], [Some(40_960.0), Some(81_920.0)]);
     assert_says(
         &explanation.render(Format::Text { width: 200 }),
-        &["train (5)", "Failed, with exit code 1", "30 min", "40.0 of 80.0 GiB", "--gres=gpu:1"],
+        &["train (job 5)", "Failed, with exit code 1", "30 min", "40.0 of 80.0 GiB", "--gres=gpu:1"],
     );
 }
 

@@ -129,7 +129,11 @@ fn a_name_of_several_jobs_explains_one_and_lists_all() {
         ["20", "20_1", "train", "train (job 7)", "job 7"].map(meant)[1..],
         ["20_1 of []", "7 of []", "7 of []", "7 of []"]
     );
-    assert_says(&meant("20"), &["of [20_2 20_1]"]);
+    assert_eq!(["train (7)", "7 (train)"].map(meant), ["7 of []"; 2]);
+    for array in ["20", "20 (grid)", "grid (job 20)"] {
+        assert_says(&meant(array), &["of [20_2 20_1]"]);
+    }
+    assert_says(&refusal(audit.explain("sweep (7)")), &["no workload"]);
     assert_says(&audit.explain("sweep").unwrap().render(Format::Markdown), &["stands for 2 runs", "| 10 "]);
     assert_says(&refusal(audit.explain("vision/sweep")), &["no workload"]);
 }

@@ -30,7 +30,7 @@ fn the_owner_is_told_once_and_the_job_is_spared(databases: &Databases) {
     post.refuse(false);
     assert_eq!([(); 2].map(|()| send_from_store(&request, &store).unwrap().result().unwrap()), [1, 0]);
     let letter = post.take().concat().replace("=\n", "").replace("=3D", "=");
-    assert_says(&letter, &["RCPT TO:<ada@example.org>", "Subject: train (7) uses 1 of its 8 GPUs", "--gres=gpu:1"]);
+    assert_says(&letter, &["RCPT TO:<ada@example.org>", "Subject: train (job 7) uses 1 of its 8 GPUs", "--gres=gpu:1"]);
     assert!(!letter.contains("zebra"));
 
     let reclaimed = reclaim::run(&inputs_of(&jobs), &request, Mode::Notify, Some(&store), &Silent).unwrap().report;

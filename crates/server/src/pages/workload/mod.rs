@@ -4,6 +4,7 @@ mod gpus;
 mod runs;
 
 use gputhrift_levers::run_advice::Verdict;
+use gputhrift_model::time::Interval;
 use gputhrift_model::words::{count, percent, printable};
 use gputhrift_pipeline::ExplainError;
 use gputhrift_pipeline::explain::LinkedRun;
@@ -15,8 +16,8 @@ use maud::{Markup, html};
 
 use super::charts::STATES;
 use super::{layout, names, parts};
-use crate::context::{PERIOD, RequestContext, link};
-use crate::explaining::{Found, Lookup};
+use crate::context::{PERIOD, RequestContext};
+use crate::explaining::Lookup;
 use crate::reply::{HttpError, HttpResult, Reply};
 
 const MOST_NODES: usize = 8;
@@ -25,25 +26,11 @@ const MOST_NODES: usize = 8;
 struct Links<'a> {
     context: &'a RequestContext<'a>,
     are_on: bool,
-    /// The workload's own days, if they replace the request's period.
-    days: Option<[String; 2]>,
 }
 
-impl<'a> Links<'a> {
-    fn new(context: &'a RequestContext<'a>, found: &Found, are_on: bool) -> Self {
-        let zone = &context.config.settings().timezone;
-        Self {
-            context,
-            are_on,
-            days: found.other_period.map(|days| [days.start, days.end].map(|at| rfc3339(at, zone))),
-        }
-    }
-
+impl Links<'_> {
     fn to(&self, path: &str, pairs: &[(&str, &str)]) -> String {
-        match &self.days {
-            Some([from, to]) => link(path, pairs.iter().copied().chain([("from", from.as_str()), ("to", to.as_str())])),
-            None => self.context.link_in_period(path, pairs),
-        }
+        self.context.link_in_period(path, pairs)
     }
 
     fn text(&self, text: &str, path: &str, pair: (&str, &str)) -> Markup {
@@ -62,17 +49,36 @@ pub fn page(context: &RequestContext) -> HttpResult {
         Ok(found) => found,
         Err(error) => return not_found(context, name, &error),
     };
-    let (links, explanation) = (Links::new(context, &found, true), &found.explanation);
+    if let Some(days) = found.other_period {
+        return to_own_days(context, &found.explanation, days);
+    }
+    let (links, explanation) = (Links { context, are_on: true }, &found.explanation);
     let is_a_list = !explanation.namesakes.is_empty();
     let title = if is_a_list { name.to_owned() } else { explanation.title() };
     let body = html! {
         (layout::scoped(context, &title))
-        @if found.other_period.is_some() && PERIOD.iter().any(|key| context.get(key).is_some()) {
-            p.notice { "This workload did not run in the selected period, so the page shows the days on which it ran." }
-        }
         @if is_a_list { (runs::namesakes(&links, name, explanation)) } @else { (one(&links, explanation)) }
     };
     layout::page(context, &title, body)
+}
+
+/// The dates go into the URL, so that the period's selector and every link agree with the figures.
+fn to_own_days(context: &RequestContext, found: &Explanation, days: Interval) -> HttpResult {
+    let [from, to] = [days.start, days.end].map(|at| rfc3339(at, &context.config.settings().timezone));
+    let target = context.link_here(&PERIOD.map(|key| match key {
+        "from" => (key, from.as_str()),
+        "to" => (key, to.as_str()),
+        _ => (key, ""),
+    }));
+    if PERIOD.iter().all(|key| context.get(key).is_none()) {
+        return Ok(Reply::redirect(target));
+    }
+    let help = html! { "It held GPUs from " (period(&found.window)) ". " a href=(target) { "Show those dates" } "." };
+    let body = html! {
+        (layout::scoped(context, &found.title()))
+        (layout::empty("This workload did not run in the selected period", help))
+    };
+    layout::page(context, &found.title(), body)
 }
 
 /// The same page, for the holder of the link in a notice.
@@ -87,7 +93,7 @@ pub fn linked(context: &RequestContext) -> HttpResult {
     let title = found.explanation.title();
     let body = html! {
         h1 { (printable(&title)) }
-        (one(&Links::new(context, &found, false), &found.explanation))
+        (one(&Links { context, are_on: false }, &found.explanation))
     };
     layout::page(context, &title, body)
 }

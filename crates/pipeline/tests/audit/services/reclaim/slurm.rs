@@ -167,7 +167,7 @@ fn a_job_that_uses_one_of_its_gpus_gets_a_notice_and_is_never_cancelled() {
     };
     wait_until("the notice is sent", || notify() == 1);
     assert_eq!(notify(), 0);
-    assert_says(&site.post.take().concat(), &["Subject: wide (1) uses 1 of its 4 GPUs"]);
+    assert_says(&site.post.take().concat(), &["Subject: wide (job 1) uses 1 of its 4 GPUs"]);
 
     assert!(site.run_at(Mode::Enforce, now()).candidates.is_empty());
     assert!(states(&slurm).starts_with("1 R") && site.subjects(Event::Cancelled) == ["2"]);
