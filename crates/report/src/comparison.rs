@@ -4,7 +4,7 @@ use gputhrift_model::words::grouped;
 
 use crate::document::Report;
 use crate::figures::{Figures, UNKNOWN, day_of, month_name, starred, whole_month};
-use crate::history_sections::change;
+use crate::history_sections::{WHOLE_ENOUGH, change};
 use crate::outcomes::preempted_runs;
 use crate::page::{Block, Page, Table};
 use crate::totals::Totals;
@@ -47,7 +47,10 @@ pub fn lay_out(page: &mut Page, report: &Report, figures: &Figures) {
         Some(month) => [month_before.as_deref().unwrap_or("Period before"), month],
         None => ["Period before", "This period"],
     };
-    let mut table = Table::new(&["", titles[0], titles[1], "Change"], 1..4);
+    let marked = |title: &str, is_partial: bool| format!("{title}{}", if is_partial { " (part)" } else { "" });
+    let before = marked(titles[0], previous.is_some_and(|previous| previous.stored < WHOLE_ENOUGH));
+    let now = marked(titles[1], report.partly_covered().is_some());
+    let mut table = Table::new(&["", &before, &now, "Change"], 1..4);
     let is_comparable = previous.is_some_and(|previous| previous.is_comparable(report));
     if let Some(previous) = previous {
         let both = |figure: fn(&Totals) -> Option<f64>| [&previous.fleet, &report.fleet.totals].map(figure);

@@ -12,7 +12,7 @@ use crate::page::{Block, Page, Table, capitalized};
 use crate::totals::Totals;
 
 /// Totals are compared only if the store has at least this fraction of the previous period.
-const WHOLE_ENOUGH: f64 = 0.98;
+pub(crate) const WHOLE_ENOUGH: f64 = 0.98;
 
 impl History {
     pub(crate) fn lay_out(&self, page: &mut Page, report: &Report, figures: &Figures, top: usize) {

@@ -64,6 +64,10 @@ fn summary(page: &mut Page, report: &Report, figures: &Figures) {
 fn bill(report: &Report, figures: &Figures) -> String {
     let totals = &report.fleet.totals;
     let when = report.month().unwrap_or_else(|| format!("this period of {}", parts::period_length(report)));
+    let when = match report.partly_covered() {
+        Some(covered) => format!("the {covered} with data in {when}"),
+        None => when,
+    };
     let cost = starred(figures.cost(totals.cost), totals.indicative_gpu_hours > 0.0);
     match totals.cost {
         None => format!("What the GPUs cost in {when} is unknown, because they have no price."),
@@ -80,7 +84,7 @@ fn tiles(report: &Report, figures: &Figures) -> Vec<(&'static str, String, Strin
     let hours = &totals.gpu_hours;
     let star = |text| starred(text, totals.indicative_gpu_hours > 0.0);
     let occupancy = report.fleet.occupancy.map_or(UNKNOWN.to_owned(), percent);
-    let length = parts::period_length(report);
+    let length = report.partly_covered().unwrap_or_else(|| parts::period_length(report));
     let mut tiles =
         vec![("Cost in this period", star(figures.cost(totals.cost)), format!("{length}, {occupancy} occupied"))];
     let mut saving = |name, estimate: Estimate, share: Estimate| {

@@ -10,6 +10,7 @@ use crate::document::{Fleet, Report};
 use crate::figures::{Figures, STAR_NOTE, UNKNOWN, starred};
 use crate::figures::{length, minute, month_name, period, whole_month};
 use crate::headline;
+use crate::history_sections::WHOLE_ENOUGH;
 use crate::page::{Block, Page, Table, capitalized};
 use crate::reconciliation;
 use crate::rounding::{Rounded, apportion, hour_parts, round_rows, state_units};
@@ -84,6 +85,12 @@ fn unfinished_month(page: &mut Page, report: &Report) {
 /// Says that a document is not the whole bill, or not of a whole month. `filters` are those that its title lacks.
 pub fn notices(page: &mut Page, report: &Report, filters: &[String]) {
     unfinished_month(page, report);
+    if let Some(covered) = report.partly_covered() {
+        page.add(Block::Notice(format!(
+            "The data covers only {covered} of this period of {}. Hours and costs are for that time only.",
+            period_length(report)
+        )));
+    }
     if !filters.is_empty() {
         let filters: Vec<String> = filters.iter().map(|filter| filter.replacen('=', " ", 1)).collect();
         page.add(Block::Notice(format!("This is not the whole bill. It is filtered to {}.", filters.join(", "))));
@@ -94,6 +101,12 @@ pub fn notices(page: &mut Page, report: &Report, filters: &[String]) {
 }
 
 impl Report {
+    /// The length of time that the data covers, if that is less than the window.
+    pub(crate) fn partly_covered(&self) -> Option<String> {
+        let covered = self.savings.scaled_from_hours;
+        (covered < WHOLE_ENOUGH * self.window.as_ref()?.hours).then(|| length(covered))
+    }
+
     /// Such as `April 2026`, if the window is one calendar month, or all that there is of one so far.
     pub(crate) fn month(&self) -> Option<String> {
         let window = self.window.as_ref()?;

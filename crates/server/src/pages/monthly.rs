@@ -1,11 +1,14 @@
 //! Each month's report, and for a tenant its statement.
 
-use gputhrift_ledger::Dimension;
+use std::collections::BTreeSet;
+
+use gputhrift_ledger::{Dimension, Filter, UNALLOCATED};
+use gputhrift_model::words::printable;
 use gputhrift_pipeline::period::Period;
 use gputhrift_pipeline::stored;
 use gputhrift_report::figures::month_name;
 use gputhrift_report::{Audience, Format, body_of};
-use maud::{PreEscaped, html};
+use maud::{Markup, PreEscaped, html};
 
 use super::{layout, parts, scope};
 use crate::api::in_format;
@@ -87,6 +90,7 @@ pub fn page(context: &RequestContext) -> HttpResult {
     let body = html! {
         h1 { "Monthly" }
         (scope::chips(context))
+        (tenant_choice(context, period, month)?)
         (parts::tabs(context, "month", month, &options))
         p.under {
             span.faint { (status) }
@@ -100,6 +104,30 @@ pub fn page(context: &RequestContext) -> HttpResult {
         section.document { (PreEscaped(body_of(&render(context, &cached, audience, Format::Html)?))) }
     };
     layout::page(context, &month_name(month), body)
+}
+
+/// Lists the tenants that have charges in the month, of those that the viewer may see.
+fn tenant_choice(context: &RequestContext, period: Period, month: &str) -> Result<Markup, HttpError> {
+    let filter = context.confine(Filter::default());
+    let all = context.cached_report(&ReportQuery { period, filter, by: vec![Dimension::Tenant] })?;
+    let lines = all.report.chargeback.lines.iter();
+    let tenants: BTreeSet<&str> = lines.map(|line| line.tenant.as_str()).filter(|&name| name != UNALLOCATED).collect();
+    let others = context.scope().filter(|(key, _)| *key != "tenant" && !PERIOD.contains(key));
+    Ok(html! {
+        @if context.is_operator() || tenants.len() > 1 {
+            form.payer action="/monthly" {
+                (layout::hidden(others.chain([("month", month)])))
+                label for="payer" { "Statement for" }
+                select #payer name="tenant" {
+                    option value="" { "All tenants" }
+                    @for name in tenants {
+                        option value=(name) selected[context.get("tenant") == Some(name)] { (printable(name)) }
+                    }
+                }
+                button { "Show" }
+            }
+        }
+    })
 }
 
 pub fn statement(context: &RequestContext) -> HttpResult {

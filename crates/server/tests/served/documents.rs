@@ -73,7 +73,11 @@ fn a_filter_and_an_unfinished_month_show_in_the_page_and_in_its_downloads() {
     assert_has(&page, &["Remove this filter"]);
     assert_has(&get(&link_named(&page, "Charges as CSV")), &[",filter,whole_month\n", ",node=alpha-node,false\n"]);
     assert_has(&get(&link_named(&page, "FOCUS")), &["x_Filter", ",node=alpha-node,"]);
+    assert!(!page.contains("The data covers only"), "{page}");
     let march = get("/monthly?month=2026-03");
+    assert_has(&march, &["The data covers only 6 d of this period of 31 d.", "in the 6 d with data in March 2026"]);
+    assert_has(&get("/monthly?month=2026-04"), &[">March 2026 (part)<", ">April 2026 so far<"]);
+    assert_has(&served.get("alpha", "/monthly?month=2026-03").text, &["The data covers only 6 d"]);
     assert!(!march.contains("is not over") && !march.contains("not the whole bill"), "{march}");
 }
 
@@ -96,7 +100,7 @@ fn only_closed_charges_are_called_final() {
         // Two GPUs for six days.
         assert_has(&page, &["its charges are final", "Your charge is $864.00."]);
         assert_eq!(page.contains("cannot be narrowed to user=alpha-user"), filter.starts_with("user"));
-        assert!(!page.contains("$70.00") && !page.contains("zebra"));
+        assert!(!page.contains("$70.00") && (token == "operator" || !page.contains("zebra")));
     }
     assert_has(&served.get("operator", "/monthly?month=2026-03&model=H100").text, &["are final", "$2,160.00"]);
     drop(served);

@@ -14,10 +14,14 @@ fn a_statement_has_the_share_of_the_unallocated_cost() {
             let whole = site.served.json("operator", "/api/v1/report?month=2026-04");
             let zebra = whole["tenants"].as_array().unwrap().iter().find(|one| one["name"] == "zebra").unwrap();
             assert_eq!(zebra["charge"], charge);
-            browser.open(&site.served, if token == "operator" { "/monthly?tenant=zebra" } else { "/monthly" });
+            browser.open(&site.served, "/monthly");
+            if token == "operator" {
+                browser.choose("tenant", "zebra");
+                browser.press("Show");
+            }
             browser.shows(&format!("Your charge is ${charge:.2}."));
             browser.shows("Share of unallocated GPU-hours");
-            browser.lacks("alpha");
+            assert!(!browser.texts(".document").concat().contains("alpha"));
             if charge == 720.0 {
                 site.advance();
             }
