@@ -1,5 +1,6 @@
 //! Puts text that the commands share with the dashboard into the dashboard's words.
 
+use gputhrift_levers::Lever;
 use gputhrift_levers::sharing::PREALLOCATION_FLAGS;
 use gputhrift_model::words::printable;
 use maud::{Markup, PreEscaped, html};
@@ -147,6 +148,10 @@ impl Wording {
             text = text.replace(&format!("[[{name}]] rule"), &format!("{name} rule"));
             text = text.replace(&format!("[[{name}]]"), &format!("{name} rule"));
         }
+        for table in Lever::ALL.iter().filter_map(|lever| lever.settings_table()).chain(["fixes", "labels"]) {
+            text = text.replace(&format!("under [{table}] in the settings"), &format!("under [{table}]"));
+            text = text.replace(&format!("under [{table}]"), &format!("in the {} settings", table.replace('_', " ")));
+        }
         let parts: Vec<&str> = text.split('`').collect();
         // A lone backtick is part of somebody's name.
         if parts.len().is_multiple_of(2) {
@@ -166,7 +171,10 @@ impl Wording {
             let Some((before, name, after)) = flag_in(word) else { return word.to_owned() };
             match self.field(name) {
                 Some((_, label)) => format!("{before}“{}”{after}", escaped(label)),
-                None => format!("{before}<code>--{name}</code>{after}"),
+                None => {
+                    let value = if after.starts_with('=') { after.trim_end_matches(['.', ',', ')']) } else { "" };
+                    format!("{before}<code>--{name}{value}</code>{}", &after[value.len()..])
+                }
             }
         };
         text.split(' ').map(reword).collect::<Vec<_>>().join(" ")
@@ -192,6 +200,8 @@ mod tests {
         assert_eq!(text("Give --to-rate (--to), or `per-node`."), "Give “Rate” (“Model”), or “Size”.");
         assert_eq!(text("`<b>` is not job--to"), "<code>&lt;b&gt;</code> is not job--to");
         assert_eq!(text("If so, add --column a=b. See [[price]] 2."), "If so, rename it. See price rule 2.");
+        assert_eq!(text("Add --gres=gpu:1."), "Add <code>--gres=gpu:1</code>.");
+        assert_eq!(text("Set it under [spot]."), "Set it in the spot settings.");
         assert_eq!(text("it`s"), "it`s");
         assert_eq!(wording.first_named("lower --other or --to-rate, or --to"), Some("to-rate"));
         assert_eq!(wording.document("<i title=\"`a`\">`a`</i>").0, "<i title=\"`a`\"><code>a</code></i>");
