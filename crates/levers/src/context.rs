@@ -255,17 +255,20 @@ impl<'a> LeverContext<'a> {
 
     /// Whether the run still held its GPUs at the end of the window, and no scheduler says that it has ended.
     pub fn is_running(&self, allocation: &Allocation) -> bool {
+        let (end, slack) = (allocation.held.end, self.config.thresholds.sample_gap);
         // A scheduler may know of a run after its telemetry has stopped.
-        let end = match allocation.scheduler {
-            Some(_) => self.window.end,
-            None => self.horizon.within(self.view.ledger).at,
-        };
-        !allocation.has_ended && allocation.held.end + self.config.thresholds.sample_gap >= end
+        let is_unknown_later = allocation.scheduler.is_none() && end >= self.horizon.within(self.view.ledger).at;
+        !allocation.has_ended && (is_unknown_later || self.is_at_the_end(end, slack))
+    }
+
+    /// A window that runs up to now ends after its data, and what lasts as long as the data has not ended.
+    pub fn is_at_the_end(&self, at: Millis, slack: Millis) -> bool {
+        at + slack >= self.window.end || (at - self.horizon.at).abs() <= slack
     }
 
     /// Whether something that happens again and again, and last did so at this time, may still be going on.
     pub fn is_recent(&self, at: Millis) -> bool {
-        at + HOUR >= self.window.end
+        self.is_at_the_end(at, HOUR)
     }
 
     /// Waste that lasts as long as the run does.

@@ -97,7 +97,7 @@ pub struct Finding {
     /// Whether it is about a notebook or another interactive session.
     #[serde(skip)]
     pub is_interactive: bool,
-    /// When the pattern was last seen, if runs show it.
+    /// When the pattern was last seen, if runs show it and it ended inside the window.
     #[serde(skip)]
     pub last_seen: Option<Millis>,
 }
@@ -134,6 +134,15 @@ impl Finding {
             &mut self.cash_alone,
             &mut self.capacity_alone,
         ]
+    }
+
+    /// The subject, with a Slurm job's name beside its id, such as `llama-sft (job 880785)`.
+    pub fn display_name(&self) -> String {
+        let is_job_id = self.subject.chars().all(|letter| letter.is_ascii_digit() || "_+".contains(letter));
+        match self.job_name.as_ref().filter(|_| is_job_id) {
+            Some(name) => format!("{name} (job {})", self.subject),
+            None => self.subject.clone(),
+        }
     }
 
     /// Whether there is still something to stop or change. Stored data and prices stay, whichever jobs run.

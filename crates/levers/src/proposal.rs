@@ -126,7 +126,7 @@ impl Usage {
             gpu_hours: used.hours(),
             cost: used.cost().filter(|_| !used.is_empty()),
             is_indicative: used.indicative > GpuTime::ZERO,
-            is_ongoing: runs().any(|run| !run.allocation.has_ended && run.time.end + HOUR / 4 >= context.window.end),
+            is_ongoing: runs().any(|run| !run.allocation.has_ended && context.is_at_the_end(run.time.end, HOUR / 4)),
         }
     }
 }
@@ -317,7 +317,11 @@ impl Proposal {
             remedy: self.remedy,
             covers: self.lineages,
             is_interactive,
-            last_seen: occurrences.iter().map(|one| one.time.end).max(),
+            last_seen: occurrences
+                .iter()
+                .map(|one| one.time.end)
+                .max()
+                .filter(|_| !occurrences.iter().any(|one| one.is_ongoing)),
         };
         finding.count_as_own_kind();
         let Self { workloads, one_off_part, source, change, is_priced_by_month, .. } = self;

@@ -78,6 +78,11 @@ impl FindingGroup<'_> {
         self.findings.iter().filter_map(|finding| finding.observed_cost).reduce(|a, b| a + b)
     }
 
+    /// Whether the savings come once, and not every month.
+    pub fn is_one_off(&self) -> bool {
+        self.findings.iter().all(|finding| finding.one_off)
+    }
+
     pub fn is_indicative(&self) -> bool {
         self.findings.iter().any(|finding| finding.indicative)
     }
@@ -95,10 +100,7 @@ impl FindingGroup<'_> {
         // A finding of one user is about one run or service. Any other may already stand for many.
         let is_counted = first.is_about_waste() || self.user.is_some() && self.findings.len() > 3;
         match (&self.findings[..], names) {
-            ([one], _) => match one.job_name.as_ref().filter(|&name| is_counted && !one.subject.contains(name)) {
-                Some(name) => format!("{name} ({})", one.subject),
-                None => one.subject.clone(),
-            },
+            ([one], _) => one.display_name(),
             (all, Some(names)) if is_counted => format!("{} of {}", count(all.len(), noun), some_of(&names)),
             (all, None) if is_counted => format!("{}, such as {}", count(all.len(), noun), first.subject),
             (all, _) => some_of(all.iter().map(|one| &one.subject).collect::<BTreeSet<_>>()),

@@ -3,6 +3,7 @@
 use gputhrift_ledger::Dimension;
 use gputhrift_pipeline::fixes;
 use gputhrift_report::{Audience, CsvTable, Format};
+use gputhrift_savings::summary;
 
 use crate::context::RequestContext;
 use crate::findings::deciding;
@@ -64,7 +65,8 @@ pub fn decide_many(context: &RequestContext) -> HttpResult {
 }
 
 pub fn fixes(context: &RequestContext) -> HttpResult {
-    let report = findings::still_to_do(context, &*context.report_in_scope()?)?;
+    let mut report = findings::still_to_do(context, &*context.report_in_scope()?)?;
+    report.savings.by_lever = summary::by_lever(&report.findings);
     let files = fixes::files(&*context.audit(context.period()?)?, &report);
     Reply::archive(&downloads::file_name(context, "fixes", "zip"), &files)
 }

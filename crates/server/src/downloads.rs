@@ -1,5 +1,6 @@
 //! Names a download for its content, its filters and its period, so that a part is never taken for the whole.
 
+use crate::access::Viewer;
 use crate::context::{FILTERS, RequestContext};
 use crate::scope;
 
@@ -22,11 +23,14 @@ fn period(context: &RequestContext) -> Option<String> {
 /// Such as `charges_tenant-vision_2026-04.csv`.
 pub fn file_name(context: &RequestContext, content: &str, ending: &str) -> String {
     let mut parts = vec![slug(content)];
-    parts.extend(context.get("subject").map(slug));
+    parts.extend(context.get("subject").or(context.get("name")).map(slug));
+    let scope = context.viewer.as_ref().and_then(Viewer::scope);
     for kind in FILTERS {
         let mut names: Vec<&str> = context.all(kind).collect();
-        if kind == "tenant" && names.is_empty() {
-            names.extend(context.viewer.iter().flat_map(|viewer| viewer.tenants.iter().flatten()).map(String::as_str));
+        match scope.as_ref().filter(|_| names.is_empty()) {
+            Some(scope) if kind == "tenant" => names.extend(scope.tenants.iter().map(String::as_str)),
+            Some(scope) if kind == "user" => names.extend(scope.user.as_deref()),
+            _ => {}
         }
         if !names.is_empty() {
             parts.push(slug(&format!("{kind} {}", names.join(" "))));

@@ -189,7 +189,8 @@ fn refuse(context: &RequestContext, mut failure: HttpError, is_a_page: bool, hea
     if failure.is_internal && failure.status >= 500 {
         log::error("request failed", json!({ "path": context.path, "error": failure.message }));
     }
-    if failure.is_internal && !context.is_operator() {
+    // The message for a period without data names the store's file, which no page should do.
+    if failure.is_internal && (!context.is_operator() || is_a_page && failure.status == 404) {
         let plain = if failure.status == 404 {
             "There is no data for this period."
         } else {

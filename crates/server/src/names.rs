@@ -1,6 +1,6 @@
 //! Every name in a period, for the search, for the filters' suggestions and for links.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use gputhrift_billing::View;
 use gputhrift_levers::{LeverConfig, workload_name, workload_settings};
@@ -59,8 +59,18 @@ pub struct Name {
     pub last_used: Option<Millis>,
 }
 
-/// By kind, and then the most used first.
-pub struct Names(Vec<Name>);
+pub struct Names {
+    /// By kind, and then the most used first.
+    all: Vec<Name>,
+    /// By subject.
+    pub runs: HashMap<String, RunOwner>,
+}
+
+pub struct RunOwner {
+    pub job_name: String,
+    pub tenant: String,
+    pub user: String,
+}
 
 impl Names {
     pub fn new(view: &View, config: &LeverConfig) -> Self {
@@ -94,10 +104,13 @@ impl Names {
             add(NameKind::Model, record.model_name(), "", used);
             add(NameKind::Cluster, &record.card.cluster, "", used);
         }
+        let mut owners = HashMap::new();
         for (index, hours) in runs {
             let run = &view.ledger.allocations[index];
             let used = (hours, Some(run.held.end));
             let job = run.scheduler.as_ref().map_or("", |record| &record.name);
+            let owner = RunOwner { job_name: job.to_owned(), tenant: run.tenant.clone(), user: run.owner.user.clone() };
+            owners.insert(run.subject.clone(), owner);
             add(NameKind::Tenant, &run.tenant, "", used);
             add(NameKind::User, &run.owner.user, "", used);
             add(NameKind::Workload, &run.subject, job, used);
@@ -111,14 +124,14 @@ impl Names {
         }
         let mut all: Vec<Name> = all.into_values().collect();
         all.sort_by(|a, b| a.kind.cmp(&b.kind).then(b.gpu_hours.total_cmp(&a.gpu_hours)));
-        Self(all)
+        Self { all, runs: owners }
     }
 
     /// The names that contain every word of the text, in any case. An equal name comes first.
     pub fn search(&self, text: &str) -> Vec<&Name> {
         let text = text.trim().to_lowercase();
         let is_match = |name: &&Name| text.split_whitespace().all(|word| name.lowercase.contains(word));
-        let mut found: Vec<&Name> = self.0.iter().filter(is_match).collect();
+        let mut found: Vec<&Name> = self.all.iter().filter(is_match).collect();
         if found.is_empty() {
             // Reports print names inside others, as in `llama-sft (job 880785)` and `node7/gpu3`.
             let words: Vec<&str> = text.split([' ', '(', ')', ',']).collect();
@@ -126,7 +139,7 @@ impl Names {
             let is_part = |name: &&Name| {
                 words.contains(&name.lowercase.as_str()) || name.kind == NameKind::Node && node == Some(&name.lowercase)
             };
-            found.extend(self.0.iter().filter(is_part));
+            found.extend(self.all.iter().filter(is_part));
         }
         found.sort_by_key(|name| name.lowercase != text);
         found
@@ -135,12 +148,12 @@ impl Names {
     /// The name that equals the text, or else the node of a GPU's name.
     pub fn standing_for(&self, text: &str) -> Option<&Name> {
         let node = text.rsplit_once('/').map(|(node, _)| node);
-        let equal = self.0.iter().rfind(|name| name.text == text);
-        equal.or_else(|| self.0.iter().find(|name| name.kind == NameKind::Node && node == Some(&name.text)))
+        let equal = self.all.iter().rfind(|name| name.text == text);
+        equal.or_else(|| self.all.iter().find(|name| name.kind == NameKind::Node && node == Some(&name.text)))
     }
 
     pub fn for_filter<'a>(&'a self, filter: &'a str) -> impl Iterator<Item = &'a Name> {
-        self.0
+        self.all
             .iter()
             .skip_while(move |name| name.kind.filter() != filter)
             .take_while(move |name| name.kind.filter() == filter)

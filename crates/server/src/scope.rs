@@ -11,38 +11,38 @@ pub const FIRST_DAY: &str = "first_day";
 pub const LAST_DAY: &str = "last_day";
 /// The two days that the form was shown with, which tells whether the user changed them.
 pub const SHOWN_DAYS: &str = "shown_days";
+pub const DAY_FIELDS: [&str; 3] = [FIRST_DAY, LAST_DAY, SHOWN_DAYS];
 
 pub fn shown_days(first: &str, last: &str) -> String {
     format!("{first}/{last}")
 }
 
-fn take(parameters: &mut Vec<(String, String)>, name: &str) -> Option<String> {
-    let position = parameters.iter().position(|(key, _)| key == name)?;
-    Some(parameters.remove(position).1.trim().to_owned())
-}
-
 fn day(text: &str) -> Result<Option<Date>, HttpError> {
-    let invalid = |_| HttpError::bad(format!("“{text}” is not a date. Write it like 2026-04-01."));
+    let invalid = |_| HttpError::bad(format!("“{text}” is not a day. Write it like 2026-04-01."));
     Some(text).filter(|text| !text.is_empty()).map(str::parse).transpose().map_err(invalid)
 }
 
 /// Turns the form's fields into the usual parameters. Returns whether the request came from that form.
 pub fn read_form(parameters: &mut Vec<(String, String)>) -> Result<bool, HttpError> {
-    let Some(shown) = take(parameters, SHOWN_DAYS) else { return Ok(false) };
-    let [first, last] = [FIRST_DAY, LAST_DAY].map(|name| take(parameters, name).unwrap_or_default());
+    if parameters.iter().all(|(key, _)| key != SHOWN_DAYS) {
+        return Ok(false);
+    }
+    // They stay in the parameters until they are valid, so that the error page can show them.
+    let sent = |name: &str| parameters.iter().find(|(key, _)| key == name).map_or("", |(_, value)| value.trim());
+    let has_new_days = sent(SHOWN_DAYS) != shown_days(sent(FIRST_DAY), sent(LAST_DAY));
+    let (first, last) = (day(sent(FIRST_DAY))?, day(sent(LAST_DAY))?);
+    if first.zip(last).is_some_and(|(first, last)| last < first) {
+        return Err(HttpError::bad("The last day cannot be before the first day."));
+    }
+    parameters.retain(|(key, _)| !DAY_FIELDS.contains(&key.as_str()));
     for (_, value) in parameters.iter_mut().filter(|(key, _)| FILTERS.contains(&key.as_str())) {
         *value = value.trim().to_owned();
     }
     let has_period = parameters.iter().any(|(key, value)| key == "period" && !value.is_empty());
-    let has_new_days = shown != shown_days(&first, &last);
     if has_period || has_new_days {
         parameters.retain(|(key, _)| key != "from" && key != "to");
     }
-    let (first, last) = (day(&first)?, day(&last)?);
     if has_new_days && first.or(last).is_some() {
-        if first.zip(last).is_some_and(|(first, last)| last < first) {
-            return Err(HttpError::bad("The last day cannot be before the first day."));
-        }
         parameters.retain(|(key, _)| !PERIOD.contains(&key.as_str()));
         parameters.extend(first.map(|day| ("from".to_owned(), day.to_string())));
         parameters.extend(last.and_then(|day| day.tomorrow().ok()).map(|day| ("to".to_owned(), day.to_string())));

@@ -170,7 +170,7 @@ pub fn about_free_hours(
     (gpu_hours, like): (f64, Amount),
     times: &[Interval],
 ) -> Proposal {
-    let is_ongoing = |time: &Interval| time.end + time::HOUR / 4 >= context.window.end;
+    let is_ongoing = |time: &Interval| context.is_at_the_end(time.end, time::HOUR / 4);
     // Nodes that are empty at the same time count as one event.
     let first_middle = times.iter().map(|time| time.start + (time.length() + 1) / 2).min();
     let is_repeated = times.iter().any(|time| Some(time.start) >= first_middle);

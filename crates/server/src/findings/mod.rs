@@ -51,6 +51,12 @@ pub struct FindingStatus {
     pub finding: Option<Finding>,
 }
 
+impl FindingStatus {
+    pub fn display_name(&self) -> String {
+        self.finding.as_ref().map_or_else(|| self.subject.clone(), Finding::display_name)
+    }
+}
+
 #[derive(Serialize, JsonSchema)]
 pub struct HistoryLine {
     pub at: String,

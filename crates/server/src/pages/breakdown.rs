@@ -1,7 +1,7 @@
 //! Tables of hours and costs with one row for each tenant, workload, node or GPU.
 
-use gputhrift_model::words::percent;
-use gputhrift_report::document::Totals;
+use gputhrift_model::words::{percent, printable};
+use gputhrift_report::document::{BreakdownRow, Totals};
 use gputhrift_report::figures::{Figures, starred};
 use gputhrift_report::history::useful_share;
 use gputhrift_report::rounding::{apportion, round_rows};
@@ -90,8 +90,32 @@ pub fn table(
 pub fn of_report(context: &RequestContext, report: &Report) -> Markup {
     let by = &report.breakdown.by;
     let titles: Vec<String> = by.iter().map(|key| capitalized(&key.replace("cost-centre", "cost center"))).collect();
-    let titles: Vec<&str> = titles.iter().map(String::as_str).collect();
-    let rows = report.breakdown.rows.iter();
-    let rows = rows.map(|row| (by.iter().map(|&key| names::cell(context, key, &row.key[key])).collect(), &row.totals));
-    table(context, ("usage", &titles), report, rows.collect())
+    let mut titles: Vec<&str> = titles.iter().map(String::as_str).collect();
+    // A job id says nothing about whose job it is.
+    let all_names = (by == &["workload"]).then(|| context.names(context.period().ok()?).ok()).flatten();
+    let keys = |row: &BreakdownRow| {
+        let mut cells: Vec<Cell> = by.iter().map(|&key| names::cell(context, key, &row.key[key])).collect();
+        if let Some(all) = &all_names {
+            let run = all.runs.get(&row.key["workload"]);
+            let [job, tenant, user] = run.map_or([""; 3], |run| [&run.job_name, &run.tenant, &run.user]);
+            if !job.is_empty()
+                && let Some(link) = names::link(context, "workload", &row.key["workload"])
+            {
+                let shown =
+                    html! { a href=(link) { (printable(&row.key["workload"])) } " " span.faint { (printable(job)) } };
+                cells[0] = Cell::text(&row.key["workload"]).drawn(shown).wrapping();
+            }
+            cells.extend([names::cell(context, "tenant", tenant), names::cell(context, "user", user)]);
+        }
+        cells
+    };
+    if all_names.is_some() {
+        titles.extend(["Tenant", "User"]);
+    }
+    table(
+        context,
+        ("usage", &titles),
+        report,
+        report.breakdown.rows.iter().map(|row| (keys(row), &row.totals)).collect(),
+    )
 }

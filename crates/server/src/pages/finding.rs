@@ -61,10 +61,7 @@ fn show(context: &RequestContext, errors: Option<FormErrors>, conflicts: &[&str]
     let back = list::link_back(context);
     let body = html! {
         nav.trail aria-label="Levels" { a href=(back) { "Findings" } " › " (title) }
-        h1 {
-            (printable(&one.subject))
-            @if let Some(name) = one.finding.as_ref().and_then(list::job_name) { " (" (printable(name)) ")" }
-        }
+        h1 { (printable(&one.display_name())) }
         p.faint { (title) (owner) " · " (one.stage.name()) }
         @if context.get("saved").is_some() {
             p.notice role="status" { "Your changes were saved. " a href=(back) { "Back to the list" } }

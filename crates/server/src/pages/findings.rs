@@ -18,10 +18,13 @@ use super::{bulk, layout, names, parts};
 use crate::context::{RequestContext, link};
 use crate::findings::{self, Entry, decisions};
 use crate::reply::HttpResult;
+use crate::scope;
 use crate::snapshot::CachedReport;
 
 /// What makes the list look as it does, besides the period and the filters.
 const STATE: [&str; 7] = ["stage", "lever", "pattern", "view", "sort", "all", "open"];
+pub const AMOUNTS: &str = "Amounts are expected savings per month, unless they are marked “once”. Cash can be more \
+    than the work costs, where a fix empties a whole rented node.";
 const GROUPS: usize = 25;
 const RUNS: usize = 10;
 const STAGES: [(&str, &str); 5] =
@@ -53,10 +56,6 @@ pub fn link_back(context: &RequestContext) -> String {
     link_to_list(context, &[]) + &place.map(|id| format!("#group-{id}")).unwrap_or_default()
 }
 
-pub fn job_name(finding: &Finding) -> Option<&str> {
-    finding.job_name.as_deref().filter(|name| !finding.subject.contains(name))
-}
-
 /// A finding about several tenants has their number in place of a name.
 pub fn is_tenant(cached: &CachedReport, name: &str) -> bool {
     cached.report.tenants.iter().any(|tenant| tenant.name == name)
@@ -68,6 +67,10 @@ pub fn owner(context: &RequestContext, cached: &CachedReport, tenant: &str, user
         @else if !tenant.is_empty() { " · " (printable(tenant)) }
         @if let Some(user) = user { " · " (names::named(context, "user", user)) }
     }
+}
+
+fn recurs(finding: &Finding) -> &'static str {
+    if finding.one_off { "once" } else { "monthly" }
 }
 
 impl List<'_> {
@@ -111,12 +114,15 @@ impl List<'_> {
     }
 
     fn subject(&self, entry: &Entry, subject: &str, group: Option<&str>) -> Cell {
-        Cell::text(subject).drawn(html! {
-            span.ticked {
-                (self.checkbox(&[entry], subject, group.is_none()))
-                a href=(self.link(entry, group)) { (printable(subject)) }
-            }
-        })
+        let name = entry.finding.map_or(subject.to_owned(), Finding::display_name);
+        Cell::text(subject)
+            .drawn(html! {
+                span.ticked {
+                    (self.checkbox(&[entry], &name, group.is_none()))
+                    a href=(self.link(entry, group)) { (printable(&name)) }
+                }
+            })
+            .wrapping()
     }
 
     fn table(&self, entries: &[&Entry]) -> Markup {
@@ -141,9 +147,16 @@ impl List<'_> {
                 money(saving.high),
                 Cell::text(record.stage.name()),
                 Cell::text(&record.assignee),
+                names::cell(
+                    self.context,
+                    "user",
+                    entry.finding.and_then(|one| one.user.as_deref()).unwrap_or_default(),
+                ),
+                Cell::text(entry.finding.map_or("", recurs)),
             ]
         };
-        let titles = ["Subject", "Finding", "Tenant", "Kind", "Per month", "Low", "High", "Stage", "Assignee"];
+        let titles =
+            ["Subject", "Finding", "Tenant", "Kind", "Per month", "Low", "High", "Stage", "Assignee", "User", "Saves"];
         Grid::new("findings", &titles, entries.iter().map(row)).show(self.context)
     }
 
@@ -156,11 +169,12 @@ impl List<'_> {
                 Cell::text(when.unwrap_or(if finding.is_live() { "Still going on" } else { "Ended" }.to_owned())),
                 self.money(finding.monthly_cash.expected, finding.indicative),
                 self.money(finding.monthly_capacity.expected, finding.indicative),
+                Cell::text(recurs(finding)),
                 Cell::text(entry.stage().name()),
                 Cell::text(entry.tracked.map_or("", |tracked| &tracked.assignee)),
             ])
         };
-        let titles = ["Subject", "Last seen", "Cash", "Capacity", "Stage", "Assignee"];
+        let titles = ["Subject", "Last seen", "Cash", "Capacity", "Saves", "Stage", "Assignee"];
         Grid::new("", &titles, entries.iter().filter_map(row)).plain()
     }
 
@@ -169,6 +183,7 @@ impl List<'_> {
         let open = self.context.get("open").filter(|&open| entries.iter().any(|entry| entry.id == open));
         let id = open.or(entries.iter().map(|entry| entry.id).min()).unwrap_or_default();
         let title = format!("{}: {}", capitalized(group.label), group.workloads());
+        let marks = [group.is_indicative(), group.is_one_off()];
         let is_whole = open.is_some() || entries.len() <= RUNS;
         html! {
             li id={ "group-" (id) } {
@@ -186,7 +201,7 @@ impl List<'_> {
                         } @else if group.ongoing() > 0 { " · " (group.ongoing()) " still going on" }
                     }
                 }
-                (worth([group.monthly_cash(), group.monthly_capacity()], group.is_indicative(), &self.figures))
+                (worth([group.monthly_cash(), group.monthly_capacity()], marks, &self.figures))
                 @if entries.len() > 1 {
                     details open[open.is_some()] {
                         summary { "Show the " (count(entries.len(), "finding")) }
@@ -211,6 +226,8 @@ impl List<'_> {
         let all = groups(entries.iter().filter_map(|entry| entry.finding));
         let (live, ended): (Vec<_>, Vec<_>) = all.iter().partition(|group| group.ongoing() > 0);
         let gone: Vec<&Entry> = entries.iter().copied().filter(|entry| entry.finding.is_none()).collect();
+        let latest = self.context.snapshot().ok().map(|snapshot| snapshot.extent.end);
+        let is_past = scope::window(self.context).map(|window| window.end) < latest;
         let part = |id: &str, title: &str, groups: &[&FindingGroup]| {
             let shown = if self.context.get("all") == Some(id) { groups.len() } else { GROUPS };
             html! { @if !groups.is_empty() {
@@ -223,7 +240,7 @@ impl List<'_> {
             } }
         };
         html! {
-            (part("live", "Still going on", &live))
+            (part("live", if is_past { "Going on at the end of the period" } else { "Still going on" }, &live))
             (part("ended", "Ended", &ended))
             @if !gone.is_empty() { h2 { "No longer found" } (self.table(&gone)) }
         }
@@ -231,11 +248,12 @@ impl List<'_> {
 }
 
 /// The expected cash and capacity, where there is any.
-pub fn worth(amounts: [Estimate; 2], is_indicative: bool, figures: &Figures) -> Markup {
+pub fn worth(amounts: [Estimate; 2], [is_indicative, is_one_off]: [bool; 2], figures: &Figures) -> Markup {
+    let how_often = if is_one_off { ", once" } else { "" };
     html! {
         span.worth { @for (estimate, kind) in amounts.into_iter().zip([" cash", " capacity"]) {
             @if estimate.expected >= Some(0.5) {
-                span { b { (starred(figures.saving(estimate.expected), is_indicative)) } (kind) }
+                span { b { (starred(figures.saving(estimate.expected), is_indicative)) } (kind) (how_often) }
             }
         } }
     }
@@ -294,7 +312,7 @@ pub fn show(context: &RequestContext, fields: &Fields, ticked: Vec<&str>, notice
                     }
                     @if is_table { (list.table(&shown)) } @else { (list.grouped(&shown)) }
                 }
-                p.faint { "Amounts are expected savings per month." }
+                p.faint { (AMOUNTS) }
                 (parts::basis(&cached.report))
             }
             @if context.is_operator() {

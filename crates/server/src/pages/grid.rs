@@ -21,6 +21,7 @@ pub struct Cell {
     link: Option<String>,
     /// Shown in place of the text.
     drawing: Option<Markup>,
+    wraps: bool,
 }
 
 impl Cell {
@@ -40,11 +41,17 @@ impl Cell {
         Self { drawing: Some(drawing), ..self }
     }
 
+    /// For a drawing that may be much longer than the text.
+    pub fn wrapping(self) -> Self {
+        Self { wraps: true, ..self }
+    }
+
     /// On a phone each row is a block, and `title` is shown beside the cell.
     pub fn show(&self, title: &str) -> Markup {
         let text = printable(&self.text);
+        let wraps = self.wraps || !self.is_figure && text.len() > LONGEST_LINE;
         html! {
-            td data-title=(title) .figure[self.is_figure].long[!self.is_figure && text.len() > LONGEST_LINE] {
+            td data-title=(title) .figure[self.is_figure].long[wraps] {
                 @match (&self.drawing, &self.link) {
                     (Some(drawing), _) => (drawing),
                     (None, Some(link)) => a href=(link) { (text) },

@@ -140,10 +140,9 @@ pub fn failure(context: &RequestContext, failure: &HttpError) -> Reply {
         429 => "Server busy",
         _ => "Server error",
     };
-    // The period or a filter may be the cause, so they stay editable.
     let can_be_rescoped = [400, 404].contains(&failure.status) && scope::applies(context);
     let body = html! {
-        @if can_be_rescoped { (scoped(context, title)) }
+        @if can_be_rescoped { (scope::with_error(context, title, failure)) }
         div.empty {
             @if !can_be_rescoped { h1 { (title) } }
             p role="alert" { (parts::prose(&capitalized(&failure.message))) }

@@ -71,7 +71,7 @@ pub fn actions(context: &RequestContext, cached: &CachedReport) -> Result<Markup
             @else { p { "No savings were found for this period and these filters." } }
             p.under {
                 span.faint {
-                    @if !actions.is_empty() { "Amounts are expected savings per month. " }
+                    @if !actions.is_empty() { (findings::AMOUNTS) " " }
                     @if closed > 0 {
                         "This list leaves out " (count(closed, "finding")) " marked as done or dismissed. "
                         "The totals above still count " @if closed == 1 { "it." } @else { "them." }
@@ -96,7 +96,7 @@ fn action_item(context: &RequestContext, cached: &CachedReport, action: &Checkli
                 @if is_tenant { (names::named(context, "tenant", &action.owner)) } @else { (printable(&action.owner)) }
                 " · " (action.effort.name()) " effort · " (action.risk.name()) " risk"
             }
-            (findings::worth([action.cash, action.capacity], action.indicative, figures))
+            (findings::worth([action.cash, action.capacity], [action.indicative, action.one_off], figures))
         }
     }
 }

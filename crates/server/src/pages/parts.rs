@@ -16,7 +16,7 @@ use super::grid::{Cell, Grid};
 use super::layout::empty;
 use super::names;
 use super::wording::Wording;
-use crate::context::RequestContext;
+use crate::context::{RequestContext, link};
 use crate::findings::FindingStatus;
 use crate::snapshot::{CachedReport, Day};
 
@@ -30,8 +30,13 @@ pub fn extent(report: &Report) -> Markup {
 
 /// A message for an empty report, or `None` if the report has data.
 pub fn nothing(report: &Report) -> Option<Markup> {
-    let help =
-        html! { "No GPU time matches this period and these filters. Choose a longer period, or remove a filter." };
+    let names = report.filters.iter().filter_map(|condition| Some(condition.split_once('=')?.1));
+    let help = html! {
+        "No GPU time matches this period and these filters. Choose a longer period, or remove a filter."
+        @for name in names.filter(|name| !name.contains(['*', '?'])).take(3) {
+            br; a href=(link("/search", [("q", name)])) { "Search for names like “" (printable(name)) "”" }
+        }
+    };
     (report.fleet.totals.gpu_hours.capacity == 0.0).then(|| empty("Nothing to show", help))
 }
 
@@ -48,9 +53,13 @@ pub fn headline(CachedReport { report, previous, .. }: &CachedReport) -> Markup 
         (None, Some(rate)) => format!("compared with {} per GPU-hour overall", star(figures.rate(rate))),
         (None, None) => "these GPUs have no price".to_owned(),
     };
+    let shares = [savings.cash_share_of_bill, savings.capacity_share_of_bill].map(|share| share.expected);
+    let exceeds_the_cost = shares.into_iter().flatten().sum::<f64>() > 1.0;
     let saving = |name: &str, estimate: Estimate, share: Estimate| {
         let range = if report.findings.iter().any(|finding| finding.beyond_filter) {
             format!("{}; includes work outside the filter", figures.saving_range(estimate))
+        } else if exceeds_the_cost {
+            figures.saving_range(estimate)
         } else {
             range_and_share(estimate, share, report.cost_name(), &figures)
         };
@@ -60,14 +69,19 @@ pub fn headline(CachedReport { report, previous, .. }: &CachedReport) -> Markup 
         .gpu_hours
         .useful
         .map_or("no activity was measured".to_owned(), |hours| format!("{} GPU-hours", figures.hours(hours)));
+    let is_unused = totals.gpu_hours.allocated == 0.0;
+    let per_useful_hour = if is_unused { "no work".to_owned() } else { star(figures.per_useful_hour(totals)) };
     let held = format!("{} GPU-hours in {}", figures.hours(totals.gpu_hours.capacity), period_length(report));
     html! {
         div.tiles {
-            (tile("Cost per useful GPU-hour", &star(figures.per_useful_hour(totals)), &note))
+            (tile("Cost per useful GPU-hour", &per_useful_hour, &note))
             (tile("Cost in this period", &star(figures.cost(totals.cost)), &held))
             (tile("Useful", &useful_share(totals).map_or(UNKNOWN.to_owned(), percent), &useful))
             (saving("Cash savings per month", savings.cash, savings.cash_share_of_bill))
             (saving("Capacity freed per month", savings.capacity, savings.capacity_share_of_bill))
+        }
+        @if exceeds_the_cost {
+            p.faint { "The savings are more than this work costs, because its fixes would empty whole rented nodes." }
         }
         (basis(report))
     }

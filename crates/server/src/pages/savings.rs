@@ -15,7 +15,8 @@ use crate::reply::HttpResult;
 
 const METHOD: &str = "Cash is a fall in what was paid for the finding's GPU models, from the 30 days before the fix to \
     the time since. The part that less work explains is not counted. GPU time that was freed and is still paid for \
-    is capacity. All amounts are scaled to 730 hours.";
+    is capacity. \
+    All amounts are scaled to 730 hours, except a prediction for waste that happened only once.";
 
 fn measured(money: Option<f64>, result: &FixResult, figures: &Figures) -> String {
     money.map_or("not measured".to_owned(), |money| starred(figures.saving(Some(money)), result.indicative))
@@ -32,10 +33,11 @@ pub fn verification(result: &FixResult, lever: &str, figures: &Figures) -> Marku
     let predicted_title = format!("Predicted {} per month", result.kind.name());
     let is_waste = Lever::named(lever).and_then(Lever::yardstick) == Some(Yardstick::Waste);
     let cost_title = if is_waste { "Waste per month" } else { "Workloads' cost per month" };
+    let cash_note = if *measured_cash >= Some(0.5) { "no longer paid" } else { "" };
     html! {
         div.tiles {
             (parts::tile(&predicted_title, &predicted, &figures.saving_range(result.predicted)))
-            (parts::tile("Measured cash per month", &measured(*measured_cash, result, figures), "no longer paid"))
+            (parts::tile("Measured cash per month", &measured(*measured_cash, result, figures), cash_note))
             @if let Some(capacity) = *measured_capacity {
                 (parts::tile("Measured capacity per month", &money(capacity), "freed, but still paid for"))
             }
@@ -76,7 +78,7 @@ fn row(context: &RequestContext, one: &FindingStatus, figures: &Figures) -> Opti
     let Comparison { before, after, measured_cash, measured_capacity, paid, note, .. } = &result.comparison;
     let amount = |amount: Option<f64>| Cell::figure(money(figures, amount, result.indicative), amount);
     let mut cells = vec![
-        Cell::text(&one.subject).to(context.link_to("/finding", &[("id", &one.id)])),
+        Cell::text(one.display_name()).to(context.link_to("/finding", &[("id", &one.id)])),
         Cell::text(parts::tracked_title(one)),
         Cell::text(result.kind.name()),
         Cell::text(&result.done[..10]),

@@ -8,7 +8,8 @@ use maud::{Markup, html};
 
 use super::layout::hidden;
 use crate::context::{FILTERS, PERIOD, RequestContext};
-use crate::scope::{self, FIRST_DAY, LAST_DAY, SHOWN_DAYS};
+use crate::reply::HttpError;
+use crate::scope::{self, DAY_FIELDS, FIRST_DAY, LAST_DAY, SHOWN_DAYS};
 use crate::snapshot::DEFAULT_PERIOD;
 
 const RECENT: [(&str, &str); 4] =
@@ -55,15 +56,21 @@ fn period_list(context: &RequestContext) -> Markup {
     }
 }
 
-fn dates(context: &RequestContext) -> Markup {
+/// `error` is the id of the message, if the dates were refused.
+fn dates(context: &RequestContext, error: Option<&str>) -> Markup {
     let window = scope::window(context).filter(|_| chosen(context).is_empty());
     let [first, last] = window.map(|time| scope::days(context, time).map(|day| day.to_string())).unwrap_or_default();
     html! {
         // These may have a time of day, which stays unless the days are changed.
         (hidden(context.scope().filter(|(key, _)| window.is_some() && ["from", "to"].contains(key))))
         input type="hidden" name=(SHOWN_DAYS) value=(scope::shown_days(&first, &last));
-        label { "First day" input type="date" name=(FIRST_DAY) value=(first); }
-        label { "Last day" input type="date" name=(LAST_DAY) value=(last); }
+        @for (name, title, shown) in [(FIRST_DAY, "First day", &first), (LAST_DAY, "Last day", &last)] {
+            label {
+                (title)
+                input type="date" name=(name) value=(context.sent(name).unwrap_or(shown))
+                    aria-invalid=[error.map(|_| "true")] aria-describedby=[error];
+            }
+        }
     }
 }
 
@@ -93,7 +100,7 @@ fn filters(context: &RequestContext) -> Markup {
 pub fn scope_fields(context: &RequestContext) -> Markup {
     html! {
         label { "Period" select name="period" { (period_list(context)) } }
-        (dates(context))
+        (dates(context, None))
         details.wide open[FILTERS.iter().any(|name| context.get(name).is_some())] {
             summary { "Filters" }
             div.fields { (filters(context)) }
@@ -126,8 +133,10 @@ fn fixed_link(context: &RequestContext, window: Interval) -> String {
     context.link_here(&[("period", ""), ("last", ""), ("from", &from), ("to", &to)])
 }
 
-fn heading(context: &RequestContext, title: &str, has_filters: bool) -> Markup {
-    let is_own = |key: &str| PERIOD.contains(&key) || FILTERS.contains(&key) || ["all", "saved"].contains(&key);
+fn heading(context: &RequestContext, title: &str, has_filters: bool, error: Option<&str>) -> Markup {
+    let is_own = |key: &str| {
+        PERIOD.contains(&key) || FILTERS.contains(&key) || DAY_FIELDS.contains(&key) || ["all", "saved"].contains(&key)
+    };
     let others = context.parameters.iter().filter(|(key, value)| !value.is_empty() && !is_own(key));
     let is_recent = context.month().is_none() && !chosen(context).is_empty();
     html! {
@@ -135,10 +144,11 @@ fn heading(context: &RequestContext, title: &str, has_filters: bool) -> Markup {
             h1 { (printable(title)) }
             form.scope action=(context.path) aria-label="Period and filters" {
                 (hidden(others.map(|(key, value)| (key.as_str(), value.as_str()))))
-                details {
+                details open[error.is_some()] {
                     summary { @if has_filters { "Dates and filters" } @else { "Dates" } }
                     div.fields {
-                        (dates(context))
+                        (dates(context, error.map(|_| "date-error")))
+                        @if let Some(error) = error { span.field.wide { span.error #date-error { (error) } } }
                         @if has_filters {
                             (filters(context))
                             small.wide { "In a filter, * stands for any text and ? for one character." }
@@ -157,9 +167,17 @@ fn heading(context: &RequestContext, title: &str, has_filters: bool) -> Markup {
 
 /// The page's heading, beside its period and filters.
 pub fn scoped(context: &RequestContext, title: &str) -> Markup {
-    html! { (heading(context, title, true)) (chips(context)) }
+    html! { (heading(context, title, true, None)) (chips(context)) }
 }
 
 pub fn heading_with_period(context: &RequestContext, title: &str) -> Markup {
-    heading(context, title, false)
+    heading(context, title, false, None)
+}
+
+/// For an error page. The period or a filter may be the cause, so they stay editable.
+pub fn with_error(context: &RequestContext, title: &str, error: &HttpError) -> Markup {
+    let has_dates = [SHOWN_DAYS, "from", "to"].iter().any(|name| context.sent(name).is_some());
+    let message = capitalized(&printable(&error.message));
+    let is_about_dates = error.status == 400 && has_dates && message.contains(" day");
+    html! { (heading(context, title, true, is_about_dates.then_some(&message))) (chips(context)) }
 }

@@ -5,14 +5,20 @@ use maud::html;
 
 use super::grid::{Cell, Grid};
 use super::{layout, names, scope};
-use crate::context::RequestContext;
+use crate::context::{RequestContext, link};
+use crate::explaining::Lookup;
 use crate::names::Name;
-use crate::reply::HttpResult;
+use crate::reply::{HttpResult, Reply};
 
 pub fn page(context: &RequestContext) -> HttpResult {
     let text = context.get("q").unwrap_or_default().trim();
     let all = context.names(context.period()?)?;
     let found = if text.is_empty() { Vec::new() } else { all.search(text) };
+    // Someone who pastes a job id expects that job, however old it is.
+    let lookup = Lookup::new(context, text, true);
+    if found.is_empty() && !text.is_empty() && lookup.find()?.is_ok() {
+        return Ok(Reply::redirect(link("/workload", [("subject", text)])));
+    }
     let row = |name: &&Name| {
         vec![
             names::cell(context, name.kind.filter(), &name.text),

@@ -16,6 +16,9 @@ fn the_search_finds_any_part_of_a_name_and_each_result_has_a_page() {
     );
     assert_eq!(results("alpha", "shell").len(), 1);
     assert_eq!(results("operator", "zebra-node/gpu1"), ["/node?name=zebra-node"]);
+    let earlier = served.get("operator", "/search?q=zebra-notebook&last=1d");
+    assert_eq!(earlier.headers["location"], "/workload?subject=zebra-notebook");
+    assert!(served.get("alpha", "/search?q=zebra-notebook&last=1d").text.contains("Nothing was found"));
     let all = results("operator", "zebra");
     assert_eq!((all.len(), all[0].as_str()), (6, "/usage?tenant=zebra"));
     for link in all {
@@ -36,7 +39,7 @@ fn the_form_for_the_period_leads_to_a_plain_link() {
     assert_eq!(target(&format!("period=7d&{unchanged}")), "/usage?by=user&period=7d");
     let reversed = sent("shown_days=/&first_day=2026-04-02&last_day=2026-04-01");
     assert!(reversed.status == 400 && reversed.text.contains("cannot be before the first day"));
-    assert!(reversed.text.contains("name=\"first_day\""), "the form stays on the page");
+    assert!(reversed.text.contains(r#"name="first_day" value="2026-04-02" aria-invalid="true""#));
 }
 
 #[test]
@@ -51,7 +54,7 @@ fn waste_counts_dormant_and_unallocated_hours_and_ranks_the_nodes() {
     assert!(map.contains(rows), "{map}");
     assert!(words(&served.get("", "/fleet?sort=nodes.3.down").text).contains("45% zebra-node"));
     let node = words(&served.get("", "/node?name=zebra-node&from=2026-04-02&to=2026-04-03").text);
-    assert!(node.contains("gpu1 H100") && node.contains("Total 72.0 27% 33% $144.00 $96.00"), "{node}");
+    assert!(node.contains("gpu1 H100") && node.contains("Total 72.00 27% 33% $144.00 $96.00"), "{node}");
 }
 
 #[test]
@@ -65,5 +68,25 @@ fn a_download_is_named_for_its_content_its_filter_and_its_period() {
     ];
     for (token, path, name) in cases {
         assert_eq!(served.get(token, path).headers["content-disposition"], format!("attachment; filename=\"{name}\""));
+    }
+}
+
+#[test]
+fn a_month_that_runs_past_its_data_has_the_same_live_findings() {
+    let folder = TempDir::new().unwrap();
+    let store = folder.path().join("store.db");
+    let mut table = "timestamp,node,gpu,model,tenant,workload,gpu_util\n".to_owned();
+    for at in (END - 2 * DAY..END).step_by(5 * MINUTE as usize) {
+        table += &format!("{at},busy,0,H100,alpha,training,90\n{at},empty,0,H100,,,0\n");
+    }
+    let inputs = Inputs { streams: vec![Input::bytes("usage.csv", table.into_bytes())], ..Inputs::default() };
+    let served = Served::start(config(inputs, "", store.to_str().unwrap(), Some(END + 2 * HOUR)));
+    for period in ["last=30d", "month=2026-04"] {
+        let finding = served.json("", &format!("/api/v1/report?{period}"))["findings"][0].clone();
+        assert_eq!(
+            [&finding["pattern"], &finding["ongoing"], &finding["one_off"]],
+            [&json!("empty-nodes"), &json!(true), &json!(false)]
+        );
+        assert!((finding["monthly_cash"]["expected"].as_f64().unwrap() - 1_460.0).abs() < 30.0, "{period}: {finding}");
     }
 }
