@@ -33,6 +33,8 @@ pub struct Chargeback {
     pub closed_months: Vec<String>,
     /// What a reader must know about these charges, such as a filter that a closed month's statement cannot follow.
     pub notes: Vec<String>,
+    /// The conditions that a closed month's statement cannot follow. Its lines are then those of whole tenants.
+    pub unapplied_filters: Vec<String>,
     #[serde(skip)]
     pub(crate) provider: String,
 }
@@ -140,6 +142,7 @@ impl Chargeback {
             margin,
             lines,
             closed_months: Vec::new(),
+            unapplied_filters: Vec::new(),
             notes: left_out(view, settings).into_iter().map(|note| note.message).collect(),
             provider: settings.billing.provider.clone(),
         }

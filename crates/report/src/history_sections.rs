@@ -19,6 +19,10 @@ impl History {
         if let Some(previous) = &self.previous {
             previous.lay_out(page, report, figures, top);
         }
+        self.lay_out_trend(page, figures);
+    }
+
+    pub(crate) fn lay_out_trend(&self, page: &mut Page, figures: &Figures) {
         if self.trend.len() < 2 {
             return;
         }

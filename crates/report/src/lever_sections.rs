@@ -1,7 +1,7 @@
 //! The parts of a page that come from the levers: the checklist, the offenders, and each lever's figures.
 
 use gputhrift_levers::{Finding, Lever, Status};
-use gputhrift_model::figure::Figure;
+use gputhrift_model::figure::{Figure, Unit};
 use gputhrift_model::finding::Estimate;
 use gputhrift_model::words::{count, some_of};
 use gputhrift_savings::ChecklistAction;
@@ -21,7 +21,7 @@ pub fn checklist(page: &mut Page, actions: &[&ChecklistAction], figures: &Figure
     let mut table = Table::new(&["Action", "Owner", "Effort", "Risk", "Cash a month", "Capacity a month"], 4..6);
     for action in actions.iter().take(most) {
         let words = [
-            format!("☐ {}", action.title),
+            format!("☐ {}{}", action.title, if action.one_off { " (saves only once)" } else { "" }),
             action.owner.clone(),
             action.effort.name().to_owned(),
             action.risk.name().to_owned(),
@@ -139,7 +139,12 @@ pub fn lever(page: &mut Page, report: &Report, figures: &Figures, (name, heading
 
 pub fn lever_figures(page: &mut Page, report: &Report, figures: &Figures) {
     for lever in &report.levers {
-        let tables = figure_tables(&lever.figures, figures);
+        // A figure that is unknown for everything would be an empty column. An unknown payback time means "never".
+        let is_known = |figure: &&Figure| {
+            figure.unit == Unit::Months
+                || lever.figures.iter().any(|one| one.name == figure.name && one.value.is_some())
+        };
+        let tables = figure_tables(&lever.figures.iter().filter(is_known).cloned().collect::<Vec<_>>(), figures);
         if !tables.is_empty() {
             page.heading(format!("{} in figures", capitalized(lever.name.name())));
             for table in tables {

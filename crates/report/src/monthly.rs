@@ -11,7 +11,7 @@ use crate::page::{Block, Page, capitalized};
 use crate::report_page as parts;
 use crate::savings_sections::{self, action_sentences, range_and_share, shows, worthwhile_actions};
 use crate::warnings::{for_finance, without_hints};
-use crate::{daily_charts, lever_sections, offenders, outcomes, scheduler_sections};
+use crate::{daily_charts, demand, lever_sections, offenders, outcomes, scheduler_sections};
 
 const ACTIONS: usize = 14;
 const OFFENDERS: usize = 5;
@@ -126,10 +126,14 @@ fn details(page: &mut Page, report: &Report, figures: &Figures, top: usize) {
     crate::commitments::lay_out(page, report, figures);
     crate::reconciliation::lay_out(page, report, figures);
     if let Some(history) = &report.history {
-        history.lay_out(page, report, figures, top);
+        history.lay_out_trend(page, figures);
     }
-    crate::demand::lay_out(page, report, top);
-    outcomes::lay_out(page, report, figures, top);
+    let waits = demand::summary(report);
+    if !waits.is_empty() {
+        page.heading(demand::TITLE);
+        page.paragraph(waits);
+    }
+    outcomes::lay_out(page, report, figures, 0);
     crate::tokens::lay_out(page, report, figures, top);
     lever_sections::lever_figures(page, report, figures);
     largest_findings(page, report, figures, top.min(FINDINGS_IN_FULL));

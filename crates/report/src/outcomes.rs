@@ -101,7 +101,7 @@ pub(crate) fn lay_out(page: &mut Page, report: &Report, figures: &Figures, top: 
     page.heading(OUTCOMES_TITLE);
     page.add(Block::Table(table));
     page.aside(OUTCOMES_NOTE);
-    if report.trainings.is_empty() {
+    if report.trainings.is_empty() || top == 0 {
         return;
     }
     let mut table = Table::new(&["Training", "First run", "Runs", "Wall time", "Productive share"], 2..5);

@@ -91,8 +91,9 @@ pub fn notices(page: &mut Page, report: &Report, filters: &[String]) {
             period_length(report)
         )));
     }
+    let applied = filters.iter().filter(|filter| !report.chargeback.unapplied_filters.contains(filter));
+    let filters: Vec<String> = applied.map(|filter| filter.replacen('=', " ", 1)).collect();
     if !filters.is_empty() {
-        let filters: Vec<String> = filters.iter().map(|filter| filter.replacen('=', " ", 1)).collect();
         page.add(Block::Notice(format!("This is not the whole bill. It is filtered to {}.", filters.join(", "))));
     }
     for note in &report.chargeback.notes {

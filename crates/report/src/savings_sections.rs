@@ -103,7 +103,9 @@ pub fn waterfall(page: &mut Page, report: &Report, figures: &Figures) {
     }
     let mut notes = vec![
         bill + &monthly_basis(report),
-        "A lever is one way to save. The levers are applied in order, so that no saving is counted twice.".to_owned(),
+        "A lever is one way to save. The levers are applied in order, so that no saving is counted twice. \
+         \"On its own\" is the saving if no other lever is applied."
+            .to_owned(),
     ];
     if report.savings.capacity.expected.is_some() {
         let meaning = "Cash needs a rented node to be given back. Capacity is the cost of freed GPU time that you \

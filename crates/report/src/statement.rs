@@ -142,9 +142,11 @@ impl Report {
                 ignored.join(", ")
             ));
         }
+        let wider = ignored.iter().map(|condition| format!("not narrowed to {condition}"));
         for line in &mut kept {
-            line.filter = applied.join(", ");
+            line.filter = applied.iter().cloned().chain(wider.clone()).collect::<Vec<_>>().join(", ");
         }
+        chargeback.unapplied_filters = ignored;
 
         let sums = [&kept, &replaced].map(|lines| known_sum(lines.iter().map(|line| line.charge)));
         chargeback.lines.extend(kept);

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use gputhrift_billing::known_sum;
+use gputhrift_levers::Lever;
 use gputhrift_model::words::{grouped, some_of};
+use gputhrift_savings::ChecklistAction;
 
 use crate::chargeback::{ChargeLine, QuantityUnit};
 use crate::document::Report;
@@ -36,10 +38,14 @@ pub fn lay_out(report: &Report, figures: &Figures, top: usize) -> Page {
         usage(&mut page, report, figures);
     }
     offenders::lay_out_hours(&mut page, report, figures, top);
-    let is_own = |owner: &str| tenants.contains(owner);
+    // The platform team reclaims idle GPUs, but a tenant can release its own.
+    let is_own = |action: &&ChecklistAction| tenants.contains(action.owner.as_str()) || action.lever == Lever::Idle;
+    let sentence = |action: &ChecklistAction| match &action.subjects[..] {
+        [_] => format!("{}.", action.title),
+        several => format!("{} ({}).", action.title, some_of(several)),
+    };
     let actions = crate::savings_sections::worthwhile_actions(report);
-    let own = actions.iter().filter(|action| is_own(&action.owner)).take(top);
-    let advice: Vec<String> = own.map(|action| format!("{}.", action.title)).collect();
+    let advice: Vec<String> = actions.into_iter().filter(is_own).take(top).map(sentence).collect();
     if !advice.is_empty() {
         page.heading("What you can do");
         page.add(Block::Bullets(advice));

@@ -2,7 +2,7 @@
 
 use gputhrift_ledger::Dimension;
 use gputhrift_pipeline::fixes;
-use gputhrift_report::{Audience, CsvTable, Format};
+use gputhrift_report::{CsvTable, Format};
 use gputhrift_savings::summary;
 
 use crate::context::RequestContext;
@@ -45,10 +45,9 @@ pub fn report(context: &RequestContext) -> HttpResult {
     let asked = context.query()?;
     let query = if context.get("by").is_some() { asked } else { ReportQuery { by: vec![Dimension::Tenant], ..asked } };
     let audience = crate::pages::monthly::audience(context)?;
-    let name = if audience == Audience::Tenant { "statement" } else { "report" };
-    in_format(context, name, |format| {
-        crate::pages::monthly::render(context, &*context.cached_report(&query)?, audience, format)
-    })
+    let cached = context.cached_report(&query)?;
+    let name = crate::pages::monthly::download_name(context, &cached, audience);
+    in_format(context, name, |format| crate::pages::monthly::render(context, &cached, audience, format))
 }
 
 pub fn findings(context: &RequestContext) -> HttpResult {

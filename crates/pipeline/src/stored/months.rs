@@ -152,11 +152,10 @@ pub fn keep_statement(report: &mut Report, closed: &ClosedMonth<Statement>, view
     if let Some(obstacle) = obstacle {
         let note = format!(
             "{month} is closed, but this report {obstacle}, so the charges here are calculated from the current \
-             settings, and are not final."
+             settings, and are not final. The final charges are in the month's saved statement."
         );
-        let message = format!("{note} Run `gputhrift store statement {month}` to see the final charges.");
+        report.warnings.push(Warning::new(Code::Closed, &note));
         report.chargeback.notes.push(note);
-        report.warnings.push(Warning::new(Code::Closed, message));
         return;
     }
     let notes = report.chargeback.notes.clone();

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use gputhrift_ledger::{Dimension, Filter, UNALLOCATED};
+use gputhrift_model::time;
 use gputhrift_model::words::printable;
 use gputhrift_pipeline::period::Period;
 use gputhrift_pipeline::stored;
@@ -57,9 +58,11 @@ pub fn render(
 pub fn page(context: &RequestContext) -> HttpResult {
     let snapshot = context.snapshot()?;
     let months = layout::months(context);
+    let of_dates = month_of_dates(context);
     let month = context
         .get("month")
         .or(context.get("period").filter(|text| text.contains('-')))
+        .or(of_dates.as_deref().filter(|&chosen| months.iter().any(|(month, _)| month == chosen)))
         .or(months.first().map(|(month, _)| month.as_str()))
         .unwrap_or_default();
     let period = Period::month(month, &context.config.settings().timezone)?;
@@ -104,6 +107,23 @@ pub fn page(context: &RequestContext) -> HttpResult {
         section.document { (PreEscaped(body_of(&render(context, &cached, audience, Format::Html)?))) }
     };
     layout::page(context, &month_name(month), body)
+}
+
+/// The month in which a range of dates from another page ends.
+fn month_of_dates(context: &RequestContext) -> Option<String> {
+    let Ok(Period::Between { to: Some(end), .. }) = context.period() else { return None };
+    Some(time::zoned(end - 1, &context.config.settings().timezone).strftime("%Y-%m").to_string())
+}
+
+/// The start of a download's name. Closed charges that are wider than the filter must not pass for a part.
+pub fn download_name(context: &RequestContext, cached: &CachedReport, audience: Audience) -> &'static str {
+    let is_charges =
+        matches!((context.get("format"), context.get("table")), (Some("focus"), _) | (Some("csv"), Some("chargeback")));
+    match audience {
+        _ if is_charges && !cached.report.chargeback.unapplied_filters.is_empty() => "whole-tenant",
+        Audience::Tenant => "statement",
+        _ => "report",
+    }
 }
 
 /// Lists the tenants that have charges in the month, of those that the viewer may see.

@@ -53,6 +53,7 @@ fn a_statement_names_rates_and_hides_what_the_operator_pays() {
     let [html, csv] =
         ["Printable HTML", "Charges as CSV"].map(|name| served.get("operator", &link_named(&page, name)).text);
     assert_has(&html, &["$1,248.00", ">H100", ">$3.00<", ">$5.00<", "Apr 1 to 2<", "Apr 3 to 6<"]);
+    assert_has(&html, &["Release the idle GPUs of alpha/alpha-shell."]);
     for secret in ["$2.00", "$576", "store.db", "rate card", "Cost"] {
         assert!(!html.contains(secret), "{secret} in {html}");
     }
@@ -74,6 +75,7 @@ fn a_filter_and_an_unfinished_month_show_in_the_page_and_in_its_downloads() {
     assert_has(&get(&link_named(&page, "Charges as CSV")), &[",filter,whole_month\n", ",node=alpha-node,false\n"]);
     assert_has(&get(&link_named(&page, "FOCUS")), &["x_Filter", ",node=alpha-node,"]);
     assert!(!page.contains("The data covers only"), "{page}");
+    assert_has(&get("/monthly?from=2026-03-27&to=2026-03-29"), &["Monthly GPU report: March 2026"]);
     let march = get("/monthly?month=2026-03");
     assert_has(&march, &["The data covers only 6 d of this period of 31 d.", "in the 6 d with data in March 2026"]);
     assert_has(&get("/monthly?month=2026-04"), &[">March 2026 (part)<", ">April 2026 so far<"]);
@@ -103,6 +105,10 @@ fn only_closed_charges_are_called_final() {
         assert!(!page.contains("$70.00") && (token == "operator" || !page.contains("zebra")));
     }
     assert_has(&served.get("operator", "/monthly?month=2026-03&model=H100").text, &["are final", "$2,160.00"]);
+    let wider = served.get("operator", "/api/v1/report?month=2026-03&user=alpha-user&format=csv&table=chargeback");
+    assert_has(wider.headers["content-disposition"].to_str().unwrap(), &["whole-tenant-charges"]);
+    assert_has(&wider.text, &[",864.00,", ",not narrowed to user=alpha-user,"]);
+    assert!(!served.get("alpha", "/monthly?month=2026-03&user=alpha-user").text.contains("not the whole bill"));
     drop(served);
 
     let served = Served::start(with(Inputs::default(), "timezone = 'Asia/Tokyo'\n[[charge]]\nrate = 70"));

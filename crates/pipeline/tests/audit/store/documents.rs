@@ -55,7 +55,7 @@ fn a_closed_month_has_its_closed_charges_under_every_filter(databases: &Database
     assert!(csv.chargeback.lines.is_empty(), "ada used no L4");
     let csv =
         under(Filter { users: one("bob"), models: one("L4"), ..all() }).render(Format::Csv(CsvTable::Chargeback), 0);
-    assert!(csv.ends_with(",model=L4,true\n") && !csv.contains("speech"), "{csv}");
+    assert!(csv.ends_with(",\"model=L4, not narrowed to user=bob\",true\n") && !csv.contains("speech"), "{csv}");
 
     let of_one_user = under(all().confined(AccessScope::of_user("ada")));
     let of_one_day = kept.report(during(START, START + DAY, "charge = [{ rate = 100 }]"));
