@@ -74,7 +74,8 @@ impl<'a> Lookup<'a> {
     }
 
     fn within_the_limit(&self, days: Interval) -> Interval {
-        let longest = i64::from(self.context.config.settings().server.longest_days.get()) * DAY;
+        // The page widens these days of UTC to whole local days.
+        let longest = (i64::from(self.context.config.settings().server.longest_days.get()) - 1).max(1) * DAY;
         Interval::new(days.start.max(days.end - longest), days.end)
     }
 

@@ -75,20 +75,22 @@ fn a_name_of_several_jobs_lists_them() {
 #[test]
 fn an_old_job_is_found_and_a_long_one_is_whole() {
     let day = 24 * 60;
-    let jobs = Jobs::default()
+    let mut jobs = Jobs::default()
         .with("8 zebra-user vision zebra-job COMPLETED 0 120", &[&["80*120"]])
         .with("9 ada language sweep FAILED 0 60", &[&["70*60"]])
         .with(&format!("11 ada t long COMPLETED {} {}", 10 * day - 120, 10 * day + 300), &[&["90*420"]])
         .with(&format!("12 ada t recent COMPLETED {} {}", 40 * day, 40 * day + 60), &[&["90*60"]]);
-    let served = serve(&jobs, "", 40 * day + 60);
+    // The listing's times are in UTC, whatever the server's zone is.
+    jobs.sacct = jobs.sacct.replace(":00|", ":00Z|");
+    let served = serve(&jobs, "timezone = 'America/New_York'\n", 40 * day + 60);
     let moved = served.get("ada", "/workload?subject=9");
     let target = moved.headers["location"].to_str().unwrap();
-    assert!(target.contains("from=2026-04-01") && target.contains("to=2026-04-02"), "{target}");
-    assert_shows(&served.get("ada", target), 200, &["sweep (job 9)", "$2.00", "/usage?from=2026-04-01"]);
+    assert_eq!(target, "/workload?subject=9&from=2026-03-31&to=2026-04-01");
+    assert_shows(&served.get("ada", target), 200, &["sweep (job 9)", "$2.00", "/usage?from=2026-03-31"]);
     assert_shows(
         &served.get("ada", "/workload?subject=9&last=7d"),
         200,
-        &["did not run in the selected period", "from=2026-04-01"],
+        &["did not run in the selected period", "from=2026-03-31"],
     );
     assert_eq!(served.json("ada", "/api/v1/explain?subject=9")["cost"], 2.0);
     assert_eq!(served.get("ada", "/api/v1/explain?subject=9&last=7d").status, 404);

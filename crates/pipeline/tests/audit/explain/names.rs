@@ -77,14 +77,13 @@ fn the_demos_names_are_all_accepted() {
         .collect();
     assert!(titled.len() > 10);
 
-    // Explaining takes longer than filtering, and the thousands of job IDs are all alike.
-    let is_an_id = |name: &String| name.starts_with(|first: char| first.is_ascii_digit()) || name.contains(" (job ");
-    let (ids, names): (Vec<String>, Vec<String>) =
-        workloads.into_iter().chain(others).chain(titled).partition(is_an_id);
-    for name in ids.iter().chain(&names) {
+    let all: Vec<&String> = workloads.iter().chain(&others).chain(&titled).collect();
+    for name in &all {
         assert!(keeps_something(&audit, &filter(Workload, name)), "{name}");
     }
-    for name in ids.iter().step_by(ids.len() / 40).chain(&names) {
+    // `explain` finds a name by the filter's rule, but takes much longer. The thousands of single runs are all alike.
+    let of_several_runs = others.iter().filter(|name| !workloads.contains(*name));
+    for name in all.iter().copied().step_by(all.len() / 30).chain(of_several_runs) {
         assert!(audit.explain_in(&view, name).is_ok(), "{name}");
     }
 }

@@ -10,7 +10,7 @@ use gputhrift_pipeline::ExplainError;
 use gputhrift_pipeline::explain::LinkedRun;
 use gputhrift_report::figures::{Figures, UNKNOWN, minute, starred};
 use gputhrift_report::history::useful_share;
-use gputhrift_report::{Explanation, RunDetails, capitalized, how_often, period, rfc3339};
+use gputhrift_report::{Explanation, RunDetails, capitalized, how_often, period};
 use gputhrift_savings::tracking::FindingId;
 use maud::{Markup, html};
 
@@ -19,6 +19,7 @@ use super::{layout, names, parts};
 use crate::context::{PERIOD, RequestContext};
 use crate::explaining::Lookup;
 use crate::reply::{HttpError, HttpResult, Reply};
+use crate::scope;
 
 const MOST_NODES: usize = 8;
 
@@ -64,7 +65,9 @@ pub fn page(context: &RequestContext) -> HttpResult {
 
 /// The dates go into the URL, so that the period's selector and every link agree with the figures.
 fn to_own_days(context: &RequestContext, found: &Explanation, days: Interval) -> HttpResult {
-    let [from, to] = [days.start, days.end].map(|at| rfc3339(at, &context.config.settings().timezone));
+    let of_namesakes = found.namesakes.iter().filter_map(|run| run.time.intersect(days));
+    let [first, last] = scope::days(context, of_namesakes.fold(found.extent, Interval::hull));
+    let [from, to] = [first, last.tomorrow().unwrap_or(last)].map(|day| day.to_string());
     let target = context.link_here(&PERIOD.map(|key| match key {
         "from" => (key, from.as_str()),
         "to" => (key, to.as_str()),
