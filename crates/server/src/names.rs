@@ -137,7 +137,8 @@ impl Names {
             let words: Vec<&str> = text.split([' ', '(', ')', ',']).collect();
             let node = text.rsplit_once('/').map(|(node, _)| node);
             let is_part = |name: &&Name| {
-                words.contains(&name.lowercase.as_str()) || name.kind == NameKind::Node && node == Some(&name.lowercase)
+                let short = name.lowercase.rsplit('/').next().filter(|_| name.kind == NameKind::JobName);
+                words.contains(&name.lowercase.as_str()) || short.is_some_and(|short| words.contains(&short)) || name.kind == NameKind::Node && node == Some(&name.lowercase)
             };
             found.extend(self.all.iter().filter(is_part));
         }

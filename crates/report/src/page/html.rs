@@ -52,6 +52,21 @@ pub fn body_of(file: &str) -> String {
     body
 }
 
+/// Makes links of the cells in a body's wider tables. `target` gets a cell's title and its text.
+pub fn with_links(body: &str, target: impl Fn(&str, &str) -> Option<String>) -> String {
+    const START: &str = "<td data-title=\"";
+    let linked = |cell: &str| {
+        let (title, rest) = cell.split_once('"')?;
+        let (attributes, rest) = rest.split_once('>')?;
+        let (text, rest) = rest.split_once("</td>")?;
+        let link = escaped(&target(title, &quick_xml::escape::unescape(text).ok()?)?);
+        Some(format!("{title}\"{attributes}><a href=\"{link}\">{text}</a></td>{rest}"))
+    };
+    let mut parts = body.split(START);
+    let first = parts.next().unwrap_or_default().to_owned();
+    parts.fold(first, |all, cell| all + START + linked(cell).as_deref().unwrap_or(cell))
+}
+
 /// `heading` names the block's tables for a screen reader.
 fn block(block: &Block, heading: &str) -> String {
     match block {

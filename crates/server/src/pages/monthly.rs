@@ -8,7 +8,7 @@ use gputhrift_model::words::printable;
 use gputhrift_pipeline::period::Period;
 use gputhrift_pipeline::stored;
 use gputhrift_report::figures::month_name;
-use gputhrift_report::{Audience, Format, body_of};
+use gputhrift_report::{Audience, Format, body_of, with_links};
 use maud::{Markup, PreEscaped, html};
 
 use super::{layout, parts, scope};
@@ -90,6 +90,14 @@ pub fn page(context: &RequestContext) -> HttpResult {
         _ if report.unfinished_month.is_some() => "This month is not over, so its charges will change.",
         _ => "This month is not closed, so its charges may change.",
     };
+    // Other cells may put a name into a phrase, such as `10 runs of train`, which the search takes apart.
+    let target = |title: &str, text: &str| match title {
+        _ if text.starts_with('(') || ["", "Total", "platform", "facilities"].contains(&text) => None,
+        "Tenant" => Some(link("/usage", [("month", month), ("tenant", text)])),
+        "Owner" | "Workload" | "Workloads" | "Service" => Some(link("/search", [("month", month), ("q", text)])),
+        _ => None,
+    };
+    let document = with_links(&body_of(&render(context, &cached, audience, Format::Html)?), target);
     let body = html! {
         h1 { "Monthly" }
         (scope::chips(context))
@@ -104,7 +112,7 @@ pub fn page(context: &RequestContext) -> HttpResult {
                 a href=(link("/statement", [("month", month), ("format", "html")])) { "Whole fleet's report as closed" }
             }
         }
-        section.document { (PreEscaped(body_of(&render(context, &cached, audience, Format::Html)?))) }
+        section.document { (PreEscaped(document)) }
     };
     layout::page(context, &month_name(month), body)
 }

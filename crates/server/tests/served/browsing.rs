@@ -90,3 +90,16 @@ fn a_month_that_runs_past_its_data_has_the_same_live_findings() {
         assert!((finding["monthly_cash"]["expected"].as_f64().unwrap() - 1_460.0).abs() < 30.0, "{period}: {finding}");
     }
 }
+
+#[test]
+fn the_names_in_the_monthly_report_lead_somewhere() {
+    let served = Served::fleet("alpha", "");
+    let page = served.get("", "/monthly?month=2026-03").text;
+    let links = page.split_once("class=\"document\"").unwrap().1.split("<a href=\"").skip(1);
+    let links: Vec<String> = links.map(|rest| rest.split('"').next().unwrap().replace("&amp;", "&")).collect();
+    assert!(links.contains(&"/usage?month=2026-03&tenant=zebra".to_owned()) && links.len() >= 6, "{links:?}");
+    for link in links {
+        let found = served.get("", &link);
+        assert!(found.status == 200 && !found.text.contains("Nothing"), "{link}");
+    }
+}

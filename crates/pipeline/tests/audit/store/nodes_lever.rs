@@ -37,7 +37,7 @@ fn what_keeps_a_node_alive_is_stored(databases: &Databases) {
 }
 
 #[test]
-fn a_filter_shows_its_own_nodes_at_their_full_worth_and_a_tenant_sees_none() {
+fn a_filter_shows_the_finding_about_its_node_at_its_full_worth_and_a_tenant_sees_none() {
     let listing = five_nodes();
     let cash = |filter: Filter| -> Vec<f64> {
         let audit = run(&[("cluster.json", listing.as_bytes())], Request { filter, ..first_hours(24, "") }).unwrap();
@@ -48,7 +48,7 @@ fn a_filter_shows_its_own_nodes_at_their_full_worth_and_a_tenant_sees_none() {
             .collect()
     };
     assert_eq!(cash(Filter::default()), [16.0, 0.0]);
-    assert_eq!(cash(Filter { nodes: vec!["n4".to_owned()], ..Filter::default() }), [8.0]);
+    assert_eq!(cash(Filter { nodes: vec!["n4".to_owned()], ..Filter::default() }), [16.0]);
     assert!(cash(Filter { tenants: vec!["a".to_owned()], ..Filter::default() }).is_empty());
 }
 
