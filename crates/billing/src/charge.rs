@@ -17,6 +17,11 @@ pub enum Payment {
 }
 
 impl Payment {
+    /// Whether a commitment could cover the hour, or does.
+    pub fn is_coverable(self) -> bool {
+        matches!(self, Self::OnDemand | Self::Committed)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::OnDemand => "on demand",

@@ -2,7 +2,6 @@
 
 use gputhrift_model::levels::Levels;
 
-use crate::charge::Payment;
 use crate::view::View;
 
 /// The prices of one GPU-hour.
@@ -28,7 +27,7 @@ impl View<'_> {
     /// The mean price of these GPUs without a commitment, over the hours that one could cover.
     pub fn on_demand_rate(&self, cards: impl Iterator<Item = usize>) -> Option<f64> {
         let charges = cards.flat_map(|card| self.charged_hours(card)).filter_map(|(_, charge)| charge);
-        let coverable = charges.filter(|charge| matches!(charge.payment, Payment::OnDemand | Payment::Committed));
+        let coverable = charges.filter(|charge| charge.payment.is_coverable());
         let rates = coverable.filter_map(|charge| charge.own_rate);
         let (sum, number) = rates.fold((0.0, 0.0), |(sum, number), rate| (sum + rate.amount(), number + 1.0));
         Some(sum / number).filter(|&rate| rate > 0.0)

@@ -47,8 +47,7 @@ fn gpus<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
 
 impl CommitmentRule {
     pub fn term(&self, zone: &TimeZone) -> Interval {
-        let midnight = |date: Option<Date>| time::midnight(date?, zone);
-        Interval::new(midnight(self.from).unwrap_or(0), midnight(self.to).unwrap_or(END_OF_TIME))
+        time::between_days(self.from, self.to, zone, Interval::new(0, END_OF_TIME))
     }
 
     pub fn hourly_rate(&self) -> Rate {

@@ -5,7 +5,6 @@ use std::cmp::Reverse;
 use gputhrift_ledger::{Allocation, CardRecord};
 use gputhrift_model::patterns::{glob_matches, model_matches};
 use gputhrift_model::time::{self, END_OF_TIME, Interval};
-use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
 use crate::settings::ChargeRule;
@@ -23,10 +22,7 @@ pub(crate) struct RateCard<'a> {
 
 impl<'a> RateCard<'a> {
     pub fn new(rules: &'a [ChargeRule], zone: &TimeZone) -> Self {
-        let midnight = |date: Option<Date>| time::midnight(date?, zone);
-        let term = |rule: &ChargeRule| {
-            Interval::new(midnight(rule.from).unwrap_or(ALWAYS.start), midnight(rule.to).unwrap_or(ALWAYS.end))
-        };
+        let term = |rule: &ChargeRule| time::between_days(rule.from, rule.to, zone, ALWAYS);
         Self { rules, terms: rules.iter().map(term).collect() }
     }
 

@@ -6,7 +6,6 @@ use gputhrift_ledger::{Allocation, CardRecord};
 use gputhrift_model::patterns::model_matches;
 use gputhrift_model::time::{self, Interval, Millis};
 use gputhrift_model::units::GpuTime;
-use jiff::civil::Date;
 
 use crate::settings::ReservationRule;
 use crate::view::View;
@@ -43,8 +42,7 @@ impl<'a> ReservationBalance<'a> {
 
 fn reserved_time(view: &View, rule: &ReservationRule) -> BTreeMap<Millis, GpuTime> {
     let window = view.ledger.window.unwrap_or_default();
-    let midnight = |date: Option<Date>| time::midnight(date?, view.zone);
-    let dates = Interval::new(midnight(rule.from).unwrap_or(window.start), midnight(rule.to).unwrap_or(window.end));
+    let dates = time::between_days(rule.from, rule.to, view.zone, window);
     let in_effect = window.intersect(dates).unwrap_or_default();
 
     let mut sizes: Vec<(Interval, f64)> = Vec::from_iter(rule.gpus.map(|gpus| (window, gpus)));

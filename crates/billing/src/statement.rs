@@ -34,20 +34,17 @@ pub(crate) struct Periods(Vec<Interval>);
 
 impl Periods {
     pub fn months(view: &View) -> Self {
-        Self::of(view, Date::first_of_month, |first| first.last_of_month().tomorrow().ok())
+        let window = view.ledger.window.unwrap_or_default();
+        let next = |first: &Date| first.last_of_month().tomorrow().ok();
+        let month = |first: Date| {
+            Some(Interval::new(time::midnight(first, view.zone)?, time::midnight(next(&first)?, view.zone)?))
+        };
+        let firsts = std::iter::successors(Some(time::zoned(window.start, view.zone).date().first_of_month()), next);
+        Self(firsts.map_while(month).take_while(|month| month.start < window.end).collect())
     }
 
     pub fn days(view: &View) -> Self {
-        Self::of(view, |day| day, |day| day.tomorrow().ok())
-    }
-
-    fn of(view: &View, first_day: fn(Date) -> Date, next: fn(&Date) -> Option<Date>) -> Self {
-        let window = view.ledger.window.unwrap_or_default();
-        let period = |first: Date| {
-            Some(Interval::new(time::midnight(first, view.zone)?, time::midnight(next(&first)?, view.zone)?))
-        };
-        let firsts = std::iter::successors(Some(first_day(time::zoned(window.start, view.zone).date())), next);
-        Self(firsts.map_while(period).take_while(|period| period.start < window.end).collect())
+        Self(time::days_in(view.ledger.window.unwrap_or_default(), view.zone).collect())
     }
 
     fn containing(&self, slot: Millis) -> Interval {

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use gputhrift_billing::{Charge, Payment, Rates, View};
+use gputhrift_billing::{Charge, Rates, View};
 use gputhrift_ledger::Listing;
 use gputhrift_model::finding::HOURS_PER_YEAR;
 use gputhrift_model::levels::Levels;
-use gputhrift_replay::fleet::{Case, Fleet};
+use gputhrift_replay::fleet::Fleet;
 
 use crate::document::CheapestCommitment;
 
@@ -14,7 +14,7 @@ use crate::document::CheapestCommitment;
 const EXAMPLE_DISCOUNTS: [f64; 3] = [0.2, 0.4, 0.6];
 
 fn is_coverable(charge: &Charge) -> bool {
-    matches!(charge.payment, Payment::OnDemand | Payment::Committed)
+    charge.payment.is_coverable()
 }
 
 /// Whether any GPU is rented in a way that a commitment could cover.
@@ -30,7 +30,7 @@ pub fn cheapest(view: &View, fleet: &Fleet, discount: Option<f64>) -> Vec<Cheape
         if view.filter.keeps_whole(record)
             && view.hour_at(card, node.lifetime.start).1.as_ref().is_some_and(is_coverable)
         {
-            let released = node.released[Case::Expected as usize].union(&node.released[Case::Low as usize]);
+            let released = node.expected_release();
             // Jobs that overlap in the record imply more GPUs than a listed node has.
             let gpus = node.cards.iter().filter(|&&card| view.ledger.cards[card].listing != Listing::Implied).count();
             let (cards, needed) = by_model.entry(record.model_name()).or_default();

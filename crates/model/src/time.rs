@@ -160,6 +160,19 @@ pub fn midnight(date: Date, zone: &TimeZone) -> Option<Millis> {
     Some(date.to_zoned_datetime(zone.clone()).ok()?.timestamp().as_millisecond())
 }
 
+/// From the start of one local day to the start of another. A missing day is taken from `open`.
+pub fn between_days(from: Option<Date>, to: Option<Date>, zone: &TimeZone, open: Interval) -> Interval {
+    let start = |date: Option<Date>| midnight(date?, zone);
+    Interval::new(start(from).unwrap_or(open.start), start(to).unwrap_or(open.end))
+}
+
+/// The whole local days that overlap a time.
+pub fn days_in(time: Interval, zone: &TimeZone) -> impl Iterator<Item = Interval> {
+    let dates = std::iter::successors(Some(zoned(time.start, zone).date()), |date| date.tomorrow().ok());
+    let day = |date| Some(Interval::new(midnight(date, zone)?, midnight(date.tomorrow().ok()?, zone)?));
+    dates.map_while(day).take_while(move |day| day.start < time.end)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -63,7 +63,10 @@ pub use explanation::{Device, Explanation};
 pub use explanation_page::UnusedGpusNotice;
 pub use headline::Headline;
 pub use json::{json, write_json};
-pub use page::{Table, capitalized, html::{body_of, with_links}};
+pub use page::{
+    Table, capitalized,
+    html::{body_of, with_links},
+};
 pub use report_page::{fleet_size, period_length, states};
 pub use run_details::RunDetails;
 pub use savings_sections::{how_often, monthly_basis, range_and_share};

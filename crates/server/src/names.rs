@@ -138,7 +138,9 @@ impl Names {
             let node = text.rsplit_once('/').map(|(node, _)| node);
             let is_part = |name: &&Name| {
                 let short = name.lowercase.rsplit('/').next().filter(|_| name.kind == NameKind::JobName);
-                words.contains(&name.lowercase.as_str()) || short.is_some_and(|short| words.contains(&short)) || name.kind == NameKind::Node && node == Some(&name.lowercase)
+                words.contains(&name.lowercase.as_str())
+                    || short.is_some_and(|short| words.contains(&short))
+                    || name.kind == NameKind::Node && node == Some(&name.lowercase)
             };
             found.extend(self.all.iter().filter(is_part));
         }

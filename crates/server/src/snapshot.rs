@@ -15,7 +15,6 @@ use gputhrift_report::{Report, totals};
 use gputhrift_savings::measuring::PaymentHistory;
 use gputhrift_savings::tracking::FindingId;
 use gputhrift_sources::Silent;
-use jiff::ToSpan;
 use jiff::civil::Date;
 
 use crate::config::ServerConfig;
@@ -154,13 +153,12 @@ fn within(period: Period, extent: Interval) -> Period {
 fn days(view: &View) -> Vec<Day> {
     let Some(window) = view.ledger.window else { return Vec::new() };
     let tallies = view.tallies(&[Dimension::Day]);
-    let day = |date: Date| {
-        let whole = Interval::new(time::midnight(date, view.zone)?, time::midnight(date.tomorrow().ok()?, view.zone)?);
-        let time = whole.intersect(window)?;
+    let day = |whole: Interval| {
+        let (date, time) = (time::zoned(whole.start, view.zone).date(), whole.intersect(window)?);
         let totals = tallies.get(&vec![date.to_string()]).map(totals).unwrap_or_default();
         Some(Day { date, time, is_whole: time == whole, totals })
     };
-    time::zoned(window.start, view.zone).date().series(1.day()).map_while(day).collect()
+    time::days_in(window, view.zone).filter_map(day).collect()
 }
 
 fn gpus(view: &View) -> Vec<(String, String, Totals)> {

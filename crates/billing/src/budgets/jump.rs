@@ -3,7 +3,7 @@
 use gputhrift_model::time::{DAY, Interval, Millis};
 use jiff::tz::TimeZone;
 
-use super::{BudgetRule, LOOKBACK, Spending, days_in};
+use super::{BudgetRule, LOOKBACK, Spending};
 
 /// With fewer days before it, nothing is usual yet.
 const FEWEST_DAYS: usize = 7;
@@ -24,7 +24,7 @@ impl Jump {
         let least_rise = LEAST_RISE * rule.monthly.unwrap_or(rule.limit() * (30 * DAY) as f64 / term.length() as f64);
         let spends = spending.days_of(rule);
         let spent = |day: &Interval| spends.get(day).map_or(0.0, |spend| spend.amount(rule.unit));
-        let days: Vec<Interval> = days_in(Interval::new(end - LOOKBACK, end), zone).collect();
+        let days: Vec<Interval> = gputhrift_model::time::days_in(Interval::new(end - LOOKBACK, end), zone).collect();
         let jump = |position: usize| {
             let whole = days[..position].iter().filter(|&&day| spending.known_length(day) == day.length());
             let before: Vec<f64> = whole.map(spent).collect();

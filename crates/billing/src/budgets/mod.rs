@@ -65,13 +65,6 @@ pub enum BudgetState {
     Unknown,
 }
 
-/// The local days that overlap a time.
-fn days_in(time: Interval, zone: &TimeZone) -> impl Iterator<Item = Interval> {
-    let dates = std::iter::successors(Some(time::zoned(time.start, zone).date()), |date| date.tomorrow().ok());
-    let day = |date| Some(Interval::new(time::midnight(date, zone)?, time::midnight(date.tomorrow().ok()?, zone)?));
-    dates.map_while(day).take_while(move |day| day.start < time.end)
-}
-
 impl Budget {
     /// `end` is the window's. `None` if the budget does not apply in that month.
     pub fn new(rule: &BudgetRule, spending: &Spending, end: Millis, zone: &TimeZone) -> Option<Self> {
@@ -90,7 +83,7 @@ impl Budget {
         let so_far = Interval::new(term.start, data_end.unwrap_or(end.min(term.end)));
 
         let days_left = (term.end - so_far.end) as f64 / DAY as f64;
-        let recent = days_in(Interval::new(so_far.start.max(so_far.end - LOOKBACK), so_far.end), zone);
+        let recent = time::days_in(Interval::new(so_far.start.max(so_far.end - LOOKBACK), so_far.end), zone);
         let pace = Pace::new(recent.map(|day| {
             let known = spending.known_length(day) as f64 / day.length() as f64;
             (days.get(&day).map_or(0.0, |spend| spend.amount(rule.unit)), known)

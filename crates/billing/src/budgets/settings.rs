@@ -76,7 +76,7 @@ impl BudgetRule {
     /// The time that the limit is for, if the budget applies in the month in which a window ends at `end`.
     pub fn term(&self, end: Millis, zone: &TimeZone) -> Option<Interval> {
         let midnight = |date: Option<Date>| time::midnight(date?, zone);
-        let whole = Interval::new(midnight(self.from).unwrap_or(0), midnight(self.to).unwrap_or(END_OF_TIME));
+        let whole = time::between_days(self.from, self.to, zone, Interval::new(0, END_OF_TIME));
         let day = time::zoned(end - 1, zone).date();
         let month =
             Interval::new(midnight(Some(day.first_of_month()))?, midnight(day.last_of_month().tomorrow().ok())?);

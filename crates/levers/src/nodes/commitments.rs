@@ -3,14 +3,13 @@
 
 use std::collections::BTreeMap;
 
-use gputhrift_billing::{Amount, CommitmentRule, CommitmentUse, Payment, Rates};
+use gputhrift_billing::{Amount, CommitmentRule, CommitmentUse, Rates};
 use gputhrift_ledger::Listing;
 use gputhrift_model::finding::{Estimate, HOURS_PER_MONTH, SavingKind};
 use gputhrift_model::levels::Levels;
 use gputhrift_model::time::{self, DAY, Interval};
 use gputhrift_model::units::GpuTime;
 use gputhrift_model::words::{duration, percent, quantity, some_of};
-use gputhrift_replay::fleet::Case;
 
 use super::pool::about_free_hours;
 use crate::proposal::MIN_SAVED_SHARE;
@@ -88,11 +87,11 @@ fn hours_of(context: &LeverContext, all: &[(&CommitmentRule, &CommitmentUse)]) -
         let Some(&card) = node.cards.first().filter(|&&card| all[0].0.is_for(&view.ledger.cards[card])) else {
             continue;
         };
-        for time in node.released[Case::Expected as usize].union(&node.released[Case::Low as usize]).iter() {
+        for time in node.expected_release().iter() {
             for (_, hour) in hours.range_mut(context.position(time.start)..=context.position(time.end - 1)) {
                 let Some(part) = hour.time.intersect(time) else { continue };
                 let (_, charge) = view.hour_at(card, part.start);
-                if charge.is_none_or(|charge| matches!(charge.payment, Payment::OnDemand | Payment::Committed)) {
+                if charge.is_none_or(|charge| charge.payment.is_coverable()) {
                     hour.released += node.cards.len() as f64 * time::hours(part.length());
                 }
             }

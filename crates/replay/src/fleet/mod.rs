@@ -180,6 +180,11 @@ impl Fleet {
 }
 
 impl FleetNode {
+    /// When the node is expected to be given back, which includes the times at which it was empty.
+    pub fn expected_release(&self) -> IntervalSet {
+        self.released[Case::Expected as usize].union(&self.released[Case::Low as usize])
+    }
+
     /// A node without a price is weighed by its GPUs. Its pool has no priced node.
     fn cost_of(&self, length: Millis) -> f64 {
         self.hourly_cost.unwrap_or(self.size.gpu_count()) * time::hours(length)
