@@ -90,11 +90,14 @@ pub fn page(context: &RequestContext) -> HttpResult {
         _ if report.unfinished_month.is_some() => "This month is not over, so its charges will change.",
         _ => "This month is not closed, so its charges may change.",
     };
+    let names = context.names(period)?;
     // Other cells may put a name into a phrase, such as `10 runs of train`, which the search takes apart.
     let target = |title: &str, text: &str| match title {
         _ if text.starts_with('(') || ["", "Total", "platform", "facilities"].contains(&text) => None,
         "Tenant" => Some(link("/usage", [("month", month), ("tenant", text)])),
-        "Owner" | "Workload" | "Workloads" | "Service" => Some(link("/search", [("month", month), ("q", text)])),
+        "Owner" | "Workload" | "Workloads" | "Service" if !names.search(text).is_empty() => {
+            Some(link("/search", [("month", month), ("q", text)]))
+        }
         _ => None,
     };
     let document = with_links(&body_of(&render(context, &cached, audience, Format::Html)?), target);
