@@ -97,7 +97,9 @@ fn the_names_in_the_monthly_report_lead_somewhere() {
     let page = served.get("", "/monthly?month=2026-03").text;
     let links = page.split_once("class=\"document\"").unwrap().1.split("<a href=\"").skip(1);
     let links: Vec<String> = links.map(|rest| rest.split('"').next().unwrap().replace("&amp;", "&")).collect();
-    assert!(links.contains(&"/usage?month=2026-03&tenant=zebra".to_owned()) && links.len() >= 6, "{links:?}");
+    for name in ["tenant=zebra", "q=zebra-user+%28zebra%29", "q=alpha%2Falpha-shell"] {
+        assert!(links.iter().any(|link| link.ends_with(name)), "{name}: {links:?}");
+    }
     for link in links {
         let found = served.get("", &link);
         assert!(found.status == 200 && !found.text.contains("Nothing"), "{link}");
