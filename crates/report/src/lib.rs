@@ -69,7 +69,7 @@ pub use page::{
 };
 pub use report_page::{fleet_size, period_length, states};
 pub use run_details::RunDetails;
-pub use savings_sections::{how_often, monthly_basis, range_and_share};
+pub use savings_sections::{how_often, monthly_basis, range_and_share, shows};
 pub use views::FIXES_TITLE;
 
 impl Report {

@@ -7,6 +7,8 @@ use gputhrift_levers::{Finding, Lever};
 use gputhrift_model::finding::Estimate;
 use gputhrift_model::words::{count, some_of};
 
+use crate::summary::sum;
+
 /// The findings of one user, or else of one tenant, that have the same pattern.
 pub struct FindingGroup<'a> {
     pub tenant: &'a str,
@@ -53,16 +55,12 @@ fn by_job_name(findings: Vec<&Finding>) -> Vec<Vec<&Finding>> {
 }
 
 impl FindingGroup<'_> {
-    fn sum(&self, figure: fn(&Finding) -> Estimate) -> Estimate {
-        self.findings.iter().map(|finding| figure(finding)).fold(Estimate::default(), Estimate::plus)
-    }
-
     pub fn monthly_cash(&self) -> Estimate {
-        self.sum(|finding| finding.monthly_cash)
+        sum(&self.findings, |finding| finding.monthly_cash)
     }
 
     pub fn monthly_capacity(&self) -> Estimate {
-        self.sum(|finding| finding.monthly_capacity)
+        sum(&self.findings, |finding| finding.monthly_capacity)
     }
 
     fn worth(&self) -> f64 {

@@ -70,7 +70,7 @@ pub struct Offender {
     pub indicative: bool,
 }
 
-fn sum(findings: &[&Finding], figure: fn(&Finding) -> Estimate) -> Estimate {
+pub(crate) fn sum(findings: &[&Finding], figure: fn(&Finding) -> Estimate) -> Estimate {
     findings.iter().map(|finding| figure(finding)).fold(Estimate::default(), Estimate::plus)
 }
 

@@ -150,12 +150,11 @@ fn within(period: Period, extent: Interval) -> Period {
     if matches!(period, Period::Last(length) if length >= extent.length()) { Period::ALL } else { period }
 }
 
-fn days(view: &View) -> Vec<Day> {
+fn days(view: &View, report: &Report) -> Vec<Day> {
     let Some(window) = view.ledger.window else { return Vec::new() };
-    let tallies = view.tallies(&[Dimension::Day]);
     let day = |whole: Interval| {
         let (date, time) = (time::zoned(whole.start, view.zone).date(), whole.intersect(window)?);
-        let totals = tallies.get(&vec![date.to_string()]).map(totals).unwrap_or_default();
+        let totals = report.days.get(&date.to_string()).cloned().unwrap_or_default();
         Some(Day { date, time, is_whole: time == whole, totals })
     };
     time::days_in(window, view.zone).filter_map(day).collect()
@@ -280,11 +279,12 @@ impl Snapshot {
                     ([tenant], 1) if filter.keeps_tenant(tenant) => previous.tenants.get(tenant),
                     _ => None,
                 });
+            let report = audit.report_of(&view, &query.by);
             Ok(CachedReport {
-                report: audit.report_of(&view, &query.by),
+                days: days(&view, &report),
+                report,
                 filter: filter.clone(),
                 finding_ids: OnceLock::new(),
-                days: days(&view),
                 gpus: if filter.nodes.is_empty() { Vec::new() } else { gpus(&view) },
                 previous: previous.cloned(),
             })

@@ -56,7 +56,7 @@ fn text(form: &mut Form, context: &RequestContext, name: &str) -> Edit<String> {
     let is_unchanged =
         new.as_ref().zip(seen.as_ref()).is_some_and(|(new, seen)| *new == seen.replace(['\r', '\n'], ""));
     if new.as_ref().is_some_and(|text| text.chars().count() > LONGEST_TEXT) {
-        form.refuse(name, format!("an assignee or a reason can have at most {LONGEST_TEXT} characters"));
+        form.refuse(name, DecisionError::TextTooLong);
     }
     Edit { new: new.filter(|_| !is_unchanged), seen }
 }

@@ -4,7 +4,6 @@ use gputhrift_report::{Format, Report, body_of, demand};
 use maud::{Markup, html};
 
 use super::fields::{Field, Fields, group};
-use super::wording::Wording;
 use super::{layout, parts};
 use crate::capacity::{self, PARAMETERS};
 use crate::context::RequestContext;
@@ -29,14 +28,14 @@ fn waits(report: &Report) -> Markup {
         @if summary.is_empty() {
             (layout::empty("No waits to show", html! {
                 @if let Some(need) = report.demand.needs.first() {
-                    "This page needs " (Wording::default().text(need)) "."
+                    "This page needs " (parts::prose(need)) "."
                 }
                 @else { "No work that matches the filters started in this period." }
             }))
         } @else {
             section {
                 h2 { (demand::TITLE) }
-                p { (Wording::default().text(&summary)) }
+                p { (parts::prose(&summary)) }
                 @for table in demand::tables(&report.demand, ROWS) { (parts::table(&table)) }
             }
         }

@@ -5,7 +5,7 @@ use gputhrift_levers::fix::Selection;
 use gputhrift_model::finding::SavingKind;
 use gputhrift_model::words::printable;
 use gputhrift_report::figures::{Figures, minute, starred};
-use gputhrift_report::{capitalized, how_often};
+use gputhrift_report::{capitalized, how_often, shows};
 use gputhrift_savings::tracking::{DecisionError, Stage};
 use maud::{Markup, html};
 
@@ -103,7 +103,7 @@ fn subject_link(context: &RequestContext, finding: &Finding) -> Option<String> {
 
 fn evidence(context: &RequestContext, finding: &Finding, figures: &Figures) -> Markup {
     let saving = finding.monthly_saving;
-    let capacity = finding.monthly_capacity.expected.filter(|&money| finding.kind == SavingKind::Cash && money >= 0.5);
+    let capacity = finding.monthly_capacity.expected.filter(|&money| finding.kind == SavingKind::Cash && shows(money));
     html! {
         section {
             h2 {

@@ -6,8 +6,8 @@ use std::ptr;
 use gputhrift_levers::Finding;
 use gputhrift_model::finding::Estimate;
 use gputhrift_model::words::{count, printable};
-use gputhrift_report::capitalized;
 use gputhrift_report::figures::{Figures, starred};
+use gputhrift_report::{capitalized, shows};
 use gputhrift_savings::tracking::Stage;
 use gputhrift_savings::{FindingGroup, groups};
 use maud::{Markup, html};
@@ -252,7 +252,7 @@ pub fn worth(amounts: [Estimate; 2], [is_indicative, is_one_off]: [bool; 2], fig
     let how_often = if is_one_off { ", once" } else { "" };
     html! {
         span.worth { @for (estimate, kind) in amounts.into_iter().zip([" cash", " capacity"]) {
-            @if estimate.expected >= Some(0.5) {
+            @if estimate.expected.is_some_and(shows) {
                 span { b { (starred(figures.saving(estimate.expected), is_indicative)) } (kind) (how_often) }
             }
         } }

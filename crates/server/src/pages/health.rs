@@ -10,7 +10,6 @@ use maud::{Markup, html};
 
 use super::grid::{Cell, Grid};
 use super::reclaim::halt_alert;
-use super::wording::Wording;
 use super::{layout, parts};
 use crate::context::RequestContext;
 use crate::reply::HttpResult;
@@ -68,7 +67,6 @@ pub fn page(context: &RequestContext) -> HttpResult {
 fn checks(context: &RequestContext, checks: &[Check]) -> Markup {
     let (passed, mut failed): (Vec<&Check>, Vec<&Check>) = checks.iter().partition(|check| check.status == Health::Ok);
     failed.sort_by_key(|check| check.status != Health::Failed);
-    let wording = Wording::default();
     html! {
         section {
             h2 { "Checks of the last day of data" }
@@ -84,9 +82,9 @@ fn checks(context: &RequestContext, checks: &[Check]) -> Markup {
                     h3 { "✕ " (printable(&check.name)) }
                     dl {
                         dt { "Problem" }
-                        dd { (wording.text(&check.detail)) }
+                        dd { (parts::prose(&check.detail)) }
                         @if !check.gpus.is_empty() { dt { "Which GPUs" } dd { (gpus(&check.gpus)) } }
-                        @if let Some(fix) = &check.fix { dt { "What to change" } dd { (wording.text(fix)) } }
+                        @if let Some(fix) = &check.fix { dt { "What to change" } dd { (parts::prose(fix)) } }
                     }
                 }
             }
@@ -94,7 +92,7 @@ fn checks(context: &RequestContext, checks: &[Check]) -> Markup {
                 details {
                     summary { (count(passed.len(), "check")) " passed" }
                     ul { @for check in passed {
-                        li { "✓ " b { (printable(&check.name)) } ": " (wording.text(&check.detail)) }
+                        li { "✓ " b { (printable(&check.name)) } ": " (parts::prose(&check.detail)) }
                     } }
                 }
             }
@@ -131,21 +129,20 @@ fn gaps(context: &RequestContext, store: &StoreStatus) -> Markup {
 }
 
 fn missing_data(report: &Report) -> Markup {
-    let wording = Wording::default();
     let needs: Vec<_> =
         report.levers.iter().flat_map(|lever| lever.needs.iter().map(|need| (lever.name.name(), need))).collect();
     html! {
         section {
             h2 { "Warnings and missing data" }
             @if report.warnings.is_empty() { p { "There are no warnings." } } @else {
-                ul { @for warning in &report.warnings { li { (wording.text(&warning.message)) } } }
+                (parts::list(&report.warnings))
             }
         }
         @if !needs.is_empty() {
             section {
                 h2 { "Data that could reveal more savings" }
                 ul { @for (lever, need) in needs {
-                    li { "The " b { (lever) } " lever needs " (wording.text(need)) "." }
+                    li { "The " b { (lever) } " lever needs " (parts::prose(need)) "." }
                 } }
             }
         }

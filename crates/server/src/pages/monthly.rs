@@ -60,8 +60,7 @@ pub fn page(context: &RequestContext) -> HttpResult {
     let months = layout::months(context);
     let of_dates = month_of_dates(context);
     let month = context
-        .get("month")
-        .or(context.get("period").filter(|text| text.contains('-')))
+        .month()
         .or(of_dates.as_deref().filter(|&chosen| months.iter().any(|(month, _)| month == chosen)))
         .or(months.first().map(|(month, _)| month.as_str()))
         .unwrap_or_default();

@@ -22,13 +22,18 @@ pub fn link(context: &RequestContext, kind: &str, name: &str) -> Option<String> 
 }
 
 pub fn link_to_day(context: &RequestContext, path: &str, day: Date, others: &[(&str, &str)]) -> String {
-    let (from, to) = (day.to_string(), day.tomorrow().unwrap_or(day).to_string());
-    let period = PERIOD.map(|key| match key {
-        "from" => (key, from.as_str()),
-        "to" => (key, to.as_str()),
-        _ => (key, ""),
-    });
-    context.link_to(path, &[&period, others].concat())
+    let dates = dates(day, day);
+    let period = dates.iter().map(|(key, value)| (*key, value.as_str()));
+    context.link_to(path, &period.chain(others.iter().copied()).collect::<Vec<_>>())
+}
+
+/// The changes to a link that replace its period by these days. Both days are included.
+pub fn dates(first: Date, last: Date) -> [(&'static str, String); PERIOD.len()] {
+    PERIOD.map(|key| match key {
+        "from" => (key, first.to_string()),
+        "to" => (key, last.tomorrow().unwrap_or(last).to_string()),
+        _ => (key, String::new()),
+    })
 }
 
 pub fn cell(context: &RequestContext, kind: &str, name: &str) -> Cell {

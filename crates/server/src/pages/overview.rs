@@ -2,7 +2,7 @@
 
 use gputhrift_model::words::{count, printable};
 use gputhrift_report::figures::Figures;
-use gputhrift_report::{Report, budgets, demand};
+use gputhrift_report::{Report, budgets, demand, shows};
 use gputhrift_savings::ChecklistAction;
 use maud::{Markup, html};
 
@@ -59,7 +59,9 @@ pub fn actions(context: &RequestContext, cached: &CachedReport) -> Result<Markup
     let figures = Figures::whole(&cached.report.currency);
     let (mut actions, closed) = actions_to_do(context, cached)?;
     let is_priced = cached.report.fleet.totals.cost.is_some();
-    actions.retain(|action| !is_priced || [action.cash, action.capacity].iter().any(|one| one.expected >= Some(0.5)));
+    actions.retain(|action| {
+        !is_priced || [action.cash, action.capacity].iter().any(|one| one.expected.is_some_and(shows))
+    });
     Ok(html! {
         section {
             h2 { "Do these first" }

@@ -15,7 +15,6 @@ use maud::{Markup, html};
 
 use super::grid::{Cell, Grid};
 use super::keep::confirmation;
-use super::wording::Wording;
 use super::{layout, names, parts};
 use crate::context::RequestContext;
 use crate::lock::locked;
@@ -69,7 +68,7 @@ fn logged(context: &RequestContext, entry: &LogEntry) -> Vec<Cell> {
         Cell::text(minute(&entry.at)),
         entry.workload.as_ref().map_or(Cell::text("the fleet"), |workload| subject(context, workload)),
         Cell::text(name_of(entry.event)),
-        Cell::text(&entry.detail).drawn(Wording::default().text(&entry.detail)),
+        Cell::text(&entry.detail).drawn(parts::prose(&entry.detail)),
         if undo.is_empty() || undo.ends_with('.') {
             Cell::text(undo)
         } else {
@@ -83,7 +82,7 @@ pub fn halt_alert(context: &RequestContext) -> Markup {
         @if let Some(reason) = reclaiming::halt(context) {
             div.notice.alert role="alert" {
                 strong { "Reclaim is halted, and neither warns nor stops workloads: " }
-                (Wording::default().text(&reason)) "."
+                (parts::prose(&reason)) "."
                 @if context.is_operator() && reclaiming::is_on(context) {
                     form method="post" action="/reclaim/resume" { button { "Resume reclaim" } }
                 }
@@ -142,7 +141,7 @@ fn lists(context: &RequestContext, queue: &ReclaimReport) -> Markup {
             subject(context, &one.workload),
             names::cell(context, "tenant", &one.workload.tenant),
             Cell::text(name_of(one.reason)),
-            Cell::text(&one.detail).drawn(Wording::default().text(&one.detail)),
+            Cell::text(&one.detail).drawn(parts::prose(&one.detail)),
         ]
     };
     html! {
@@ -155,7 +154,7 @@ fn lists(context: &RequestContext, queue: &ReclaimReport) -> Markup {
                     p.faint { "* Based on indicative list prices." }
                 }
                 @for (number, note) in (1..).zip(&notes) {
-                    p.faint { "(" (number) ") " (Wording::default().text(&capitalized(note))) "." }
+                    p.faint { "(" (number) ") " (parts::prose(&capitalized(note))) "." }
                 }
             }
         }

@@ -3,6 +3,7 @@
 use gputhrift_levers::{Lever, Yardstick};
 use gputhrift_model::words::quantity;
 use gputhrift_report::figures::{Figures, minute, money, starred};
+use gputhrift_report::shows;
 use gputhrift_savings::measuring::{Comparison, PaidChange};
 use gputhrift_savings::tracking::Stage;
 use maud::{Markup, html};
@@ -33,7 +34,7 @@ pub fn verification(result: &FixResult, lever: &str, figures: &Figures) -> Marku
     let predicted_title = format!("Predicted {} per month", result.kind.name());
     let is_waste = Lever::named(lever).and_then(Lever::yardstick) == Some(Yardstick::Waste);
     let cost_title = if is_waste { "Waste per month" } else { "Workloads' cost per month" };
-    let cash_note = if *measured_cash >= Some(0.5) { "no longer paid" } else { "" };
+    let cash_note = if measured_cash.is_some_and(shows) { "no longer paid" } else { "" };
     html! {
         div.tiles {
             (parts::tile(&predicted_title, &predicted, &figures.saving_range(result.predicted)))

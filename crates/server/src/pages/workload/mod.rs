@@ -67,12 +67,8 @@ pub fn page(context: &RequestContext) -> HttpResult {
 fn to_own_days(context: &RequestContext, found: &Explanation, days: Interval) -> HttpResult {
     let of_namesakes = found.namesakes.iter().filter_map(|run| run.time.intersect(days));
     let [first, last] = scope::days(context, of_namesakes.fold(found.extent, Interval::hull));
-    let [from, to] = [first, last.tomorrow().unwrap_or(last)].map(|day| day.to_string());
-    let target = context.link_here(&PERIOD.map(|key| match key {
-        "from" => (key, from.as_str()),
-        "to" => (key, to.as_str()),
-        _ => (key, ""),
-    }));
+    let dates = names::dates(first, last);
+    let target = context.link_here(&dates.each_ref().map(|(key, value)| (*key, value.as_str())));
     if PERIOD.iter().all(|key| context.get(key).is_none()) {
         return Ok(Reply::redirect(target));
     }

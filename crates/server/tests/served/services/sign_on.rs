@@ -119,9 +119,9 @@ fn a_client_cannot_claim_another_identity_through_the_proxy() {
         ("x-forwarded-groups", "gpu-zebra"),
         ("X_Forwarded_Groups", "gpu-admins"),
     ];
-    let mut stranger = Visitor::new(&proxy);
-    assert!(location(&stranger.get("/usage", &claims)).contains("/authorize"));
-    assert_eq!(["/api/v1/report", "/metrics"].map(|path| stranger.get(path, &claims).status), [401, 401]);
+    let mut anonymous = Visitor::new(&proxy);
+    assert!(location(&anonymous.get("/usage", &claims)).contains("/authorize"));
+    assert_eq!(["/api/v1/report", "/metrics"].map(|path| anonymous.get(path, &claims).status), [401, 401]);
 
     let mut tenant = Visitor::signed_in(&proxy, "tara");
     for path in ["/usage", "/api/v1/report"] {
@@ -133,6 +133,6 @@ fn a_client_cannot_claim_another_identity_through_the_proxy() {
     assert_eq!(Visitor::signed_in(&proxy, "nils").get("/usage", &claims).status, 403);
 
     // Tokens and the links in warnings need no sign-on.
-    assert_eq!(stranger.get("/metrics", &[("authorization", "Bearer operator")]).status, 200);
-    assert_eq!(["/keep?link=expired", "/style.css"].map(|path| stranger.get(path, &[]).status), [410, 200]);
+    assert_eq!(anonymous.get("/metrics", &[("authorization", "Bearer operator")]).status, 200);
+    assert_eq!(["/keep?link=expired", "/style.css"].map(|path| anonymous.get(path, &[]).status), [410, 200]);
 }
