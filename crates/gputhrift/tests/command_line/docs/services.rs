@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::process::Command;
 
 use gputhrift_testbed::{Receiver, Server, output, script, wait_until};
-use jiff::{Timestamp, tz::TimeZone};
+use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 
 use super::{code_blocks, pages};
 use crate::Folder;
@@ -79,7 +79,9 @@ fn telemetry(from: i64, now: i64) -> String {
 impl Site {
     fn start() -> Self {
         let now = Timestamp::now();
-        let this_month = TimeZone::UTC.to_datetime(now).date().first_of_month();
+        // The manual closes last month, which is refused until the month's last hours are no longer provisional.
+        let settled = now - SignedDuration::from_hours(3);
+        let this_month = TimeZone::UTC.to_datetime(settled).date().first_of_month();
         let last_month = this_month.yesterday().unwrap().first_of_month();
         let from = last_month.to_zoned_datetime(TimeZone::UTC).unwrap().timestamp();
         let mut site = Self {
