@@ -2,16 +2,14 @@
 
 import argparse
 import json
-import os
 import shutil
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
 import servers
+from bench import Bench, during
 from bill import HOURS, Bill
 from fleet import DAY, HOUR, START, Fleet, spill_to
 from measure import Cost, in_turn, mean_of, run
@@ -28,43 +26,9 @@ IDLE_RULE = "avg_over_time(DCGM_FI_DEV_GPU_UTIL[30m]) < 20"
 WITH_TENSOR = f"{IDLE_RULE} and avg_over_time(DCGM_FI_PROF_PIPE_TENSOR_ACTIVE[30m]) < 0.05"
 
 
-@dataclass(frozen=True)
-class Bench:
-    program: Path
-    folder: Path
-    rounds: int
-    gpus: int | None
-    baseline: Path | None
-
-    def table(self, fleet: Fleet, order: str = "second, card") -> Path:
-        name = f"{fleet.gpus}-{fleet.seconds}-{fleet.step}-{fleet.free_tenths}-{order[:4]}.csv"
-        path = self.folder / name
-        if not path.exists():
-            fleet.write_table(path.with_suffix(".part"), order)
-            path.with_suffix(".part").rename(path)
-            # Or the kernel would write it out during the first rounds.
-            os.sync()
-        return path
-
-    def report(self, *sources: object) -> Cost:
-        result = self.folder / "report.json"
-        return run(self.program, "report", *sources, "--output", result)
-
-    def last_report(self) -> str:
-        report = json.loads((self.folder / "report.json").read_text())
-        hours = report["fleet"]["gpu_hours"]
-        states = ", ".join(f"{hours[key]:,.1f} {key}" for key in ["working", "idle", "dormant"])
-        return "; ".join([states, *report["sources"][0]["notes"]])
-
-
 def duckdb(query: str, file: Path) -> Cost:
     program = "import duckdb, sys; duckdb.execute(sys.argv[1], {'file': sys.argv[2]}).fetchall()"
     return run(sys.executable, "-c", program, query, file)
-
-
-def during(start: int, end: int) -> list[str]:
-    first, last = (datetime.fromtimestamp(START + at, UTC).isoformat() for at in (start, end))
-    return ["--from", first, "--to", last]
 
 
 def table(bench: Bench) -> None:
@@ -230,7 +194,16 @@ def bill(bench: Bench) -> None:
 
 BENCHMARKS: dict[str, Callable[[Bench], None]] = {
     benchmark.__name__: benchmark
-    for benchmark in [table, growth, prometheus, reduction, sync, day, replay, bill]
+    for benchmark in [
+        table,
+        growth,
+        prometheus,
+        reduction,
+        sync,
+        day,
+        replay,
+        bill,
+    ]
 }
 
 
@@ -241,7 +214,7 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, default=Path("target/benchmarks"), help="for data")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--gpus", type=int, help="in place of each benchmark's own number")
-    parser.add_argument("--baseline", type=Path, help="a build without the replay, to compare with")
+    parser.add_argument("--baseline", type=Path, help="an earlier version, to compare with")
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
     spill_to(options.folder)
