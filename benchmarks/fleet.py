@@ -38,7 +38,7 @@ def spill_to(folder: Path) -> None:
 
 @dataclass(frozen=True)
 class Fleet:
-    """Every GPU runs six-hour jobs of its own, which start at different minutes."""
+    """Every GPU runs jobs of its own, which start at different minutes."""
 
     gpus: int
     seconds: int
@@ -46,6 +46,7 @@ class Fleet:
     start: int = START
     free_tenths: int = 0
     """In so many of ten periods, a GPU has no job."""
+    job_hours: int = 6
 
     @property
     def rows(self) -> int:
@@ -53,13 +54,14 @@ class Fleet:
 
     def samples(self, start: int, end: int, cards: range) -> str:
         """Half the jobs work, a fifth are bursty, a fifth stop early and a tenth never start."""
+        length = self.job_hours * HOUR
         return f"""
             WITH moments AS (
-                SELECT second, card, second - {START} + card * 7 % 360 * 60 AS clock
+                SELECT second, card, second - {START} + card * 7 % {length // 60} * 60 AS clock
                 FROM range({start}, {end}, {self.step}) t(second),
                      range({cards.start}, {cards.stop}) c(card)
             ), jobs AS (
-                SELECT *, clock // 21600 * {self.gpus} + card AS job, hash(job) % 10 AS kind,
+                SELECT *, clock // {length} * {self.gpus} + card AS job, hash(job) % 10 AS kind,
                        (hash(second, card) % 1000)::INT AS noise
                 FROM moments
             ), loads AS (
@@ -67,7 +69,7 @@ class Fleet:
                     WHEN is_free THEN 0
                     WHEN kind < 5 THEN 70 + noise % 30
                     WHEN kind < 7 THEN if(noise < 150, 20 + noise % 60, noise % 4)
-                    WHEN kind < 9 AND clock % 21600 < hash(job, 1) % 21600 THEN 60 + noise % 40
+                    WHEN kind < 9 AND clock % {length} < hash(job, 1) % {length} THEN 60 + noise % 40
                     ELSE 0 END AS gpu_util
                 FROM jobs
             )

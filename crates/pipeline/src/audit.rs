@@ -88,11 +88,20 @@ pub struct AuditOptions<'a> {
     pub read_options: Option<ReadOptions>,
     /// A store that is already open. It replaces the sources and the store in the inputs.
     pub store: Option<&'a mut Store>,
+    pub spending_cache: Option<&'a budgets::SpendingCache>,
 }
 
 impl<'a> AuditOptions<'a> {
     pub fn new(progress: &'a dyn Progress) -> Self {
-        Self { progress, site_data: false, history: false, bills: true, read_options: None, store: None }
+        Self {
+            progress,
+            site_data: false,
+            history: false,
+            bills: true,
+            read_options: None,
+            store: None,
+            spending_cache: None,
+        }
     }
 
     pub fn with_site_data(self) -> Self {
@@ -109,6 +118,10 @@ impl<'a> AuditOptions<'a> {
 
     pub fn with_read_options(self, options: ReadOptions) -> Self {
         Self { read_options: Some(options), ..self }
+    }
+
+    pub fn with_spending_cache(self, cache: &'a budgets::SpendingCache) -> Self {
+        Self { spending_cache: Some(cache), ..self }
     }
 
     pub fn with_store(self, store: &'a mut Store) -> Self {
@@ -132,10 +145,10 @@ impl Audit {
     /// Reads the inputs and builds the ledger.
     pub fn run<'a>(inputs: &Inputs, request: Request, options: impl Into<AuditOptions<'a>>) -> Result<Self, Error> {
         let options: AuditOptions = options.into();
-        let (reads_history, progress) = (options.history, options.progress);
+        let AuditOptions { history: reads_history, progress, spending_cache, .. } = options;
         let mut audit = read(inputs, request, options)?;
         if reads_history && !audit.settings().budget.is_empty() {
-            audit.spending = budgets::spending(inputs, &audit, progress)?;
+            audit.spending = budgets::spending(inputs, &audit, spending_cache, progress)?;
         }
         Ok(audit)
     }

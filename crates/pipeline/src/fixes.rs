@@ -35,7 +35,7 @@ pub fn files(audit: &Audit, report: &Report) -> gputhrift_emit::Files {
     let series =
         AlertSeries { names: audit.seen_names.names(&audit.settings().labels, &vendors), power_limits: limits };
     let config = audit.settings().lever_config();
-    let selection = Selection::new(&report.findings, &config);
+    let selection = Selection::new(report.findings.iter().map(AsRef::as_ref), &config);
     let mut written = vec![WrittenFile {
         path: ALERTS_PATH,
         purpose: ALERTS_PURPOSE,

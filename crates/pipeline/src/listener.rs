@@ -19,10 +19,13 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpStream;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
+use tokio_io_timeout::TimeoutStream;
 
 const MAX_BODY_BYTES: usize = 1 << 20;
 const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
+/// A client that reads nothing of its reply for this long is disconnected.
+const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 /// Covers everything until the client has read the last byte of the reply.
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(300);
 /// A quarter of the usual limit on open files, so that the store and the sources can still be opened.
@@ -47,6 +50,8 @@ struct Connection {
 }
 
 /// Answers requests until `end`. Then it waits up to `grace` for the requests that have already arrived.
+///
+/// The future from `answer` is dropped if its client closes the connection.
 pub async fn serve<F: Future<Output = Response> + Send + 'static>(
     listener: TcpListener,
     answer: impl Fn(HttpRequest) -> F + Clone + Send + Sync + 'static,
@@ -114,11 +119,13 @@ async fn serve_connection<F: Future<Output = Response>>(
         has_request.store(true, Ordering::Relaxed);
         Ok::<_, Infallible>(answer(HttpRequest { peer, head, body }).await)
     });
+    let mut stream = TimeoutStream::new(stream);
+    stream.set_write_timeout(Some(STALL_TIMEOUT));
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(HEADER_TIMEOUT)
         .keep_alive(false)
-        .serve_connection(TokioIo::new(stream), service);
+        .serve_connection(TokioIo::new(Box::pin(stream)), service);
     // A client that has gone away or is too slow is not a server error.
     _ = timeout(CONNECTION_TIMEOUT, connection).await;
 }

@@ -14,7 +14,7 @@ use gputhrift_savings::Assessment;
 pub fn context(full: Context, confines: &AccessScope) -> Context {
     let is_own = |finding: &Finding| confines.allows(&finding.tenant, finding.user.as_deref().unwrap_or_default());
     let assessment = Assessment {
-        findings: full.assessment.findings.into_iter().filter(is_own).collect(),
+        findings: full.assessment.findings.into_iter().filter(|finding| is_own(finding)).collect(),
         levers: full.assessment.levers.into_iter().map(lever_status).collect(),
         // The bill includes the whole site's storage.
         monthly_bill: None,

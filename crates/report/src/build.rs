@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use gputhrift_billing::budgets::Budget;
 use gputhrift_billing::known_sum;
@@ -102,7 +103,7 @@ impl Report {
             unplaced: unplaced(view),
             unavailable: unavailable(view),
             savings: savings(&findings, monthly_bill, month, recoverable_gpus),
-            actions: summary::actions(&findings),
+            actions: summary::actions(findings.iter().map(Arc::as_ref)),
             offenders: summary::offenders(&findings),
             audience: Audience::Operator,
             findings,
@@ -186,7 +187,7 @@ fn unavailable(view: &View) -> Vec<UnavailableNode> {
 }
 
 fn savings(
-    findings: &[Finding],
+    findings: &[Arc<Finding>],
     bill: Option<f64>,
     month: MonthScale,
     recoverable_gpus: Vec<RecoverableGpus>,

@@ -1,5 +1,7 @@
 //! Tables for spreadsheets. An unknown figure is an empty cell.
 
+use std::sync::Arc;
+
 use gputhrift_levers::Finding;
 use gputhrift_model::finding::SavingKind;
 
@@ -63,7 +65,7 @@ pub fn breakdown(report: &Report) -> String {
     table(titles, lines)
 }
 
-pub fn findings(findings: &[Finding], currency: &str) -> String {
+pub fn findings(findings: &[Arc<Finding>], currency: &str) -> String {
     let titles = [
         "lever",
         "pattern",
@@ -117,7 +119,7 @@ pub fn findings(findings: &[Finding], currency: &str) -> String {
             expected_as(SavingKind::Capacity),
         ]
     };
-    table(titles, findings.iter().map(line))
+    table(titles, findings.iter().map(Arc::as_ref).map(line))
 }
 
 pub fn timeline(explanation: &Explanation) -> String {

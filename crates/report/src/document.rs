@@ -1,6 +1,7 @@
 //! The report as published in JSON. Fields may be added; none is renamed or removed.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use gputhrift_billing::budgets::Budget;
 use gputhrift_capacity::Demand;
@@ -72,7 +73,8 @@ pub struct Report {
     /// The same waste by user and cause, most expensive first. Work without a user is listed under its tenant.
     pub offenders_by_owner: Vec<OwnerWaste>,
     /// Every finding, largest expected saving first.
-    pub findings: Vec<Finding>,
+    #[serde(serialize_with = "crate::json::shared_list")]
+    pub findings: Vec<Arc<Finding>>,
     /// The status of each lever, in the order in which the levers are applied.
     pub levers: Vec<LeverStatus>,
     pub inventory: Vec<ModelInventory>,

@@ -1,6 +1,7 @@
 //! One workload's timeline, with the rule behind each verdict.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use gputhrift_billing::View;
 use gputhrift_ledger::{Allocation, Holding, HoldingId, Span, State};
@@ -51,7 +52,8 @@ pub struct Explanation {
     pub devices: Vec<Device>,
     /// The rule for each state in the timelines, with the thresholds in force.
     pub rules: BTreeMap<&'static str, String>,
-    pub findings: Vec<Finding>,
+    #[serde(serialize_with = "crate::json::shared_list")]
+    pub findings: Vec<Arc<Finding>>,
     pub warnings: Vec<Warning>,
     #[serde(skip)]
     pub extent: Interval,

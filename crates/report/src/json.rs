@@ -1,6 +1,7 @@
 //! Documents as indented JSON, written straight from their fields.
 
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::ser::{Formatter, PrettyFormatter, Serializer};
@@ -9,6 +10,10 @@ pub fn json(document: &impl Serialize) -> String {
     let mut bytes = Vec::new();
     write_json(document, &mut bytes).expect("documents have only text for keys");
     String::from_utf8(bytes).expect("serde_json writes UTF-8")
+}
+
+pub(crate) fn shared_list<S: serde::Serializer>(list: &[Arc<impl Serialize>], to: S) -> Result<S::Ok, S::Error> {
+    to.collect_seq(list.iter().map(Arc::as_ref))
 }
 
 pub fn write_json(document: &impl Serialize, to: &mut dyn io::Write) -> io::Result<()> {

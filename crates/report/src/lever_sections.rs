@@ -1,5 +1,7 @@
 //! The parts of a page that come from the levers: the checklist, the offenders, and each lever's figures.
 
+use std::sync::Arc;
+
 use gputhrift_levers::{Finding, Lever, Status};
 use gputhrift_model::figure::{Figure, Unit};
 use gputhrift_model::finding::Estimate;
@@ -100,7 +102,8 @@ pub fn figure_tables(all: &[Figure], figures: &Figures) -> Vec<Table> {
 /// What it found, in a few sentences, and its figures in up to so many rows.
 pub fn lever(page: &mut Page, report: &Report, figures: &Figures, (name, heading): (Lever, &str), most: usize) {
     let Some(lever) = report.levers.iter().find(|lever| lever.name == name) else { return };
-    let mut found: Vec<&Finding> = report.findings.iter().filter(|finding| finding.lever == name).collect();
+    let mut found: Vec<&Finding> =
+        report.findings.iter().map(Arc::as_ref).filter(|finding| finding.lever == name).collect();
     let rest = found.split_off(found.len().min(most));
     let line = |finding: &&Finding| {
         let saving = finding.monthly_saving.expected.filter(|&saving| shows(saving));

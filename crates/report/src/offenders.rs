@@ -1,5 +1,7 @@
 //! Who wasted the most, and how.
 
+use std::sync::Arc;
+
 use gputhrift_levers::Finding;
 use gputhrift_model::words::count;
 use gputhrift_savings::groups;
@@ -32,10 +34,10 @@ pub struct OwnerWaste {
     label: &'static str,
 }
 
-pub fn by_owner(findings: &[Finding]) -> Vec<OwnerWaste> {
+pub fn by_owner(findings: &[Arc<Finding>]) -> Vec<OwnerWaste> {
     let wasteful = findings.iter().filter(|finding| finding.is_about_waste() && !finding.is_a_suspicion());
     let mut all = Vec::new();
-    for group in groups(wasteful) {
+    for group in groups(wasteful.map(Arc::as_ref)) {
         // A list of job numbers tells a reader nothing.
         let has_names = group.findings.len() == 1 || group.findings.iter().all(|one| one.job_name.is_some());
         all.push(OwnerWaste {

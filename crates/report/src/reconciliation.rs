@@ -1,6 +1,7 @@
 //! An imported bill beside the ledger, as it is published and as a page shows it.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
 use gputhrift_billing::{Charge, DifferenceKind, ENOUGH_FROM_A_BILL, Payment, View};
 use gputhrift_ledger::Filter;
@@ -77,7 +78,7 @@ fn title(difference: &Difference) -> &'static str {
 
 impl Reconciliation {
     /// A bill is about the whole fleet, so there is none under a filter.
-    pub(crate) fn new(view: &View, findings: &[Finding]) -> Option<Self> {
+    pub(crate) fn new(view: &View, findings: &[Arc<Finding>]) -> Option<Self> {
         if *view.filter != Filter::default() {
             return None;
         }

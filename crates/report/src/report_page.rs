@@ -1,5 +1,7 @@
 //! Lays out the report: money first, then where the hours went, who, what to do, and what could not be seen.
 
+use std::sync::Arc;
+
 use gputhrift_ledger::UNALLOCATED;
 use gputhrift_levers::{Finding, Status};
 use gputhrift_model::telemetry::UNATTRIBUTED;
@@ -298,7 +300,7 @@ fn mean_sm_activity(totals: &Totals) -> String {
 fn what_to_do(page: &mut Page, report: &Report, figures: &Figures, top: usize) {
     page.heading("What to do");
     let (suspects, findings): (Vec<&Finding>, Vec<&Finding>) =
-        report.findings.iter().partition(|finding| finding.is_a_suspicion());
+        report.findings.iter().map(Arc::as_ref).partition(|finding| finding.is_a_suspicion());
     if findings.is_empty() {
         let was_judged = report.levers.iter().any(|lever| lever.status != Status::NeedsData);
         page.paragraph(if was_judged {

@@ -24,8 +24,8 @@ use crate::selection::{self, Extent, Selector};
 
 #[derive(Clone)]
 pub struct Assessment {
-    /// The largest expected saving comes first.
-    pub findings: Vec<Finding>,
+    /// The largest expected saving comes first. All assessments of one ledger share the findings.
+    pub findings: Vec<Arc<Finding>>,
     /// In the order in which the levers are applied.
     pub levers: Vec<LeverStatus>,
     /// The cost of 730 hours: the GPUs, and any storage and logs that have a price.
@@ -41,7 +41,6 @@ pub struct Assessment {
 #[derive(Default)]
 pub struct ReplayCache {
     fleet: Arc<OnceLock<Fleet>>,
-    /// It is kept once a filtered view has needed it.
     whole: OnceLock<FleetAssessment>,
 }
 
@@ -62,18 +61,16 @@ pub fn assess(
 ) -> Assessment {
     let inputs = LeverInputs { config, site, horizon, inventory, cache };
     let everything = Filter::default();
-    if *view.filter == everything {
-        return cache
-            .whole
-            .get()
-            .map_or_else(|| inputs.assess_fleet(view).assessment, |whole| whole.assessment.clone());
-    }
+    let is_whole = *view.filter == everything;
     // The cell is filled only afterward, because a thread that waits for parallel work may pick up another report.
     let whole = cache.whole.get().unwrap_or_else(|| {
-        let made = inputs.assess_fleet(&View::new(view.ledger, view.prices, &everything, view.zone));
+        let made = match is_whole {
+            true => inputs.assess_fleet(view),
+            false => inputs.assess_fleet(&View::new(view.ledger, view.prices, &everything, view.zone)),
+        };
         cache.whole.get_or_init(|| made)
     });
-    inputs.narrow(whole, view)
+    if is_whole { whole.assessment.clone() } else { inputs.narrow(whole, view) }
 }
 
 /// The time that these levers would take from the recorded work in each [`Case`], and the levers that take any.
@@ -162,7 +159,7 @@ impl<'a> LeverInputs<'a> {
                     finding.assumptions.push(assumption.clone());
                 }
             }
-            found.push((finding, Extent { allocations, freed }));
+            found.push((Arc::new(finding), Extent { allocations, freed }));
         }
         found.sort_by(|a, b| size(&b.0).partial_cmp(&size(&a.0)).unwrap_or(Ordering::Equal));
         let (findings, extents): (Vec<_>, Vec<_>) = found.into_iter().unzip();
@@ -218,7 +215,11 @@ impl Analyzed<'_> {
         cash::limit_to_bill(&mut self.claims, self.bill);
     }
 
-    fn into_assessment<'e>(self, findings: Vec<Finding>, extents: impl IntoIterator<Item = &'e Extent>) -> Assessment {
+    fn into_assessment<'e>(
+        self,
+        findings: Vec<Arc<Finding>>,
+        extents: impl IntoIterator<Item = &'e Extent>,
+    ) -> Assessment {
         let LeverContext { view, config, month, .. } = self.context;
         let mut recoverable = Recoverable::default();
         for (finding, extent) in findings.iter().zip(extents) {

@@ -1,5 +1,7 @@
 //! Chooses which of the fleet's findings a filter shows.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 use gputhrift_billing::View;
 use gputhrift_ledger::{Filter, HoldingId};
@@ -45,13 +47,14 @@ impl<'a> Selector<'a> {
 
     /// A tenant or a user must own all of a finding, so that no saving is counted for two of them. Any other condition
     /// only has to match a part of it.
-    pub fn select(&self, finding: &Finding, extent: &Extent) -> Option<Finding> {
+    pub fn select(&self, finding: &Arc<Finding>, extent: &Extent) -> Option<Arc<Finding>> {
         let is_all_kept =
             if extent.allocations.is_empty() { self.keeps_other(finding)? } else { self.keeps_work(extent)? };
         let mut finding = finding.clone();
         if !is_all_kept {
-            finding.beyond_filter = true;
-            finding.assumptions.push(BEYOND_THE_FILTER.to_owned());
+            let own = Arc::make_mut(&mut finding);
+            own.beyond_filter = true;
+            own.assumptions.push(BEYOND_THE_FILTER.to_owned());
         }
         Some(finding)
     }

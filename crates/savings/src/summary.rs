@@ -1,6 +1,7 @@
 //! Sums of findings: by lever, as a checklist of actions, and by the workloads that waste the most.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use gputhrift_levers::{ActionOwner, ActionTemplate, Finding, Level, Lever};
 use gputhrift_model::finding::Estimate;
@@ -87,7 +88,7 @@ fn group<'a, K: Ord>(
     groups
 }
 
-pub fn by_lever(findings: &[Finding]) -> Vec<LeverSaving> {
+pub fn by_lever(findings: &[Arc<Finding>]) -> Vec<LeverSaving> {
     let saving = |(lever, own): (Lever, Vec<&Finding>)| LeverSaving {
         lever,
         findings: own.len(),
@@ -98,7 +99,7 @@ pub fn by_lever(findings: &[Finding]) -> Vec<LeverSaving> {
         alone: sum(&own, |finding| finding.cash_alone.plus(finding.capacity_alone)),
         indicative: own.iter().any(|finding| finding.indicative),
     };
-    group(findings, |finding| Some(finding.lever)).into_iter().map(saving).collect()
+    group(findings.iter().map(Arc::as_ref), |finding| Some(finding.lever)).into_iter().map(saving).collect()
 }
 
 fn owner<'a>(finding: &'a Finding, template: &ActionTemplate) -> &'a str {
@@ -148,8 +149,10 @@ fn action(findings: &[&Finding]) -> Option<ChecklistAction> {
 }
 
 /// The most expensive comes first.
-pub fn offenders(findings: &[Finding]) -> Vec<Offender> {
-    let groups = group(findings, |finding| finding.is_about_waste().then_some((&finding.subject, &finding.tenant)));
+pub fn offenders(findings: &[Arc<Finding>]) -> Vec<Offender> {
+    let groups = group(findings.iter().map(Arc::as_ref), |finding| {
+        finding.is_about_waste().then_some((&finding.subject, &finding.tenant))
+    });
     let offender = |own: Vec<&Finding>| Offender {
         subject: own[0].subject.clone(),
         tenant: own[0].tenant.clone(),

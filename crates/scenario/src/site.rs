@@ -1,5 +1,7 @@
 //! Reports that include the site's tables.
 
+use std::sync::Arc;
+
 use gputhrift_fleetsim::{Fleet, Spec};
 use gputhrift_levers::{Finding, Lever};
 use gputhrift_model::time::{DAY, Interval, MINUTE};
@@ -20,7 +22,7 @@ pub fn with_site(files: &[&str], tables: &[&str], request: Request) -> Result<Au
 }
 
 pub fn found(report: &Report, lever: Lever) -> Vec<&Finding> {
-    report.findings.iter().filter(|finding| finding.lever == lever).collect()
+    report.findings.iter().map(Arc::as_ref).filter(|finding| finding.lever == lever).collect()
 }
 
 pub const HOSTILE: &str = "<script>a</script>$(touch x)`id`'&\u{1b}[2J";

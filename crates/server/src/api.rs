@@ -9,7 +9,7 @@ use crate::context::RequestContext;
 use crate::findings::deciding;
 use crate::lock::locked;
 use crate::reply::{HttpError, HttpResult, Reply};
-use crate::snapshot::ReportQuery;
+use crate::reports::ReportQuery;
 use crate::state::Task;
 use crate::status::current_status;
 use crate::{downloads, findings, planning, reclaiming};
@@ -45,13 +45,13 @@ pub fn report(context: &RequestContext) -> HttpResult {
     let asked = context.query()?;
     let query = if context.get("by").is_some() { asked } else { ReportQuery { by: vec![Dimension::Tenant], ..asked } };
     let audience = crate::pages::monthly::audience(context)?;
+    context.take_turn(query.period)?;
     let cached = context.cached_report(&query)?;
+    if matches!(context.get("format"), None | Some("json")) {
+        return Ok(Reply::json(&cached.report));
+    }
     let name = crate::pages::monthly::download_name(context, &cached, audience);
     in_format(context, name, |format| crate::pages::monthly::render(context, &cached, audience, format))
-}
-
-pub fn findings(context: &RequestContext) -> HttpResult {
-    Ok(Reply::json(&findings::list(context)?))
 }
 
 pub fn decide(context: &RequestContext) -> HttpResult {
@@ -64,6 +64,9 @@ pub fn decide_many(context: &RequestContext) -> HttpResult {
 }
 
 pub fn fixes(context: &RequestContext) -> HttpResult {
+    // Files that change a cluster must not miss a decision that another instance has just saved.
+    findings::decisions::read(context)?;
+    context.take_turn(context.period()?)?;
     let mut report = findings::still_to_do(context, &*context.report_in_scope()?)?;
     report.savings.by_lever = summary::by_lever(&report.findings);
     let files = fixes::files(&*context.audit(context.period()?)?, &report);

@@ -29,9 +29,9 @@ pub fn answer(context: &RequestContext, format: Format) -> Result<String, FormEr
         return sharing(context, lever, format);
     }
     let calculation = calculation(context, lever)?;
-    let work = || Ok(site::what_if(&calculation, context.config.settings())?.render(format));
     // Only autoscaling simulates. The others are arithmetic, and need not wait for a plan.
-    Ok(if lever == Lever::Autoscaling { context.state.solver.in_turn(work) } else { work() }?)
+    let _turn = (lever == Lever::Autoscaling).then(|| context.solver_turn()).transpose()?;
+    Ok(site::what_if(&calculation, context.config.settings()).map_err(HttpError::from)?.render(format))
 }
 
 fn inputs<'a>(context: &'a RequestContext) -> impl Iterator<Item = (&'a str, &'a str)> {
@@ -102,6 +102,7 @@ fn sharing(context: &RequestContext, lever: Lever, format: Format) -> Result<Str
     form.finish()?;
     let trial = SimulationOptions { cards, as_machines: false, switch_overhead: None, work_ms: 100.0, seed: 1 };
     let request = context.config.current_request();
-    let work = || Ok(whatif::sharing(&Inputs::default(), &request, &asked, trial, &Silent)?.render(format));
-    Ok(context.state.solver.in_turn(work)?)
+    let _turn = context.solver_turn()?;
+    let answer = whatif::sharing(&Inputs::default(), &request, &asked, trial, &Silent).map_err(HttpError::from)?;
+    Ok(answer.render(format))
 }

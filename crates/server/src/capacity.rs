@@ -8,8 +8,8 @@ use gputhrift_report::capacity::CapacityReport;
 
 use crate::context::RequestContext;
 use crate::form::{Form, FormErrors};
+use crate::memory::on_new_threads;
 use crate::reply::HttpError;
-use crate::snapshot::SnapshotError;
 
 pub const PARAMETERS: [&str; 8] =
     ["add", "remove", "apply", "growth", "merge", "target_wait", "target_of", "commitment_discount"];
@@ -60,13 +60,25 @@ fn at_fault(error: &Error, question: &Question) -> Option<&'static str> {
 
 pub fn predicted(context: &RequestContext) -> Result<Arc<CapacityReport>, FormErrors> {
     let question = question(context)?;
-    let query = (context.period()?, context.filter(), question.clone());
-    context.snapshot()?.capacity(context.config, query).map_err(|error| {
-        let field = if let SnapshotError::Question(cause) = &error { at_fault(cause, &question) } else { None };
-        match field {
-            Some(field) => FormErrors::at(field, error),
-            None => HttpError::from(error).into(),
-        }
+    let (period, filter) = (context.period()?, context.filter());
+    let query = (period, filter.clone(), question.clone());
+    if let Some(answer) = context.snapshot()?.answers.get(&query) {
+        return Ok(answer);
+    }
+    let _turn = context.solver_turn()?;
+    // The usual period's pages do not wait for a prediction.
+    if !context.snapshot()?.is_usual(period) {
+        context.take_turn(period)?;
+    }
+    let snapshot = context.snapshot()?;
+    snapshot.answers.get_or_make(&query, || {
+        let audit = context.audit_of(&snapshot, period)?;
+        on_new_threads(|| audit.capacity(&audit.view_through(&filter), &question)).map_err(|error| {
+            match at_fault(&error, &question) {
+                Some(field) => FormErrors::at(field, error),
+                None => HttpError::bad(error.to_string()).into(),
+            }
+        })
     })
 }
 

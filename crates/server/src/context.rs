@@ -1,21 +1,20 @@
-//! One request: its parameters, and the part of the ledger that its viewer may read. Handlers read only through here.
+//! One request: its parameters, and the part of the ledger that its viewer may read.
 
 use std::cell::RefCell;
-use std::sync::Arc;
 
 use gputhrift_ledger::{AccessScope, Dimension, Filter};
 use gputhrift_model::time::Millis;
 use gputhrift_model::words::moment_with_zone;
+use gputhrift_pipeline::Request;
 use gputhrift_pipeline::period::Period;
-use gputhrift_pipeline::{Audit, Request};
 
 use crate::access::Viewer;
 use crate::config::ServerConfig;
-use crate::lock::locked;
-use crate::names::Names;
 use crate::reply::HttpError;
-use crate::snapshot::{CachedReport, DEFAULT_PERIOD, ReportQuery, Snapshot};
+use crate::reports::ReportQuery;
+use crate::snapshot::DEFAULT_PERIOD;
 use crate::state::ServerState;
+use crate::turns::Client;
 
 pub const PERIOD: [&str; 5] = ["period", "last", "month", "from", "to"];
 pub const FILTERS: [&str; 6] = ["tenant", "user", "workload", "node", "model", "cluster"];
@@ -23,6 +22,7 @@ pub const FILTERS: [&str; 6] = ["tenant", "user", "workload", "node", "model", "
 pub struct RequestContext<'a> {
     pub state: &'a ServerState,
     pub config: &'a ServerConfig,
+    pub client: &'a Client,
     pub viewer: Option<Viewer>,
     pub path: &'static str,
     /// The body's fields, followed by the query string's.
@@ -159,33 +159,6 @@ impl RequestContext<'_> {
             return Err(HttpError::bad("`by` accepts up to three keys"));
         }
         Ok(ReportQuery { by: by.unwrap_or(usual.by), ..usual })
-    }
-
-    pub fn snapshot(&self) -> Result<Arc<Snapshot>, HttpError> {
-        locked(&self.state.snapshot).clone().ok_or_else(HttpError::no_data_yet)
-    }
-
-    pub fn audit(&self, period: Period) -> Result<Arc<Audit>, HttpError> {
-        Ok(self.snapshot()?.audit(self.config, period)?)
-    }
-
-    /// The names in a period that the viewer may see, whatever the request's filters.
-    pub fn names(&self, period: Period) -> Result<Arc<Names>, HttpError> {
-        Ok(self.snapshot()?.names(self.config, (period, self.confine(Filter::default())))?)
-    }
-
-    /// The report for the request's period and filters. The parameter `by` is ignored.
-    pub fn report_in_scope(&self) -> Result<Arc<CachedReport>, HttpError> {
-        self.cached_report(&ReportQuery::new(self.period()?, self.filter()))
-    }
-
-    /// The report for the request's period, with everything that the viewer may see.
-    pub fn unfiltered_report(&self) -> Result<Arc<CachedReport>, HttpError> {
-        self.cached_report(&ReportQuery::new(self.period()?, self.confine(Filter::default())))
-    }
-
-    pub fn cached_report(&self, query: &ReportQuery) -> Result<Arc<CachedReport>, HttpError> {
-        Ok(self.snapshot()?.cached_report(self.config, query)?)
     }
 }
 

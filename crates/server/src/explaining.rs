@@ -1,21 +1,16 @@
 //! The workload that a request names.
 
-use std::sync::Mutex;
-
 use gputhrift_ledger::{AccessScope, Filter};
 use gputhrift_model::time::{self, DAY, Interval};
 use gputhrift_pipeline::ExplainError;
-use gputhrift_pipeline::explain::locate;
 use gputhrift_pipeline::period::Period;
 use gputhrift_report::{Explanation, Format};
 
 use crate::api::in_format;
 use crate::context::{PERIOD, RequestContext};
 use crate::lock::locked;
+use crate::memory::on_new_threads;
 use crate::reply::{HttpError, HttpResult, Reply};
-
-/// A name that is in no day makes the server read the names of all days, so only one request does that at a time.
-static LOCATING: Mutex<()> = Mutex::new(());
 
 pub struct Found {
     pub explanation: Explanation,
@@ -59,8 +54,9 @@ impl<'a> Lookup<'a> {
             Err(ExplainError::NotFound { .. } | ExplainError::Misspelled { .. })
                 if self.is_for_a_page || !has_period =>
             {
-                let _one_at_a_time = locked(&LOCATING);
-                locate(&mut self.context.config.store()?, self.name, &self.filters[0])?
+                let RequestContext { state, config, client, .. } = self.context;
+                client.wait_in_stored(&state.queues)?;
+                locked(&state.name_index).locate(&mut config.store()?, self.name, &self.filters[0])?
             }
             _ => None,
         };
@@ -81,12 +77,13 @@ impl<'a> Lookup<'a> {
 
     fn during(&self, period: Period) -> Result<Result<Explanation, ExplainError>, HttpError> {
         let audit = self.context.audit(period)?;
+        let Self { name, filters, is_for_a_page, .. } = self;
         let explain = |filter: &Filter| {
             let view = audit.view_through(filter);
-            if self.is_for_a_page { audit.explain_one_of(&view, self.name) } else { audit.explain_in(&view, self.name) }
+            if *is_for_a_page { audit.explain_one_of(&view, name) } else { audit.explain_in(&view, name) }
         };
-        let first = explain(&self.filters[0]);
-        Ok(first.or_else(|error| self.filters[1..].iter().find_map(|filter| explain(filter).ok()).ok_or(error)))
+        let explain_otherwise = |error| filters[1..].iter().find_map(|filter| explain(filter).ok()).ok_or(error);
+        Ok(on_new_threads(|| explain(&filters[0]).or_else(explain_otherwise)))
     }
 }
 

@@ -12,15 +12,22 @@ use axum::response::Response;
 use gputhrift_pipeline::listener::{self, BadBody, HttpRequest};
 use serde::Deserialize;
 use serde_json::json;
+use tokio::task::{JoinError, spawn_blocking};
 
+use crate::access::Viewer;
 use crate::context::{RequestContext, link};
 use crate::reply::{HttpError, HttpResult, Reply};
 use crate::route::{Access, Route};
 use crate::routes::ROUTES;
 use crate::state::ServerState;
+use crate::turns::Client;
+use crate::viewers::OpenRequest;
 use crate::{access, downloads, log, pages, scope};
 
-const WORKERS: usize = 32;
+const WORKERS: usize = 64;
+/// They are answered even while every worker is busy.
+const PROBES: [&str; 2] = ["/healthz", "/readyz"];
+const FILES: [&str; 3] = ["/style.css", "/app.js", "/icon.svg"];
 /// Only the server's own script file may run. Charts are sized by `style` attributes.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; style-src-attr 'unsafe-inline'; \
     img-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'";
@@ -33,24 +40,55 @@ pub fn serve(
 ) -> std::io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().max_blocking_threads(WORKERS).enable_all().build()?;
     let state = state.clone();
-    let answer = move |request| receive(state.clone(), request);
-    let served = runtime.block_on(listener::serve(socket, answer, end, grace));
+    let served = runtime.block_on(listener::serve(socket, move |request| receive(state.clone(), request), end, grace));
     runtime.shutdown_background();
     served
 }
 
+/// A request that has arrived whole.
+struct Arrival {
+    state: Arc<ServerState>,
+    head: Parts,
+    body: Result<Bytes, HttpError>,
+    start: Instant,
+}
+
+/// Runs the request on a worker, within its viewer's limits. It is dropped when the client closes the connection.
+async fn answer(arrival: Arrival, peer: SocketAddr) -> Result<Reply, JoinError> {
+    let (arrival, viewer) = spawn_blocking(move || {
+        let viewer = access::identify(&arrival.state, peer.ip(), &arrival.head.headers);
+        (arrival, viewer)
+    })
+    .await?;
+    let name = match &viewer {
+        Ok(Some(viewer)) => format!("viewer {}", viewer.name),
+        _ => format!("address {}", peer.ip()),
+    };
+    let is_limited = !FILES.contains(&arrival.head.uri.path());
+    let request = is_limited.then(|| arrival.state.viewers.open(name)).transpose();
+    let worker = match &request {
+        Ok(Some(request)) => request.worker().await,
+        _ => None,
+    };
+    let client = Client::default();
+    let _presence = client.presence();
+    spawn_blocking(move || {
+        let _worker = worker;
+        dispatch(&arrival, client, viewer, request)
+    })
+    .await
+}
+
 async fn receive(state: Arc<ServerState>, HttpRequest { peer, head, body }: HttpRequest) -> Response {
-    let start = Instant::now();
     let body = body.map_err(|fault| match fault {
         BadBody::TooLarge => HttpError::new(413, "The request body is larger than the limit of 1 MiB."),
         BadBody::TooSlow => HttpError::new(408, "The request body did not arrive in time."),
     });
-    // Probes are answered even while every worker is busy.
-    let reply = if ["/healthz", "/readyz"].contains(&head.uri.path()) {
-        dispatch(&state, peer, &head, body, start)
+    let arrival = Arrival { state, head, body, start: Instant::now() };
+    let reply = if PROBES.contains(&arrival.head.uri.path()) {
+        dispatch(&arrival, Client::default(), Ok(None), Ok(None))
     } else {
-        let work = tokio::task::spawn_blocking(move || dispatch(&state, peer, &head, body, start));
-        work.await.unwrap_or_else(|_| Reply {
+        answer(arrival, peer).await.unwrap_or_else(|_| Reply {
             status: 500,
             ..Reply::text("Internal error in gputhrift. The server log has the details.\n")
         })
@@ -64,15 +102,14 @@ async fn receive(state: Arc<ServerState>, HttpRequest { peer, head, body }: Http
     let headers = usual.into_iter().chain(reply.headers.iter().map(|(name, value)| (*name, value.as_str())));
     let response =
         headers.fold(Response::builder().status(reply.status), |response, (name, value)| response.header(name, value));
-    response.body(Body::from(reply.body)).unwrap_or_default()
+    response.body(Body::new(reply.body)).unwrap_or_default()
 }
 
 fn dispatch(
-    state: &ServerState,
-    peer: SocketAddr,
-    head: &Parts,
-    body: Result<Bytes, HttpError>,
-    start: Instant,
+    Arrival { state, head, body, start }: &Arrival,
+    client: Client,
+    viewer: Result<Option<Viewer>, HttpError>,
+    request: Result<Option<OpenRequest>, HttpError>,
 ) -> Reply {
     let on_path = || ROUTES.iter().filter(|route| route.path == head.uri.path());
     let route = on_path().find(|route| {
@@ -82,13 +119,21 @@ fn dispatch(
     let mut context = RequestContext {
         state,
         config: &state.config,
+        client: &client,
         viewer: None,
         path,
         parameters: Vec::new(),
         export: Default::default(),
     };
     let answer = match route {
-        Some(route) => admit(&mut context, route, peer, head, body).and_then(|()| run(&mut context, route)),
+        Some(route) => viewer.and_then(|viewer| {
+            context.viewer = viewer;
+            let request = request?;
+            admit(&mut context, route, head, body)?;
+            let mut reply = run(&mut context, route)?;
+            reply.body.request = request;
+            hold(&mut reply, route).map(|()| reply)
+        }),
         None if on_path().next().is_some() => Err(HttpError::new(405, "This URL does not support that HTTP method.")),
         None => Err(HttpError::new(404, "There is no such page.")),
     };
@@ -96,8 +141,7 @@ fn dispatch(
     let reply = answer.unwrap_or_else(|failure| refuse(&context, failure, is_a_page, head));
     let seconds = start.elapsed().as_secs_f64();
     state.count_request(path, reply.status, seconds);
-    if reply.status >= 400 || !["/healthz", "/readyz", "/metrics", "/style.css", "/app.js", "/icon.svg"].contains(&path)
-    {
+    if reply.status >= 400 || !(PROBES.contains(&path) || FILES.contains(&path) || path == "/metrics") {
         let viewer = context.viewer.as_ref().map(|viewer| &viewer.name);
         let fields = json!({
             "method": head.method.as_str(),
@@ -111,16 +155,20 @@ fn dispatch(
     reply
 }
 
+/// The result of a POST is never refused, because its change has been made.
+fn hold(reply: &mut Reply, route: &Route) -> Result<(), HttpError> {
+    let bytes = reply.body.compressed_bytes();
+    let held = reply.body.request.as_mut().map_or(Ok(()), |request| request.hold_reply(bytes));
+    if route.is_post { Ok(()) } else { held }
+}
+
 fn admit(
     context: &mut RequestContext,
     route: &Route,
-    peer: SocketAddr,
     head: &Parts,
-    body: Result<Bytes, HttpError>,
+    body: &Result<Bytes, HttpError>,
 ) -> Result<(), HttpError> {
-    if !["/healthz", "/readyz"].contains(&route.path) {
-        context.viewer = access::identify(context.state, peer.ip(), &head.headers)?;
-    }
+    context.client.is_waiting()?;
     match (route.access, &context.viewer) {
         (Access::Anyone, _) => {}
         (_, None) => return Err(HttpError::new(401, "Sign in, or send a token as `Authorization: Bearer`.")),
@@ -139,7 +187,7 @@ fn admit(
         if !access::is_own_request(&context.config.settings().server, &head.headers) {
             return Err(HttpError::new(403, "The request was refused because it came from another website."));
         }
-        context.parameters = fields(head, &body?)?;
+        context.parameters = fields(head, &body.clone()?)?;
     }
     context.parameters.extend(form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes()).into_owned());
     let known = route.described.and_then(|described| described.parameters).map(|lists| lists.concat());
@@ -209,7 +257,11 @@ fn refuse(context: &RequestContext, mut failure: HttpError, is_a_page: bool, hea
                 Reply::json(&json!({ "error": failure.message }))
             };
             let reply = Reply { status, ..reply };
-            if status == 401 { reply.with("www-authenticate", "Bearer".to_owned()) } else { reply }
+            match status {
+                401 => reply.with("www-authenticate", "Bearer".to_owned()),
+                429 => reply.with("retry-after", "60".to_owned()),
+                _ => reply,
+            }
         }
     }
 }

@@ -6,6 +6,8 @@
 
 mod access;
 mod api;
+mod body;
+mod cache;
 mod calculating;
 mod capacity;
 mod config;
@@ -17,22 +19,27 @@ mod form;
 mod http;
 mod lock;
 pub mod log;
+mod memory;
 mod metrics;
 mod names;
 mod openapi;
 mod pages;
+mod paging;
 mod planning;
+mod reading;
 mod reclaiming;
 mod reply;
+mod reports;
 mod route;
 pub mod routes;
 mod scope;
 mod sessions;
 mod snapshot;
-mod solver;
 mod state;
 mod status;
 mod tasks;
+mod turns;
+mod viewers;
 
 use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;

@@ -15,7 +15,8 @@ use crate::context::RequestContext;
 use crate::lock::locked;
 use crate::reclaiming;
 use crate::reply::{HttpResult, Reply};
-use crate::snapshot::{DEFAULT_PERIOD, ReportQuery};
+use crate::reports::ReportQuery;
+use crate::snapshot::DEFAULT_PERIOD;
 use crate::state::{ServerState, TaskHealth};
 use crate::status::{ServerStatus, current_status};
 

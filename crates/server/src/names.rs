@@ -6,6 +6,11 @@ use gputhrift_billing::View;
 use gputhrift_levers::{LeverConfig, workload_name, workload_settings};
 use gputhrift_model::time::Millis;
 
+use crate::memory::Size;
+
+const NAME_BYTES: usize = 200;
+const RUN_BYTES: usize = 250;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum NameKind {
     Tenant,
@@ -70,6 +75,12 @@ pub struct RunOwner {
     pub job_name: String,
     pub tenant: String,
     pub user: String,
+}
+
+impl Size for Names {
+    fn bytes(&self) -> usize {
+        (self.all.len() + 1) * NAME_BYTES + self.runs.len() * RUN_BYTES
+    }
 }
 
 impl Names {

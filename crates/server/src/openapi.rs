@@ -9,7 +9,7 @@ use crate::route::{Described, Route};
 const REQUIRED: [&str; 3] = ["subject", "id", "lever"];
 
 const ERRORS: &str = "An error: 400 for a bad request, 401 or 403 if access is denied, 404 if there is no data, \
-    409 for a conflict, 429 while too many plans are waiting, or 503 if the server failed";
+    409 for a conflict, 429 while too many requests are waiting, or 503 if the server failed";
 
 fn description(parameter: &str) -> &'static str {
     match parameter {
@@ -23,6 +23,11 @@ fn description(parameter: &str) -> &'static str {
         }
         "by" => "Up to three keys to group the breakdown by, such as tenant,day",
         "format" => "json (the default), or a download in html, markdown, csv or focus",
+        "limit" => "The most items on one page, up to 1000. Without it, the whole list is sent",
+        "cursor" => {
+            "Where the page starts. It is part of `next` in the previous page. If the list has changed since then, the \
+             answer is 409"
+        }
         "view" => "The kind of document: full, monthly, or statement for the one to send to a tenant",
         "table" => "The table to export as CSV: breakdown, findings or chargeback",
         "subject" => "The workload, as namespace/pod, a Slurm job ID, or tenant/workload",

@@ -20,8 +20,8 @@ use crate::context::RequestContext;
 use crate::downloads;
 use crate::form::{Form, FormErrors};
 use crate::lock::locked;
+use crate::memory::{MIB, Size, json_size, on_new_threads};
 use crate::reply::{HttpError, HttpResult, Reply};
-use crate::solver::Planned;
 use crate::state::Task;
 
 pub const PARAMETERS: [&str; 12] = [
@@ -41,6 +41,21 @@ pub const PARAMETERS: [&str; 12] = [
 pub const MAX_REPLICAS: u32 = 10_000;
 /// What messages call the table of workloads.
 const TABLE: &str = "the table";
+pub const PLAN_CACHE_BYTES: usize = 16 * MIB;
+
+pub struct Planned {
+    /// The same for the same question about the same data.
+    pub id: String,
+    /// The parameters that it was made from, including the period and the filters.
+    pub parameters: Vec<(String, String)>,
+    pub report: PlanReport,
+}
+
+impl Size for Planned {
+    fn bytes(&self) -> usize {
+        json_size(&self.parameters) + json_size(&self.report)
+    }
+}
 
 pub fn uniform(form: &mut Form) -> UniformWorkloads {
     let class = |name: &str| Class::named(name).ok_or("it must be training, serving, batch or interactive");
@@ -120,20 +135,32 @@ pub fn planned(context: &RequestContext) -> Result<Arc<Planned>, FormErrors> {
     // Prices can change with time, and the fleet changes with every refresh.
     let mut version = Some(request.now / HOUR);
     if inputs.store.is_some() {
-        // This reports a period that is too long or empty, with a message that any viewer may read.
-        context.audit(context.period()?)?;
         request = context.request()?;
         version = locked(&context.state.tasks).get(&Task::Refresh).and_then(|refresh| refresh.succeeded);
     }
     let parameters = question(context);
     let id = sha256(&format!("{parameters:?} {version:?}"));
-    let make = || Ok(Planned { id: id.clone(), parameters, report: plan::plan(&inputs, &request, &asked, &Silent)? });
-    Ok(context.state.solver.plan(&id, &context.confine(Filter::default()), make)?)
+    let key = (id.clone(), context.confine(Filter::default()));
+    if let Some(planned) = context.state.plans.get(&key) {
+        return Ok(planned);
+    }
+    let _turn = context.solver_turn()?;
+    let make = || -> Result<Planned, HttpError> {
+        if inputs.store.is_some() {
+            // This reports a period that is too long or empty, with a message that any viewer may read.
+            context.audit(request.period)?;
+            // The planner reads a ledger of its own.
+            context.client.wait_in_stored(&context.state.queues)?;
+            context.snapshot()?.forget_other_ledger();
+        }
+        Ok(Planned { id, parameters, report: on_new_threads(|| plan::plan(&inputs, &request, &asked, &Silent))? })
+    };
+    Ok(context.state.plans.get_or_make(&key, make)?)
 }
 
 /// The plan that was on the page when the form was sent, if the server still has it.
 pub fn previous(context: &RequestContext) -> Option<Arc<Planned>> {
-    context.state.solver.earlier(context.get("previous")?, &context.confine(Filter::default()))
+    context.state.plans.get(&(context.get("previous")?.to_owned(), context.confine(Filter::default())))
 }
 
 pub fn plan(context: &RequestContext) -> Result<PlanReport, HttpError> {

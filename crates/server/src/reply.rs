@@ -6,10 +6,12 @@ use gputhrift_pipeline::period::PeriodError;
 use gputhrift_pipeline::{Error, ErrorKind};
 use serde::Serialize;
 
+use crate::body::Body;
+
 pub struct Reply {
     pub status: u16,
     pub headers: Vec<(&'static str, String)>,
-    pub body: Vec<u8>,
+    pub body: Body,
 }
 
 #[derive(Clone, Debug)]
@@ -31,6 +33,15 @@ impl HttpError {
 
     pub fn bad(message: impl Into<String>) -> Self {
         Self::new(400, message)
+    }
+
+    pub fn busy(message: impl Into<String>) -> Self {
+        Self::new(429, message)
+    }
+
+    /// Only the log and the metrics show it. The status is the one that nginx logs for the same case.
+    pub fn abandoned() -> Self {
+        Self::new(499, "The client closed the connection.")
     }
 
     pub fn no_data_yet() -> Self {
@@ -60,24 +71,28 @@ impl From<PeriodError> for HttpError {
 }
 
 impl Reply {
-    pub fn new(content_type: &str, body: impl Into<Vec<u8>>) -> Self {
-        Self { status: 200, headers: vec![("content-type", content_type.to_owned())], body: body.into() }
+    pub fn new(content_type: &str, body: impl AsRef<[u8]>) -> Self {
+        Self::of(content_type, Body::written(|to| to.write_all(body.as_ref())))
+    }
+
+    fn of(content_type: &str, body: Body) -> Self {
+        Self { status: 200, headers: vec![("content-type", content_type.to_owned())], body }
     }
 
     pub fn html(page: String) -> Self {
         Self::new("text/html; charset=utf-8", page)
     }
 
-    pub fn text(text: impl Into<Vec<u8>>) -> Self {
+    pub fn text(text: impl AsRef<[u8]>) -> Self {
         Self::new("text/plain; charset=utf-8", text)
     }
 
     pub fn json(document: &impl Serialize) -> Self {
-        Self::new("application/json", gputhrift_report::json(document))
+        Self::of("application/json", Body::written(|to| gputhrift_report::write_json(document, to)))
     }
 
     /// `name` goes into a header unescaped, so it must never come from a user.
-    pub fn download(name: &str, body: impl Into<Vec<u8>>) -> Self {
+    pub fn download(name: &str, body: impl AsRef<[u8]>) -> Self {
         let content_type = match name.rsplit('.').next() {
             Some("csv") => "text/csv; charset=utf-8",
             Some("html") => "text/html; charset=utf-8",

@@ -12,7 +12,7 @@ use crate::reply::{HttpResult, Reply};
 pub use crate::route::Access;
 use crate::route::Access::{Anyone, Operators, SignedIn};
 use crate::route::{Route, get, post};
-use crate::{api, capacity, explaining, findings, metrics, openapi, pages, planning};
+use crate::{api, capacity, explaining, findings, metrics, openapi, pages, paging, planning};
 
 fn openapi_document(_: &RequestContext) -> HttpResult {
     Ok(Reply::json(&openapi::document(ROUTES)))
@@ -61,9 +61,9 @@ pub const ROUTES: &[Route] = &[
         "Get the timeline of one workload",
         Some(&[&["subject", "format", "width"], &PERIOD, &FILTERS]),
     ),
-    get("/api/v1/findings", SignedIn, api::findings).gives::<findings::FindingList>(
-        "List the findings, with the stage and history of each",
-        Some(&[&PERIOD, &FILTERS]),
+    get("/api/v1/findings", SignedIn, findings::list).gives::<findings::FindingList>(
+        "List the findings, with the stage and history of each. Use `limit` to get them in pages",
+        Some(&[&PERIOD, &FILTERS, &paging::PARAMETERS]),
     ),
     post("/api/v1/findings", SignedIn, api::decide).gives::<findings::FindingStatus>(
         "Assign, accept or dismiss a finding, or mark it as done",

@@ -4,18 +4,23 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use gputhrift_ledger::Filter;
 use gputhrift_model::time::Millis;
 use gputhrift_model::words::duration;
 use gputhrift_pipeline::doctor::{LastDay, SourceSurvey};
+use gputhrift_pipeline::explain::NameIndex;
 use gputhrift_pipeline::reclaim::Reclaimed;
 use gputhrift_report::Check;
 
+use crate::cache::Cache;
 use crate::config::ServerConfig;
 use crate::lock::locked;
+use crate::planning::{PLAN_CACHE_BYTES, Planned};
 use crate::reclaiming::RecentKeep;
 use crate::sessions::Sessions;
 use crate::snapshot::Snapshot;
-use crate::solver::Solver;
+use crate::turns::Queues;
+use crate::viewers::Viewers;
 
 /// A task is overdue when no run of it has ended for this many intervals.
 const MISSED_RUNS: u32 = 3;
@@ -80,7 +85,11 @@ pub struct ServerState {
     pub tasks: Mutex<BTreeMap<Task, TaskHealth>>,
     /// By route and status.
     pub requests: Mutex<BTreeMap<(&'static str, u16), RequestTotals>>,
-    pub solver: Solver,
+    pub queues: Queues,
+    pub viewers: Viewers,
+    /// By ID and by what its viewer may see. Only a viewer with the same rights gets a plan.
+    pub plans: Cache<(String, Filter), Planned>,
+    pub name_index: Mutex<NameIndex>,
     pub sessions: Sessions,
     schedule: Mutex<Schedule>,
     changed: Condvar,
@@ -105,7 +114,10 @@ impl ServerState {
             checkup: Mutex::default(),
             tasks: Mutex::default(),
             requests: Mutex::default(),
-            solver: Solver::default(),
+            queues: Queues::default(),
+            viewers: Viewers::default(),
+            plans: Cache::new(PLAN_CACHE_BYTES),
+            name_index: Mutex::default(),
             sessions: Sessions::default(),
             schedule: Mutex::default(),
             changed: Condvar::new(),

@@ -13,9 +13,9 @@ use gputhrift_sources::Silent;
 use serde_json::{Value, json};
 
 use crate::lock::locked;
-use crate::log;
 use crate::snapshot::Snapshot;
 use crate::state::{Checkup, ServerState, Task};
+use crate::{log, memory};
 
 const SURVEY_EVERY: Duration = Duration::from_secs(3_600);
 
@@ -42,6 +42,8 @@ pub fn start(state: &Arc<ServerState>) {
         });
     };
     repeat(update_store);
+    let shared = state.clone();
+    std::thread::spawn(move || memory::release_freed(&shared));
     let inputs = &state.config.inputs;
     if inputs.is_live() {
         let state = state.clone();
@@ -57,11 +59,13 @@ pub fn start(state: &Arc<ServerState>) {
 fn update_store(state: &ServerState) {
     let refresh = || {
         attempt(state, Task::Refresh, || {
+            let _turn = state.queues.stored.turn_for_a_task();
             let earlier = locked(&state.snapshot).clone();
             let snapshot = Snapshot::read(&state.config, earlier.as_deref())?;
             let has_data = snapshot.is_some();
             *locked(&state.snapshot) = snapshot.map(Arc::new);
-            *locked(&state.checkup) = if has_data { checkup(state) } else { None };
+            drop(earlier);
+            *locked(&state.checkup) = if has_data { memory::on_new_threads(|| checkup(state)) } else { None };
             Ok(json!({}))
         })
     };

@@ -14,7 +14,7 @@ pub struct Selection<'a> {
 }
 
 impl<'a> Selection<'a> {
-    pub fn new(findings: &'a [Finding], config: &LeverConfig) -> Self {
+    pub fn new(findings: impl IntoIterator<Item = &'a Finding>, config: &LeverConfig) -> Self {
         let mut selection = Self { kept: Vec::new(), left_out: Vec::new() };
         for finding in findings {
             match too_small(finding, config).or_else(|| finding.remedy.obstacle().map(str::to_owned)) {

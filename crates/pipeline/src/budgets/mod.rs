@@ -1,12 +1,16 @@
 //! Reads what the budgets count, which may start long before a report's window.
 
+mod cache;
 mod notices;
+
+use std::sync::Arc;
 
 use gputhrift_billing::budgets::{Budget, BudgetRule, Spending};
 use gputhrift_ledger::Filter;
 use gputhrift_model::time::{self, Interval, Millis};
 use gputhrift_sources::Progress;
 
+pub use self::cache::SpendingCache;
 pub use self::notices::{send_notices, send_notices_from_store};
 use crate::period::Period;
 use crate::{Audit, Error, Inputs, Request};
@@ -16,7 +20,12 @@ fn spending_of(audit: &Audit) -> Spending {
 }
 
 /// The spending from the start of the earliest term to the end of the audit's window.
-pub(crate) fn spending(inputs: &Inputs, audit: &Audit, progress: &dyn Progress) -> Result<Spending, Error> {
+pub(crate) fn spending(
+    inputs: &Inputs,
+    audit: &Audit,
+    cache: Option<&SpendingCache>,
+    progress: &dyn Progress,
+) -> Result<Spending, Error> {
     let (settings, window) = (audit.settings(), audit.ledger.window.unwrap_or_default());
     let zone = &settings.timezone;
     let mut spending = spending_of(audit);
@@ -29,8 +38,13 @@ pub(crate) fn spending(inputs: &Inputs, audit: &Audit, progress: &dyn Progress) 
         let month = time::midnight(time::zoned(end - 1, zone).date().first_of_month(), zone);
         let from = month.filter(|_| inputs.store.is_some()).map_or(start, |month| month.max(start));
         let request = Request { period: Period::Between { from: Some(from), to: Some(end) }, ..audit.request.clone() };
-        match Audit::run(inputs, request, progress) {
-            Ok(earlier) => spending.extend(&spending_of(&earlier)),
+        let read = || Audit::run(inputs, request, progress).map(|earlier| Arc::new(spending_of(&earlier)));
+        let earlier = match cache.zip(inputs.store.as_ref()) {
+            Some((cache, store)) => cache.get_or_read(store, Interval::new(from, end), read),
+            None => read(),
+        };
+        match earlier {
+            Ok(earlier) => spending.extend(&earlier),
             // The inputs have been read once, so this means that they lack that time. The budget shows the gap.
             Err(error) if error.is_bad_input() => {}
             Err(error) => return Err(error),

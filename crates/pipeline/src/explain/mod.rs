@@ -13,7 +13,7 @@ use gputhrift_model::words::{closest, some_of};
 use gputhrift_report::{Explanation, RunDetails};
 
 pub use self::link::LinkedRun;
-pub use self::locate::locate;
+pub use self::locate::{NameIndex, locate};
 use crate::{Audit, Error};
 
 #[derive(Clone, Debug, thiserror::Error)]

@@ -5,10 +5,12 @@ mod damage;
 mod export;
 mod months;
 mod reading;
+mod seen;
 mod upkeep;
 
 pub use export::{Exported, export};
 pub(crate) use months::keep_statement;
 pub use months::{close, reopen, statement};
 pub(crate) use reading::{Found, before, read};
+pub(crate) use seen::DaysSeen;
 pub use upkeep::{DEFAULT_STORE, backup, locate, overview, prune, restore, status};

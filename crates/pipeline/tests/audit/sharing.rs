@@ -1,5 +1,7 @@
 //! Plans from telemetry, and the sharing lever.
 
+use std::sync::Arc;
+
 use gputhrift_levers::{Finding, Lever, Status};
 use gputhrift_model::plan::Mode;
 use gputhrift_model::time::MINUTE;
@@ -19,7 +21,7 @@ fn models(count: u32, activity: &str, memory_mib: &str) -> Scenario {
 }
 
 fn finding(report: &Report) -> Option<&Finding> {
-    report.findings.iter().find(|finding| finding.lever == Lever::Sharing)
+    report.findings.iter().map(Arc::as_ref).find(|finding| finding.lever == Lever::Sharing)
 }
 
 /// Four servers that hold 90% of their cards, and use a tenth of their KV caches at most.

@@ -215,7 +215,7 @@ fn only_the_work_beyond_a_commitment_is_moved_to_spot() {
         let nodes = ["b/one", "b/two", "b/three", "b/four"].map(|name| [(name, BUSY); 4]);
         let report = by_tenant(&fleet(&nodes).audit(request(&settings)));
         let finding = report.findings.into_iter().find(|finding| finding.lever == Lever::Spot).unwrap();
-        (in_window(finding.monthly_cash)[1].round(), finding.fix)
+        (in_window(finding.monthly_cash)[1].round(), finding.fix.clone())
     };
     // A node of four GPUs that is on demand for ten hours costs 160, and half of that on spot.
     for (committed, cash, advice) in [

@@ -14,7 +14,7 @@ fn claims(report: &Report) -> Vec<(&'static str, [i64; 3])> {
                 .map(|hours| (unscaled(report, finding, hours.unwrap()) * 60.0).round() as i64),
         )
     };
-    report.findings.iter().filter(|finding| finding.lever == Lever::Idle).map(claim).collect()
+    report.findings.iter().filter(|finding| finding.lever == Lever::Idle).map(AsRef::as_ref).map(claim).collect()
 }
 
 fn one_gpu(script: &str) -> Report {

@@ -39,7 +39,7 @@ fn baseline(lever: Lever, files: &[&str], settings: &str) -> Baseline {
     let before = read(files, during(START, FIXED, settings));
     let findings = before.report(&[]).findings;
     let of = |lever: Lever| findings.iter().find(|finding| finding.lever == lever);
-    let finding = Finding { lever, ..of(lever).or(of(Lever::Idle)).unwrap().clone() };
+    let finding = Finding { lever, ..Finding::clone(of(lever).or(of(Lever::Idle)).unwrap()) };
     Baseline::new(&finding, &before.view(), &before.settings().lever_config(), FIXED)
 }
 

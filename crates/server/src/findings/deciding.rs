@@ -15,7 +15,8 @@ use super::{Entry, by_id, decisions, missing};
 use crate::context::RequestContext;
 use crate::form::{Form, FormErrors};
 use crate::reply::HttpError;
-use crate::snapshot::{DEFAULT_PERIOD, ReportQuery};
+use crate::reports::ReportQuery;
+use crate::snapshot::DEFAULT_PERIOD;
 
 pub const FIELDS: [&str; 5] = ["id", "stage", "assignee", "reason", "done_on"];
 /// What the sender saw in each field.
@@ -90,8 +91,7 @@ fn baselines(
     ids: &[&str],
     day: Option<Millis>,
 ) -> Result<BTreeMap<String, Baseline>, HttpError> {
-    let snapshot = context.snapshot()?;
-    let first = snapshot.extent.start;
+    let first = context.snapshot()?.extent.start;
     if ids.is_empty() || day.is_some_and(|day| day <= first) {
         return Ok(BTreeMap::new());
     }
@@ -99,7 +99,7 @@ fn baselines(
         day.map_or(DEFAULT_PERIOD, |day| Period::Between { from: Some(first.max(day - 30 * DAY)), to: Some(day) });
     let audit = context.audit(period)?;
     let cached = context.cached_report(&ReportQuery::new(period, Filter::default()))?;
-    let decisions = snapshot.decisions.latest();
+    let decisions = context.snapshot()?.decisions.latest();
     let earlier = by_id(&cached, &decisions);
     let (view, config) = (audit.view(), context.config.settings().lever_config());
     let at = day.unwrap_or(context.config.now());
@@ -113,7 +113,7 @@ fn apply(
     Asked { decision, day }: &Asked,
     targets: &[(&str, Option<Stage>)],
 ) -> Result<Vec<Result<TrackedFinding, Refusal>>, HttpError> {
-    let (cached, decisions) = (context.unfiltered_report()?, decisions::read(context)?);
+    let (decisions, cached) = (decisions::read(context)?, context.unfiltered_report()?);
     let visible = by_id(&cached, &decisions);
     let needs_baseline = |entry: &Entry| {
         let is_done = decision.stage.change().map_or(entry.stage(), |&stage| stage) == Stage::Done;
@@ -122,6 +122,7 @@ fn apply(
     let entries = targets.iter().filter_map(|(id, _)| visible.get(id));
     let newly_done: Vec<&str> = entries.filter(|entry| needs_baseline(entry)).map(|entry| entry.id).collect();
     let baselines = baselines(context, &newly_done, *day)?;
+    context.client.end_turn();
     let mut store = context.config.store_to_write()?;
     let mut results = Vec::new();
     for &(id, seen) in targets {

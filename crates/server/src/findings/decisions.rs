@@ -66,5 +66,8 @@ impl DecisionCache {
 }
 
 pub fn read(context: &RequestContext) -> Result<Arc<Decisions>, HttpError> {
-    Ok(context.snapshot()?.decisions.reload(&mut context.config.store()?)?)
+    // The store may be slow to answer, and nobody else should wait for that.
+    context.client.end_turn();
+    let decisions = context.snapshot()?.decisions.clone();
+    Ok(decisions.reload(&mut context.config.store()?)?)
 }

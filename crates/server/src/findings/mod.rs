@@ -4,6 +4,7 @@ pub mod deciding;
 pub mod decisions;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use gputhrift_billing::View;
 use gputhrift_levers::Finding;
@@ -14,19 +15,38 @@ use gputhrift_savings::measuring::{Comparison, PaymentHistory};
 use gputhrift_savings::tracking::{FindingId, Stage, TrackedFinding};
 use gputhrift_savings::{ChecklistAction, summary};
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use self::decisions::Decisions;
 use crate::context::RequestContext;
-use crate::reply::HttpError;
-use crate::snapshot::{CachedReport, Snapshot};
+use crate::paging;
+use crate::reply::{HttpError, HttpResult, Reply};
+use crate::reports::CachedReport;
+use crate::snapshot::{DEFAULT_PERIOD, Snapshot};
 
 #[derive(Serialize, JsonSchema)]
-pub struct FindingList {
+pub struct FindingList<'a> {
     pub schema_version: u32,
     pub currency: String,
+    /// The number of findings on all pages together.
+    pub total: usize,
+    /// The path and query of the next page. Null on the last page, and without `limit`.
+    pub next: Option<String>,
     /// The period's findings, largest first, followed by tracked findings that no longer appear in the period.
-    pub findings: Vec<FindingStatus>,
+    #[schemars(with = "Vec<FindingStatus>")]
+    findings: Statuses<'a>,
+}
+
+/// Each status is made as it is written, because all of them together would be a copy of every finding.
+struct Statuses<'a> {
+    entries: &'a [Entry<'a>],
+    status: &'a dyn Fn(&Entry) -> FindingStatus,
+}
+
+impl Serialize for Statuses<'_> {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_seq(self.entries.iter().map(self.status))
+    }
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -119,8 +139,9 @@ pub fn entries<'a>(cached: &'a CachedReport, decisions: &'a Decisions) -> Vec<En
     entries
 }
 
-fn to_do<'a>(cached: &'a CachedReport, decisions: &'a Decisions) -> impl Iterator<Item = &'a Finding> {
-    found(cached, decisions).filter(|entry| entry.stage().is_to_do()).filter_map(|entry| entry.finding)
+fn to_do<'a>(cached: &'a CachedReport, decisions: &'a Decisions) -> impl Iterator<Item = &'a Arc<Finding>> {
+    let all = cached.report.findings.iter().zip(found(cached, decisions));
+    all.filter(|(_, entry)| entry.stage().is_to_do()).map(|(finding, _)| finding)
 }
 
 /// The actions without the findings that are done or dismissed, and the number of those. It does not read the store.
@@ -132,22 +153,36 @@ pub fn actions_to_do(
     if decisions.all().all(|one| one.stage.is_to_do()) {
         return Ok((report.actions.clone(), 0));
     }
-    let left: Vec<&Finding> = to_do(cached, &decisions).collect();
+    let left: Vec<&Finding> = to_do(cached, &decisions).map(Arc::as_ref).collect();
     Ok((summary::actions(left.iter().copied()), report.findings.len() - left.len()))
 }
 
-/// The report without the findings that are done or dismissed. Its totals still count them.
+/// The report without the findings that are done or dismissed. Its totals still count them. It does not
+/// read the store.
 pub fn still_to_do(context: &RequestContext, cached: &CachedReport) -> Result<Report, HttpError> {
-    let findings: Vec<Finding> = to_do(cached, &*decisions::read(context)?).cloned().collect();
-    Ok(Report { actions: summary::actions(&findings), findings, ..cached.report.clone() })
+    let findings: Vec<Arc<Finding>> = to_do(cached, &context.snapshot()?.decisions.latest()).cloned().collect();
+    Ok(Report { actions: summary::actions(findings.iter().map(Arc::as_ref)), findings, ..cached.report.clone() })
 }
 
 /// Measures each fix that was marked as done.
 pub fn statuses(context: &RequestContext, entries: &[Entry]) -> Result<Vec<FindingStatus>, HttpError> {
-    let snapshot = context.snapshot()?;
+    with_statuses(context, entries, |statuses| entries.iter().map(statuses.status).collect())
+}
+
+fn with_statuses<T>(
+    context: &RequestContext,
+    entries: &[Entry],
+    read: impl FnOnce(Statuses) -> T,
+) -> Result<T, HttpError> {
     let is_measured = entries.iter().filter_map(|entry| entry.tracked).any(|tracked| tracked.baseline.is_some());
+    // Measuring sums the whole ledger.
+    if is_measured {
+        context.take_turn(DEFAULT_PERIOD)?;
+    }
+    let snapshot = context.snapshot()?;
     let recent = is_measured.then(|| recent(&snapshot));
-    Ok(entries.iter().map(|entry| status_of(context, entry.record(), entry.finding, recent.as_ref())).collect())
+    let status = |entry: &Entry| status_of(context, entry.record(), entry.finding, recent.as_ref());
+    Ok(read(Statuses { entries, status: &status }))
 }
 
 fn status_of(
@@ -207,16 +242,24 @@ fn recent(snapshot: &Snapshot) -> (View<'_>, &PaymentHistory) {
     (view, payments)
 }
 
-pub fn list(context: &RequestContext) -> Result<FindingList, HttpError> {
-    let (cached, decisions) = (context.report_in_scope()?, decisions::read(context)?);
-    let findings = statuses(context, &entries(&cached, &decisions))?;
-    Ok(FindingList { schema_version: SCHEMA_VERSION, currency: cached.report.currency.clone(), findings })
+pub fn list(context: &RequestContext) -> HttpResult {
+    let decisions = decisions::read(context)?;
+    if context.get("limit").is_none() {
+        context.take_turn(context.period()?)?;
+    }
+    let cached = context.report_in_scope()?;
+    let all = entries(&cached, &decisions);
+    let paging::Page { items, next } = paging::page(context, &all.iter().map(|entry| entry.id).collect::<Vec<_>>())?;
+    let currency = cached.report.currency.clone();
+    with_statuses(context, &all[items], |findings| {
+        Reply::json(&FindingList { schema_version: SCHEMA_VERSION, currency, total: all.len(), next, findings })
+    })
 }
 
 /// The finding that the request names. No filter hides it.
 pub fn one(context: &RequestContext) -> Result<FindingStatus, HttpError> {
     let id = context.required("id")?;
-    let (cached, decisions) = (context.unfiltered_report()?, decisions::read(context)?);
+    let (decisions, cached) = (decisions::read(context)?, context.unfiltered_report()?);
     let entry = *by_id(&cached, &decisions).get(id).ok_or_else(missing)?;
     statuses(context, &[entry])?.pop().ok_or_else(missing)
 }

@@ -17,9 +17,10 @@ use super::grid::{Cell, Grid};
 use super::{bulk, layout, names, parts};
 use crate::context::{RequestContext, link};
 use crate::findings::{self, Entry, decisions};
+use crate::reading::MANY_ROWS;
 use crate::reply::HttpResult;
+use crate::reports::CachedReport;
 use crate::scope;
-use crate::snapshot::CachedReport;
 
 /// What makes the list look as it does, besides the period and the filters.
 const STATE: [&str; 7] = ["stage", "lever", "pattern", "view", "sort", "all", "open"];
@@ -283,11 +284,16 @@ fn tabs(context: &RequestContext, cached: &CachedReport, is_table: bool) -> Mark
 }
 
 pub fn show(context: &RequestContext, fields: &Fields, ticked: Vec<&str>, notice: Markup) -> HttpResult {
-    let (cached, decisions) = (context.report_in_scope()?, decisions::read(context)?);
+    let decisions = decisions::read(context)?;
+    let is_table = context.get("view") == Some("table") || context.get("export").is_some();
+    let is_long = is_table || context.get("all").or(context.get("open")).is_some();
+    if is_long && context.report_in_scope()?.report.findings.len() > MANY_ROWS {
+        context.take_turn(context.period()?)?;
+    }
+    let cached = context.report_in_scope()?;
     let list = List { context, cached: &cached, figures: Figures::whole(&cached.report.currency), ticked };
     let entries = findings::entries(&cached, &decisions);
     let shown: Vec<&Entry> = entries.iter().filter(|entry| list.shows(entry)).collect();
-    let is_table = context.get("view") == Some("table") || context.get("export").is_some();
     let body = html! {
         (layout::scoped(context, "Findings"))
         (parts::extent(&cached.report))

@@ -14,7 +14,7 @@ use super::grid::{self, Cell};
 use super::{charts, layout, names, parts};
 use crate::context::RequestContext;
 use crate::reply::HttpResult;
-use crate::snapshot::{CachedReport, Day, ReportQuery};
+use crate::reports::{CachedReport, Day, ReportQuery};
 
 const ID: &str = "nodes";
 const NODES: usize = 64;

@@ -13,7 +13,8 @@ use super::reclaim::halt_alert;
 use super::{layout, parts};
 use crate::context::RequestContext;
 use crate::reply::HttpResult;
-use crate::snapshot::{DEFAULT_PERIOD, ReportQuery};
+use crate::reports::ReportQuery;
+use crate::snapshot::DEFAULT_PERIOD;
 use crate::status::{TaskStatus, current_status};
 
 const LISTED_GPUS: usize = 500;

@@ -16,7 +16,7 @@ use crate::api::in_format;
 use crate::context::{PERIOD, RequestContext, link};
 use crate::findings::still_to_do;
 use crate::reply::{HttpError, HttpResult};
-use crate::snapshot::{CachedReport, ReportQuery};
+use crate::reports::{CachedReport, ReportQuery};
 
 const TOP: usize = 10;
 const DOWNLOADS: [(&str, &str, &str); 4] = [
@@ -56,7 +56,6 @@ pub fn render(
 }
 
 pub fn page(context: &RequestContext) -> HttpResult {
-    let snapshot = context.snapshot()?;
     let months = layout::months(context);
     let of_dates = month_of_dates(context);
     let month = context
@@ -70,7 +69,7 @@ pub fn page(context: &RequestContext) -> HttpResult {
     let (audience, view) = if is_statement { (Audience::Tenant, "statement") } else { (Audience::Monthly, "") };
     let cached = context.cached_report(&ReportQuery { period, filter, by: vec![Dimension::Tenant] })?;
     let report = &cached.report;
-    let is_closed = snapshot.status.closed_months.iter().any(|closed| closed.month == month);
+    let is_closed = context.snapshot()?.status.closed_months.iter().any(|closed| closed.month == month);
     let download = |format: &str, table: &str| {
         let changes: Vec<_> = PERIOD
             .iter()

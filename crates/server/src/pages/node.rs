@@ -8,7 +8,7 @@ use super::grid::Cell;
 use super::{breakdown, causes, layout, names, parts};
 use crate::context::RequestContext;
 use crate::reply::{HttpError, HttpResult};
-use crate::snapshot::ReportQuery;
+use crate::reports::ReportQuery;
 
 pub fn page(context: &RequestContext) -> HttpResult {
     let name = context.required("name")?;

@@ -10,7 +10,7 @@ use super::{breakdown, causes, findings, layout, names, parts};
 use crate::context::RequestContext;
 use crate::findings::actions_to_do;
 use crate::reply::{HttpError, HttpResult};
-use crate::snapshot::CachedReport;
+use crate::reports::CachedReport;
 
 const ACTIONS: usize = 5;
 

@@ -18,7 +18,7 @@ use super::names;
 use super::wording::Wording;
 use crate::context::{RequestContext, link};
 use crate::findings::FindingStatus;
-use crate::snapshot::{CachedReport, Day};
+use crate::reports::{CachedReport, Day};
 
 pub fn tile(name: &str, figure: &str, note: &str) -> Markup {
     html! { div { span { (name) } b { (figure) } span { (note) } } }

@@ -10,7 +10,7 @@ use maud::{Markup, html};
 
 use super::fields::Field;
 use super::parts;
-use crate::solver::Planned;
+use crate::planning::Planned;
 
 const LISTED_MOVES: usize = 5;
 

@@ -14,8 +14,8 @@ use super::fields::{Control, Field, Fields, group};
 use super::{layout, parts, plan_changes};
 use crate::context::{RequestContext, link};
 use crate::planning;
+use crate::planning::Planned;
 use crate::reply::HttpResult;
-use crate::solver::Planned;
 
 const LAYOUTS: usize = 12;
 const SOURCES: [(&str, &str); 3] =

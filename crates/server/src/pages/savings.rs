@@ -103,7 +103,7 @@ fn row(context: &RequestContext, one: &FindingStatus, figures: &Figures) -> Opti
 }
 
 pub fn page(context: &RequestContext) -> HttpResult {
-    let (cached, decisions) = (context.report_in_scope()?, decisions::read(context)?);
+    let (decisions, cached) = (decisions::read(context)?, context.report_in_scope()?);
     let mut done = findings::entries(&cached, &decisions);
     done.retain(|entry| entry.stage() == Stage::Done);
     let figures = Figures::whole(&cached.report.currency);

@@ -9,6 +9,7 @@ mod documents;
 mod findings;
 mod forms;
 mod health;
+mod load;
 mod pages;
 mod services;
 mod sessions;

@@ -46,7 +46,7 @@ pub fn folder_of<'a>(files: impl IntoIterator<Item = (&'a str, String)>) -> Temp
 fn findings_with(remedies: Vec<Remedy>) -> Vec<Finding> {
     let idle = Scenario::default().held(0, "t", &[(UTIL, "0*120")]).report().findings.remove(0);
     let monthly_saving = Estimate::new(1_000.0, 1_000.0, 1_000.0);
-    remedies.into_iter().map(|remedy| Finding { remedy, monthly_saving, ..idle.clone() }).collect()
+    remedies.into_iter().map(|remedy| Finding { remedy, monthly_saving, ..Finding::clone(&idle) }).collect()
 }
 
 pub fn folder_for(remedies: Vec<Remedy>, settings: &str) -> TempDir {

@@ -66,7 +66,7 @@ fn outcome(objects: &[Value], settings: &str) -> (String, String) {
     let report = dry_run(&scenario, &listing(objects), settings);
     let why = report.spared.first().map_or("", |one| &one.detail);
     let finding = by_tenant(&scenario.beside(&[&listing(objects)], flat_price(""))).findings.remove(0);
-    (format!("{} {why}", verdicts(&report)), finding.command.unwrap_or(finding.fix))
+    (format!("{} {why}", verdicts(&report)), finding.command.as_ref().unwrap_or(&finding.fix).clone())
 }
 
 fn under(owners: &[Owner], settings: &str) -> (String, String) {

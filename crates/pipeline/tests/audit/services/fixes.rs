@@ -3,6 +3,7 @@
 
 use std::path::Path;
 use std::process::Command;
+use std::sync::Arc;
 
 use gputhrift_levers::{Finding, Lever};
 use gputhrift_model::time::DAY;
@@ -78,7 +79,9 @@ fn an_api_server_takes_every_manifest() {
     let mut report = by_tenant(&audit);
     let scaled = found(&report, Lever::Autoscaling)[0].clone();
     for (name, least, peak) in [("plain", 2, None), ("zero", 0, None), ("ahead", 1, Some((7, 19, 4)))] {
-        report.findings.push(Finding { remedy: autoscaler("Deployment", name, least, peak), ..scaled.clone() });
+        report
+            .findings
+            .push(Arc::new(Finding { remedy: autoscaler("Deployment", name, least, peak), ..scaled.clone() }));
     }
     fixes::emit(folder.path(), &audit, &report).unwrap();
     let server = Server::launch("kubernetes", 3, |_| Vec::new());

@@ -3,6 +3,7 @@
 mod accounting;
 mod bills;
 mod busy_hours;
+mod caches;
 mod clock;
 mod cluster;
 mod commitments;

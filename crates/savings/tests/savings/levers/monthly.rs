@@ -228,7 +228,7 @@ fn no_saving_exceeds_the_bill_and_the_bill_does_not_exceed_the_rent() {
         let most_hours = (bill / rate).min(if repeats { f64::MAX } else { held as f64 / 60.0 });
         let of_runs = |figure: fn(&Finding) -> Estimate| {
             let findings = report.findings.iter().filter(|finding| finding.lever >= Lever::Idle);
-            findings.map(figure).fold(Estimate::default(), Estimate::plus)
+            findings.map(AsRef::as_ref).map(figure).fold(Estimate::default(), Estimate::plus)
         };
         assert_at_most(of_runs(|finding| finding.monthly_gpu_hours), most_hours);
         let billed_together = if is_billed_singly { 1.0 } else { f64::from(gpus) };
