@@ -8,7 +8,9 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import exporting
 import servers
+import serving
 from bench import Bench, during
 from bill import HOURS, Bill
 from fleet import DAY, HOUR, START, Fleet, spill_to
@@ -203,6 +205,8 @@ BENCHMARKS: dict[str, Callable[[Bench], None]] = {
         day,
         replay,
         bill,
+        serving.server,
+        exporting.export,
     ]
 }
 

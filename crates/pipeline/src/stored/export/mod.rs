@@ -1,92 +1,158 @@
-//! The ledger as Parquet files, for other tools. Only the file of the imported bill holds money.
+//! The ledger as Parquet files, for other tools. Only the table of the imported bill holds money.
 
 mod columns;
+mod flat;
+mod folder;
+mod joining;
+mod partitions;
 mod tables;
 
-use std::io::Seek;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use gputhrift_billing::View;
+use gputhrift_ledger::Ledger;
 use gputhrift_model::catalog::Catalog;
 use gputhrift_model::time::{self, DAY, Interval, Millis};
 use gputhrift_model::warning::Warning;
 use gputhrift_store::{Store, extent};
 
-use self::columns::{write_group, writer};
-use self::tables::{bill, cards, hours, nodes, spans};
+use self::folder::ExportFolder;
+use self::tables::{BILL, CARDS, HOURS, NODES, SPANS};
 use super::damage::day_warning;
 use super::reading::read_intact_days;
-use crate::files::Drafts;
 use crate::period::Period;
 use crate::{Error, Request};
 
-/// This much time is in memory at once, and becomes one Parquet row group.
-const AT_ONCE: Millis = 14 * DAY;
-const FILES: [&str; 4] = ["hours.parquet", "cards.parquet", "spans.parquet", "nodes.parquet"];
-const BILL_FILE: &str = "bill.parquet";
+/// The rows of this many GPUs are in memory at once.
+const GPUS_AT_ONCE: usize = 1_024;
+const BILL_AT_ONCE: Millis = 7 * DAY;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ExportLayout {
+    Both,
+    /// One file for each table.
+    Flat,
+    /// One folder for each table, partitioned by day and cluster.
+    Partitioned,
+    /// Like `Partitioned`, but it replaces only the whole days that the window touches.
+    SomePartitions,
+}
 
 pub struct Exported {
-    /// Each file's name and number of rows.
-    pub files: Vec<(&'static str, usize)>,
+    /// The name and the number of rows of each folder and file.
+    pub files: Vec<(String, usize)>,
     /// One for each damaged day.
     pub warnings: Vec<Warning>,
 }
 
 pub fn export(store: &mut Store, request: &Request, folder: &Path) -> Result<Exported, Error> {
-    let failed =
-        |error: &dyn std::fmt::Display| Error::Failure(format!("cannot write into {}: {error}", folder.display()));
-    let catalog = Catalog::with(&request.settings.gpu);
-    let prices = request.settings.price_book(None);
+    export_as(ExportLayout::Both, store, request, folder)
+}
+
+pub fn export_as(layout: ExportLayout, store: &mut Store, request: &Request, path: &Path) -> Result<Exported, Error> {
+    let is_filtered = !request.filter.conditions().is_empty();
     let all = extent(&store.days()?).unwrap_or_default();
     let (from, to) = request.period.ends(all.end);
-    let wanted = Interval::new(from.unwrap_or(all.start), to.unwrap_or(all.end).min(request.now));
-    let mut writers = Vec::new();
-    let mut counts = FILES.map(|name| (name, 0)).to_vec();
-    let mut warnings = Vec::new();
-    for start in (time::floor(all.start, DAY)..all.end).step_by(AT_ONCE as usize) {
-        let Some(piece) = Interval::new(start, start + AT_ONCE).intersect(wanted) else { continue };
-        let request =
-            Request { period: Period::Between { from: Some(piece.start), to: Some(piece.end) }, ..request.clone() };
-        let mut ledger = match read_intact_days(store, &request, &catalog) {
-            Err(error) if error.is_bad_input() => continue,
-            read => {
-                let (found, damaged) = read?;
-                warnings.extend(damaged.into_iter().map(day_warning));
-                let Some(found) = found else { continue };
-                found.ledger
-            }
-        };
-        ledger.assign_tenants(&request.settings.tenant);
-        let view = View::new(&ledger, &prices, &request.filter, &request.settings.timezone);
-        for (number, table) in [hours, cards, spans, nodes].into_iter().map(|table| table(&view)).enumerate() {
-            if number == writers.len() {
-                std::fs::create_dir_all(folder).map_err(|error| failed(&error))?;
-                let draft = tempfile::tempfile_in(folder).map_err(|error| failed(&error))?;
-                writers.push(writer(draft, &table).map_err(|error| failed(&error))?);
-            }
-            counts[number].1 += write_group(&mut writers[number], table).map_err(|error| failed(&error))?;
+    let mut wanted = Interval::new(from.unwrap_or(all.start), to.unwrap_or(all.end).min(request.now));
+    if layout == ExportLayout::SomePartitions {
+        if is_filtered {
+            let cause = "a filter cannot be combined with --keep-other-days, because whole days are replaced";
+            return Err(Error::BadInput(cause.to_owned()));
         }
+        // A day that the store no longer has must stay in the folder.
+        wanted = wanted.intersect(all).map(whole_days).unwrap_or_default();
     }
-    if writers.is_empty() {
-        if let Some(damage) = warnings.first() {
-            return Err(Error::Failure(format!("{}: {}", store.name, damage.message)));
-        }
-        return Err(Error::BadInput(format!("{} has no data in the requested window", store.name)));
+    let no_data = |store: &Store| Error::BadInput(format!("{} has no data in the requested window", store.name));
+    let stored = wanted.intersect(all).ok_or_else(|| no_data(store))?;
+    let mut folder = ExportFolder::open(path, layout)?;
+    let (days, damaged) = write_ledger(store, request, pieces(stored, DAY).map(whole_days), wanted, &mut folder)?;
+    let warnings: Vec<Warning> = damaged.into_iter().map(day_warning).collect();
+    if days.is_empty() {
+        let damage = warnings.first().map(|damage| Error::Failure(format!("{}: {}", store.name, damage.message)));
+        return Err(damage.unwrap_or_else(|| no_data(store)));
     }
     // A bill is about instances, and no filter by owner or node can be applied to all of its rows.
-    let stored = store.bill(wanted)?.bill;
-    if !stored.items.is_empty() && request.filter.conditions().is_empty() {
-        let table = bill(&stored, wanted);
-        let draft = tempfile::tempfile_in(folder).map_err(|error| failed(&error))?;
-        let mut own = writer(draft, &table).map_err(|error| failed(&error))?;
-        counts.push((BILL_FILE, write_group(&mut own, table).map_err(|error| failed(&error))?));
-        writers.push(own);
+    if !is_filtered {
+        write_bill(store, wanted, &days, layout, &mut folder)?;
     }
-    let mut drafts = Drafts::default();
-    for (writer, (name, _)) in writers.into_iter().zip(&counts) {
-        let mut draft = writer.into_inner().map_err(|error| failed(&error))?;
-        drafts
-            .add(&folder.join(name), |file| draft.rewind().and_then(|()| std::io::copy(&mut draft, file)).map(drop))?;
+    Ok(Exported { files: folder.commit(&days)?, warnings })
+}
+
+fn whole_days(time: Interval) -> Interval {
+    Interval::new(time::floor(time.start, DAY), time::floor(time.end - 1, DAY) + DAY)
+}
+
+/// They are cut at midnight in UTC.
+fn pieces(time: Interval, length: Millis) -> impl Iterator<Item = Interval> {
+    let starts = (time::floor(time.start, DAY)..time.end).step_by(length as usize);
+    starts.filter_map(move |start| Interval::new(start, start + length).intersect(time))
+}
+
+/// Returns the starts of the days that were written, and of the damaged ones.
+fn write_ledger(
+    store: &mut Store,
+    request: &Request,
+    days: impl Iterator<Item = Interval>,
+    wanted: Interval,
+    folder: &mut ExportFolder,
+) -> Result<(Vec<Millis>, BTreeSet<Millis>), Error> {
+    let catalog = Catalog::with(&request.settings.gpu);
+    let prices = request.settings.price_book(None);
+    let (mut written, mut all_damaged) = (Vec::new(), BTreeSet::new());
+    let mut request = request.clone();
+    for day in days {
+        let Some(piece) = day.intersect(wanted) else { continue };
+        request.period = Period::Between { from: Some(piece.start), to: Some(piece.end) };
+        let (found, damaged) = match read_intact_days(store, &request, &catalog) {
+            Err(error) if error.is_bad_input() => continue,
+            read => read?,
+        };
+        all_damaged.extend(damaged);
+        let Some(mut ledger) = found.map(|found| found.ledger) else { continue };
+        request.settings.assign_owners(&mut ledger);
+        let view = View::new(&ledger, &prices, &request.filter, &request.settings.timezone);
+        for (cluster, cards) in by_cluster(&ledger) {
+            let mut add = |name, table| folder.add(name, day, Some(cluster), table);
+            for some in cards.chunks(GPUS_AT_ONCE) {
+                add(HOURS, tables::hours(&view, some))?;
+                add(CARDS, tables::cards(&view, some))?;
+                add(SPANS, tables::spans(&view, some))?;
+            }
+            add(NODES, tables::nodes(&view, &cards))?;
+        }
+        folder.end_day()?;
+        written.push(day.start);
     }
-    drafts.commit().map(|()| Exported { files: counts, warnings })
+    Ok((written, all_damaged))
+}
+
+fn by_cluster(ledger: &Ledger) -> BTreeMap<&str, Vec<usize>> {
+    let mut clusters: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
+    for (card, record) in ledger.cards.iter().enumerate() {
+        clusters.entry(&record.card.cluster).or_default().push(card);
+    }
+    clusters
+}
+
+fn write_bill(
+    store: &mut Store,
+    wanted: Interval,
+    days: &[Millis],
+    layout: ExportLayout,
+    folder: &mut ExportFolder,
+) -> Result<(), Error> {
+    for piece in pieces(wanted, BILL_AT_ONCE) {
+        let bill = store.bill(piece)?.bill;
+        if bill.items.is_empty() {
+            continue;
+        }
+        for part in pieces(piece, DAY) {
+            let day = whole_days(part);
+            if layout != ExportLayout::SomePartitions || days.contains(&day.start) {
+                folder.add(BILL, day, None, tables::bill(&bill, part))?;
+            }
+        }
+    }
+    Ok(())
 }

@@ -3,13 +3,20 @@
 use std::collections::BTreeSet;
 
 use gputhrift_billing::View;
-use gputhrift_ledger::{Holding, HoldingId, Ledger, State};
+use gputhrift_ledger::{CardRecord, Holding, HoldingId, Ledger, State};
 use gputhrift_model::bill::{Bill, ItemKind, Meter};
 use gputhrift_model::roster::{CapacityType, NodeState};
 use gputhrift_model::signal::Signal;
 use gputhrift_model::time::{self, Interval};
 
 use super::columns::{Table, numbers, texts, times};
+
+pub const HOURS: &str = "hours";
+pub const CARDS: &str = "cards";
+pub const SPANS: &str = "spans";
+pub const NODES: &str = "nodes";
+pub const BILL: &str = "bill";
+pub const ALL: [&str; 5] = [HOURS, CARDS, SPANS, NODES, BILL];
 
 const STATES: [&str; 5] = ["working", "sparse", "dormant", "stuck", "unmeasured"];
 
@@ -25,9 +32,12 @@ fn card_columns<R>(ledger: &Ledger, rows: &[R], card: impl Fn(&R) -> usize) -> T
 }
 
 /// Returns the chosen rows of every holding, and the columns that name their GPU and their holder.
-fn held<'a, T>(view: &View<'a>, of: fn(&Holding) -> &Vec<T>) -> (Vec<(HoldingId, &'a T)>, Table) {
-    let rows: Vec<(HoldingId, &T)> =
-        view.holdings().flat_map(|(id, holding)| of(holding).iter().map(move |row| (id, row))).collect();
+fn held<'a, T>(view: &View<'a>, cards: &[usize], of: fn(&Holding) -> &Vec<T>) -> (Vec<(HoldingId, &'a T)>, Table) {
+    let rows: Vec<(HoldingId, &T)> = cards
+        .iter()
+        .flat_map(|&card| view.holdings_on(card))
+        .flat_map(|(id, holding)| of(holding).iter().map(move |row| (id, row)))
+        .collect();
     let ledger = view.ledger;
     let allocation = |row: &(HoldingId, &T)| &ledger.allocations[ledger.holding(row.0).allocation];
     let mut table = card_columns(ledger, &rows, |row| row.0.card);
@@ -43,8 +53,8 @@ fn held<'a, T>(view: &View<'a>, of: fn(&Holding) -> &Vec<T>) -> (Vec<(HoldingId,
     (rows, table)
 }
 
-pub fn hours(view: &View) -> Table {
-    let (rows, mut table) = held(view, |holding| &holding.hours);
+pub fn hours(view: &View, cards: &[usize]) -> Table {
+    let (rows, mut table) = held(view, cards, |holding| &holding.hours);
     table.insert(0, times("hour", &rows, |(_, row)| row.slot));
     table.push(numbers("share", &rows, |(_, row)| Some(row.share.cards())));
     table.extend(STATES.into_iter().zip(State::ALL).map(|(name, state)| {
@@ -82,8 +92,14 @@ pub fn hours(view: &View) -> Table {
     table
 }
 
-pub fn cards(view: &View) -> Table {
-    let whole = view.cards().filter(|(_, record)| view.filter.keeps_whole(record));
+/// A filter by owner keeps no GPU whole.
+fn whole_gpus<'a>(view: &View<'a>, cards: &[usize]) -> impl Iterator<Item = (usize, &'a CardRecord)> {
+    let records = cards.iter().map(|&card| (card, &view.ledger.cards[card]));
+    records.filter(|(_, record)| record.is_gpu() && view.filter.keeps_whole(record))
+}
+
+pub fn cards(view: &View, cards: &[usize]) -> Table {
+    let whole = whole_gpus(view, cards);
     let rows: Vec<_> = whole.flat_map(|(card, record)| record.hours.iter().map(move |hour| (card, hour))).collect();
     let mut table = card_columns(view.ledger, &rows, |row| row.0);
     table.insert(0, times("hour", &rows, |(_, hour)| hour.slot));
@@ -96,8 +112,8 @@ pub fn cards(view: &View) -> Table {
     table
 }
 
-pub fn spans(view: &View) -> Table {
-    let (rows, mut table) = held(view, |holding| &holding.spans);
+pub fn spans(view: &View, cards: &[usize]) -> Table {
+    let (rows, mut table) = held(view, cards, |holding| &holding.spans);
     let window = view.ledger.window.unwrap_or_default();
     table.extend([
         times("start", &rows, |(_, span)| span.interval.start.max(window.start)),
@@ -107,14 +123,15 @@ pub fn spans(view: &View) -> Table {
     table
 }
 
-pub fn nodes(view: &View) -> Table {
-    let whole = view.cards().filter(|(_, record)| view.filter.keeps_whole(record));
+pub fn nodes(view: &View, cards: &[usize]) -> Table {
+    let whole = whole_gpus(view, cards);
     let names: BTreeSet<_> = whole.map(|(_, record)| (&record.card.cluster, &record.card.node)).collect();
-    let rows: Vec<&NodeState> =
-        names.into_iter().flat_map(|(cluster, node)| view.ledger.nodes.of(cluster, node)).collect();
+    let states = names.into_iter().flat_map(|(cluster, node)| view.ledger.nodes.of(cluster, node));
+    let window = view.ledger.window.unwrap_or_default();
+    let rows: Vec<&NodeState> = states.filter(|state| state.time.intersect(window).is_some()).collect();
     vec![
-        times("start", &rows, |row| row.time.start),
-        times("end", &rows, |row| row.time.end),
+        times("start", &rows, |row| row.time.start.max(window.start)),
+        times("end", &rows, |row| row.time.end.min(window.end)),
         texts("cluster", &rows, |row| &row.node.cluster),
         texts("node", &rows, |row| &row.node.name),
         numbers("gpus", &rows, |row| Some(row.node.cards.len() as f64)),

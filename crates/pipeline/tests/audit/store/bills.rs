@@ -77,7 +77,7 @@ fn a_bill_is_copied_exported_and_pruned_with_its_days(databases: &Databases) {
     assert_near(billed(&Kept(backup.display().to_string())), 48.0 * 40.0 + 357.0);
 
     let exported = stored::export(&mut kept.open(), &request(""), folder.path()).unwrap();
-    assert_eq!(exported.files.last(), Some(&("bill.parquet", 5)));
+    assert_eq!(exported.files.last(), Some(&("bill.parquet".to_owned(), 5)));
 
     stored::prune(&mut kept.open(), Interval::new(0, START + DAY), true).unwrap();
     let left = kept.open().bill(Interval::new(0, START + 9 * DAY)).unwrap().bill;

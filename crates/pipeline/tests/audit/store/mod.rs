@@ -10,6 +10,7 @@ mod commitments;
 mod damage;
 mod deadlines;
 mod documents;
+mod export;
 mod formats;
 mod imports;
 mod live;

@@ -60,7 +60,7 @@ fn a_change_of_the_nodes_leaves_the_past_alone(databases: &Databases) {
         let [start, end] = [0, 1].map(|column| (row.get_timestamp_millis(column).unwrap() - START) / HOUR);
         format!("{} {start}-{end} {}", row.get_string(3).unwrap(), row.get_double(4).unwrap())
     });
-    assert_eq!(states.collect::<Vec<_>>(), ["gpu1 0-11 4", "gpu1 11-30 2", "gpu2 0-10 4"]);
+    assert_eq!(states.collect::<Vec<_>>(), ["gpu1 0-11 4", "gpu2 0-10 4", "gpu1 11-30 2"]);
 }
 
 fn a_runaway_job_is_cut_back_to_its_limit(databases: &Databases) {
