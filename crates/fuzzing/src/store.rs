@@ -25,7 +25,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
     let database = Connection::open(path).expect("it is a database");
     let seed = |(number, part)| {
         let packed: Vec<u8> = database
-            .query_row(&format!("SELECT {part} FROM gputhrift_days"), [], |row| row.get(0))
+            .query_row(&format!("SELECT {part} FROM gputhrift_parts WHERE group_id = 1"), [], |row| row.get(0))
             .expect("it has a day");
         [vec![number], zstd::decode_all(&packed[..]).expect("the part is whole")].concat()
     };
@@ -35,7 +35,8 @@ pub fn seeds() -> Vec<Vec<u8>> {
 pub fn accepts(bytes: &[u8]) -> bool {
     let Some((&number, part)) = bytes.split_first() else { return false };
     let (_folder, path) = saved(&DATABASE);
-    let statement = format!("UPDATE gputhrift_days SET {} = ?1", PARTS[usize::from(number) % PARTS.len()]);
+    let column = PARTS[usize::from(number) % PARTS.len()];
+    let statement = format!("UPDATE gputhrift_parts SET {column} = ?1 WHERE group_id = 1");
     let packed = zstd::bulk::compress(part, 1).expect("any bytes can be packed");
     Connection::open(&path).and_then(|database| database.execute(&statement, [packed])).expect("it is a database");
     let days = Store::open(&Location::Sqlite(path)).and_then(|mut store| store.select(|_| Some(DayDetail::Pieces)));

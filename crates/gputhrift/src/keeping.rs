@@ -64,16 +64,26 @@ fn has_no_days(location: &Location) -> bool {
 }
 
 pub fn sync(options: SyncOptions, mut settings: Settings, output: &Output) -> Result<(), Error> {
-    let SyncOptions { files, every, from, to, timezone, sources } = options;
+    let SyncOptions { files, every, from, to, shard, timezone, sources } = options;
     output.protect_inputs(&files)?;
     settings.timezone = timezone.unwrap_or(settings.timezone);
     let location = locate_or_default(sources.store.as_deref(), &settings, output)?;
     let inputs = sources.inputs(files, &mut settings);
+    if shard.is_some() && !inputs.is_live() {
+        return Err(Error::BadInput(
+            "--shard needs a Prometheus server, because files are always imported whole".into(),
+        ));
+    }
+    settings.store.shard = shard.or(settings.store.shard);
     let period = Period::between(from.as_deref(), to.as_deref(), &settings.timezone)?;
     let once = || {
         let request = Request { period, ..Request::new(settings.clone(), now()) };
         let synced = gputhrift_pipeline::sync::sync(&inputs, &request, &location, &Bar::default())?;
         output.show_with_warnings(&synced.warnings, |format| synced.render(format))?;
+        // The notices are about the whole store, so one shard sends them.
+        if settings.store.shard.is_some_and(|shard| !shard.is_first()) {
+            return Ok(());
+        }
         let of_budgets = gputhrift_pipeline::budgets::send_notices_from_store(&request, &location)?;
         let of_jobs = gputhrift_pipeline::explain::notices::send_from_store(&request, &location)?;
         of_budgets.result().and(of_jobs.result()).map(drop)

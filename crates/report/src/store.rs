@@ -36,6 +36,8 @@ pub struct StoreStatus {
     pub bytes: usize,
     /// The periods of 15 minutes or more for which the store has no telemetry.
     pub gaps: Vec<Gap>,
+    /// The periods that a shard has not read, although other shards of its cluster have.
+    pub shard_gaps: Vec<ShardGap>,
     pub closed_months: Vec<Closing>,
     /// The data that cannot be read. Null in the output of `sync` and of the server, which do not check the whole
     /// store.
@@ -55,6 +57,16 @@ pub struct Gap {
     pub from: String,
     pub to: String,
     pub hours: f64,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct ShardGap {
+    /// The cluster's name in the settings. It is empty if the cluster has no name there.
+    pub cluster: String,
+    /// Such as `2/4`.
+    pub shard: String,
+    #[serde(flatten)]
+    pub gap: Gap,
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -87,6 +99,12 @@ pub struct Synced {
 
 fn between(from: Option<&String>, to: Option<&String>) -> Option<String> {
     from.zip(to).map(|(from, to)| format!("{} to {}", minute(from), minute(to)))
+}
+
+impl Gap {
+    fn describe(&self) -> String {
+        format!("{} from {}", duration((self.hours * HOUR as f64) as i64), minute(&self.from))
+    }
 }
 
 impl StoreStatus {
@@ -139,17 +157,20 @@ impl StoreStatus {
             );
         }
         if !self.gaps.is_empty() {
-            let gaps = self
-                .gaps
-                .iter()
-                .rev()
-                .take(GAPS_LISTED)
-                .map(|gap| format!("{} from {}", duration((gap.hours * HOUR as f64) as i64), minute(&gap.from)));
+            let gaps = self.gaps.iter().rev().take(GAPS_LISTED).map(Gap::describe);
             let more = (self.gaps.len() > GAPS_LISTED).then(|| {
                 format!("There are {} earlier gaps. Use --format csv to list all gaps.", self.gaps.len() - GAPS_LISTED)
             });
             page.heading("Gaps in telemetry");
             page.add(Block::Bullets(gaps.chain(more).collect()));
+        }
+        if !self.shard_gaps.is_empty() {
+            let described = |ShardGap { cluster, shard, gap }: &ShardGap| {
+                let of_cluster = if cluster.is_empty() { String::new() } else { format!(" of {cluster}") };
+                format!("Shard {shard}{of_cluster} lacks {}", gap.describe())
+            };
+            page.heading("Shards that are behind or missing");
+            page.add(Block::Bullets(self.shard_gaps.iter().map(described).collect()));
         }
         if !self.closed_months.is_empty() {
             let month = |one: &Closing| {

@@ -11,6 +11,7 @@ use gputhrift_model::settings::Thresholds;
 use gputhrift_schedulers::ListingOptions;
 use gputhrift_telemetry::SampleOptions;
 use gputhrift_telemetry::exporters::Exporters;
+use gputhrift_telemetry::prometheus::NodeSelection;
 use gputhrift_telemetry::settings::LabelSettings;
 use jiff::tz::TimeZone;
 
@@ -32,6 +33,8 @@ pub struct ReadOptions {
 
     /// Whether a server is asked about vLLM's cache, which is useful only if the size of a model's weights is known.
     pub wants_kv_cache: bool,
+    /// If set, a server is asked only for the GPUs of these nodes.
+    pub only_nodes: Option<NodeSelection>,
     /// How much each reading thread holds of a small fleet before it spills to disk.
     pub buffer_bytes: usize,
     /// How much text a thread takes at a time.
@@ -53,6 +56,7 @@ impl Default for ReadOptions {
             most_series: samples.most_series,
             card_labels: samples.card_labels,
             wants_kv_cache: samples.wants_kv_cache,
+            only_nodes: None,
             buffer_bytes: samples.buffer_bytes,
             block_bytes: samples.tables.block_bytes,
         }
@@ -74,6 +78,7 @@ impl ReadOptions {
             most_series: self.most_series,
             card_labels: self.card_labels.clone(),
             wants_kv_cache: self.wants_kv_cache,
+            only_nodes: self.only_nodes.clone(),
             buffer_bytes: self.buffer_bytes,
         }
     }

@@ -35,7 +35,7 @@ impl Store {
 
     /// Stores a bill atomically. It replaces what earlier bills said about the same accounts and times.
     pub fn add_bill(&mut self, bill: Bill) -> Result<BillUpdate, StoreError> {
-        self.write(|database| {
+        self.write_locking(BILL.0, |database| {
             let mut update = BillUpdate::default();
             for (day, later) in bill.into_days() {
                 let restate = |earlier: &mut Bill| update.removed.extend(earlier.restate(later));

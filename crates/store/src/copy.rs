@@ -1,6 +1,10 @@
 //! Backup and restore. Both copy a store into an empty one, of either kind.
 
+use gputhrift_model::time::Interval;
+
 use crate::damage::DamageReport;
+use crate::database::insert_rows;
+use crate::days;
 use crate::error::{Cause, StoreError};
 use crate::migrations::{TABLES, supported_format};
 use crate::store::Store;
@@ -15,20 +19,22 @@ impl Store {
                     return Err(StoreError::refusal(Cause::NotEmpty));
                 }
             }
-            self.read(|from| {
+            let damage = self.read(|from| {
                 let format = supported_format(from)?;
                 let mut damage = DamageReport::default();
-                for (table, key, _) in TABLES.into_iter().filter(|&(.., since)| since <= format) {
-                    for value in from.query(&format!("SELECT DISTINCT {key} FROM {table} ORDER BY {key}"), &[])? {
-                        for row in damage.intact_rows(from, (table, key), &value[0])? {
-                            let places: Vec<String> = (1..=row.len()).map(|number| format!("${number}")).collect();
-                            to.query(&format!("INSERT INTO {table} VALUES ({})", places.join(", ")), &row)
-                                .map_err(|error| error.at(&name))?;
-                        }
+                for (table, columns, _) in TABLES.into_iter().filter(|&(.., since)| since <= format) {
+                    for key in from.query(&format!("SELECT DISTINCT {columns} FROM {table} ORDER BY {columns}"), &[])? {
+                        let rows = damage.intact_rows(from, (table, columns), &key)?;
+                        insert_rows(to, table, rows, "").map_err(|error| error.at(&name))?;
                     }
                 }
                 Ok(damage)
-            })
+            })?;
+            // A day without one of its parts would look complete in the copy.
+            for &day in &damage.days {
+                days::remove_hours(to, Interval::new(day, day + 1))?;
+            }
+            Ok(damage)
         })
     }
 }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::codec;
 use crate::database::{Database, Value};
 use crate::error::StoreError;
+use crate::shards::{Shard, SyncSource};
 use crate::store::Store;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,9 +22,25 @@ pub struct SyncCursor {
 }
 
 impl Store {
-    /// The furthest that any source has settled; `None` if only files were imported.
+    /// The furthest that any source has settled, where a source with shards counts as far as its slowest shard. `None`
+    /// if only files were imported.
     pub fn settled(&mut self) -> Result<Option<Millis>, StoreError> {
-        Ok(self.cursors()?.values().filter_map(|cursor| cursor.settled).max())
+        let cursors = self.cursors()?;
+        Ok(settled_by_shard_count(&cursors).values().filter_map(|shards| shards.iter().min()).max().copied())
+    }
+
+    /// Where this sync goes on. After a change in the number of shards, that is where all of the earlier shards were.
+    pub fn cursor_of(&mut self, source: &SyncSource, now: Millis) -> Result<SyncCursor, StoreError> {
+        let cursors = self.cursors()?;
+        let mut cursor = cursors.get(&source.cursor_name()).copied().unwrap_or_default();
+        for ((name, count), shards) in settled_by_shard_count(&cursors) {
+            if name == source.name && shards.len() == usize::from(count) {
+                cursor.settled = cursor.settled.max(shards.into_iter().min().filter(|&settled| settled <= now));
+            }
+        }
+        let mut of_source = cursors.iter().filter(|(name, _)| Shard::of_name(name).0 == source.name);
+        cursor.names_owners = of_source.any(|(_, cursor)| cursor.names_owners);
+        Ok(cursor)
     }
 
     pub fn cursors(&mut self) -> Result<BTreeMap<String, SyncCursor>, StoreError> {
@@ -31,12 +48,22 @@ impl Store {
     }
 }
 
+/// By source and number of shards, how far each of those shards has settled.
+fn settled_by_shard_count(cursors: &BTreeMap<String, SyncCursor>) -> BTreeMap<(&str, u16), Vec<Millis>> {
+    let mut all: BTreeMap<_, Vec<Millis>> = BTreeMap::new();
+    for (name, cursor) in cursors {
+        let (source, shard) = Shard::of_name(name);
+        all.entry((source, shard.count())).or_default().extend(cursor.settled);
+    }
+    all
+}
+
 /// A damaged cursor counts as none, so its source is read again from the start.
 pub fn cursors(database: &mut dyn Database) -> Result<BTreeMap<String, SyncCursor>, StoreError> {
     let mut cursors = BTreeMap::new();
     for row in database.query("SELECT source, state FROM gputhrift_cursors", &[])? {
         if let Ok(cursor) = codec::from_json(&row[1]) {
-            cursors.insert(String::from_utf8_lossy(row[0].bytes()).into_owned(), cursor);
+            cursors.insert(row[0].text(), cursor);
         }
     }
     Ok(cursors)
@@ -44,6 +71,7 @@ pub fn cursors(database: &mut dyn Database) -> Result<BTreeMap<String, SyncCurso
 
 /// Never moves a cursor back, so concurrent syncs may finish in any order.
 pub fn advance(database: &mut dyn Database, source: &str, to: SyncCursor) -> Result<(), StoreError> {
+    database.lock(&format!("cursor {source}"))?;
     let known = cursors(database)?.remove(source);
     let SyncCursor { settled, names_owners } = known.unwrap_or_default();
     let cursor = SyncCursor { settled: settled.max(to.settled), names_owners: names_owners || to.names_owners };

@@ -5,15 +5,17 @@ use gputhrift_model::time::{self, DAY, Interval, Millis, utc_date};
 use crate::codec::{self, DayDetail};
 use crate::cursors::SyncCursor;
 use crate::daily_notes::{BILL, SERVING};
-use crate::database::{Database, Row, Value, try_to_read};
-use crate::days;
+use crate::database::{Database, Row, Value, placeholders, try_to_read};
+use crate::days::Groups;
 use crate::error::StoreError;
+use crate::migrations::{TABLES, supported_format};
+use crate::shards::Shard;
 use crate::store::Store;
-use crate::summary::DaySummary;
+use crate::summary::{self, DaySummary};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct DamageReport {
-    /// The start of each UTC day whose hours cannot be read.
+    /// The start of each UTC day of which some or all hours cannot be read.
     pub days: Vec<Millis>,
     /// A description of each other damaged row.
     pub records: Vec<String>,
@@ -24,11 +26,11 @@ impl DamageReport {
     pub(crate) fn intact_rows(
         &mut self,
         database: &mut dyn Database,
-        (table, column): (&str, &str),
-        key: &Value,
+        (table, columns): (&str, &str),
+        key: &[Value],
     ) -> Result<Vec<Row>, StoreError> {
-        let statement = format!("SELECT * FROM {table} WHERE {column} = $1");
-        let rows = try_to_read(database, |database| database.query(&statement, std::slice::from_ref(key)))?;
+        let statement = format!("SELECT * FROM {table} WHERE ({columns}) = ({})", placeholders(1, key.len()));
+        let rows = try_to_read(database, |database| database.query(&statement, key))?;
         let found = rows.as_ref().map(Vec::len);
         let mut intact = Vec::new();
         let mut source = None;
@@ -40,8 +42,12 @@ impl DamageReport {
             }
         }
         if found != Some(intact.len()) {
-            match (table, key) {
-                ("gputhrift_days", &Value::Integer(day)) => self.days.push(day),
+            match (table, &key[0]) {
+                ("gputhrift_days" | "gputhrift_parts" | "gputhrift_summaries", &Value::Integer(day)) => {
+                    if let Err(position) = self.days.binary_search(&day) {
+                        self.days.insert(position, day);
+                    }
+                }
                 ("gputhrift_notes", &Value::Integer(day)) if source == Some(BILL.0.into()) => {
                     self.records.push(format!("the bill of {}", utc_date(day)));
                 }
@@ -63,12 +69,14 @@ impl DamageReport {
 }
 
 fn check(table: &str, row: &Row) -> Result<(), StoreError> {
-    if table == "gputhrift_days" {
-        codec::from_json::<DaySummary>(&row[1])?;
-        return codec::decode_whole(&row[2..], row[0].integer()?).map(drop);
+    match table {
+        "gputhrift_days" => _ = codec::from_json::<DaySummary>(&row[1])?,
+        "gputhrift_summaries" => _ = codec::from_json::<DaySummary>(&row[2])?,
+        "gputhrift_cursors" => _ = codec::from_json::<SyncCursor>(&row[1])?,
+        _ => {}
     }
-    if table == "gputhrift_cursors" {
-        return codec::from_json::<SyncCursor>(&row[1]).map(drop);
+    if matches!(table, "gputhrift_days" | "gputhrift_parts") {
+        return codec::decode_whole(&row[2..], row[0].integer()?).map(drop);
     }
     for cell in row.iter().filter(|cell| matches!(cell, Value::Bytes(_))) {
         codec::decompressed(cell)?;
@@ -80,29 +88,39 @@ impl Store {
     /// Reads and checks every compressed row, and every cursor.
     pub fn damage(&mut self) -> Result<DamageReport, StoreError> {
         let mut damage = DamageReport::default();
-        for (table, column) in [
-            ("gputhrift_days", "day"),
-            ("gputhrift_notes", "day"),
-            ("gputhrift_months", "closed"),
-            ("gputhrift_cursors", "source"),
-        ] {
-            let statement = format!("SELECT DISTINCT {column} FROM {table} ORDER BY {column}");
+        let format = self.read(supported_format)?;
+        for (table, columns, _) in TABLES.into_iter().filter(|&(table, _, since)| since <= format && is_checked(table))
+        {
+            let statement = format!("SELECT DISTINCT {columns} FROM {table} ORDER BY {columns}");
             // A transaction for each key, so that a sync does not wait for the whole check.
             for key in self.read(|database| database.query(&statement, &[]))? {
-                self.read(|database| damage.intact_rows(database, (table, column), &key[0]))?;
+                self.read(|database| damage.intact_rows(database, (table, columns), &key))?;
             }
         }
         Ok(damage)
     }
 
-    /// Whether the UTC day that holds this moment is stored and cannot be read.
-    pub fn is_damaged(&mut self, at: Millis) -> Result<bool, StoreError> {
-        let day = time::floor(at, DAY);
-        let has_no_summary = self
-            .read(|database| days::summaries(database, Interval::new(day, day + DAY)))?
-            .iter()
-            .any(|day| day.is_damaged);
-        let parts = self.select(|time| (time.start == day).then_some(DayDetail::Pieces))?.unpack()?;
-        Ok(has_no_summary || !parts.damaged.is_empty())
+    /// Whether some of what this shard stores cannot be read, on the UTC day that holds this moment.
+    pub fn is_damaged(&mut self, at: Millis, shard: Shard) -> Result<bool, StoreError> {
+        let start = time::floor(at, DAY);
+        let day = Interval::new(start, start + DAY);
+        if self.read(|database| summary::of_days(database, day))?.iter().any(|day| day.is_damaged) {
+            return Ok(true);
+        }
+        for groups in self.groups(day)? {
+            if matches!(groups, Groups::One(group) if !shard.owns(group)) {
+                continue;
+            }
+            let packed = self.select_groups(groups, |time| (time == day).then_some(DayDetail::Pieces))?;
+            if !packed.unpack()?.damaged.is_empty() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
+}
+
+fn is_checked(table: &str) -> bool {
+    let name = table.trim_start_matches("gputhrift_");
+    ["days", "parts", "summaries", "notes", "months", "cursors"].contains(&name)
 }

@@ -9,6 +9,8 @@ use crate::error::StoreError;
 use crate::migrations::WITH_RECLAIM;
 use crate::store::Store;
 
+const LOCK: &str = "records";
+
 impl Store {
     /// Returns the records whose names start with `prefix`.
     pub fn records<T: DeserializeOwned>(&mut self, prefix: &str) -> Result<Vec<T>, StoreError> {
@@ -27,7 +29,7 @@ impl Store {
         name: &str,
         change: impl FnOnce(&mut Option<T>) -> R,
     ) -> Result<R, StoreError> {
-        self.write(|database| {
+        self.write_locking(LOCK, |database| {
             let rows = database.query("DELETE FROM gputhrift_desk WHERE name = $1 RETURNING state", &[name.into()])?;
             let mut record = rows.first().map(|row| from_json(&row[0])).transpose()?;
             let result = change(&mut record);
@@ -44,6 +46,6 @@ impl Store {
     /// Removes the records whose names start with `prefix`.
     pub fn remove_records(&mut self, prefix: &str) -> Result<(), StoreError> {
         let statement = "DELETE FROM gputhrift_desk WHERE substr(name, 1, length($1)) = $1";
-        self.write(|database| database.query(statement, &[prefix.into()]).map(drop))
+        self.write_locking(LOCK, |database| database.query(statement, &[prefix.into()]).map(drop))
     }
 }

@@ -3,8 +3,9 @@
 //! Readers and backups use the rows of older formats without migrating them. So the code that reads
 //! a row must still understand each older form of that row.
 
-use crate::database::{Database, transaction};
+use crate::database::{Access, Database, transaction};
 use crate::error::{Cause, StoreError};
+use crate::totals::{DAILY_TABLE, HOURLY_TABLE};
 
 enum Step {
     /// Statements that both databases accept.
@@ -20,6 +21,8 @@ const MIGRATIONS: &[&[Step]] = &[
     // Older days are not rewritten here: that would need disk space for a second copy, and would fail on a damaged
     // page.
     &[],
+    // A sync splits the older days afterwards, each in its own transaction.
+    &[Step::Sql(PART_TABLES), Step::Rust(create_totals)],
 ];
 
 const LEDGER_TABLES: &str = "
@@ -48,14 +51,79 @@ const RECLAIM_TABLES: &str = "
     );
     CREATE INDEX gputhrift_log_by_day ON gputhrift_log (day);";
 
+/// The summaries have their own table, because SQLite would otherwise read a page for each of them.
+/// `gputhrift_readings` has the time that each shard of a cluster has read.
+const PART_TABLES: &str = "
+    CREATE TABLE gputhrift_nodes (
+        name TEXT NOT NULL, arrival BIGINT NOT NULL, cluster TEXT NOT NULL, group_id BIGINT NOT NULL,
+        uuid TEXT NOT NULL, PRIMARY KEY (name, arrival)
+    );
+    CREATE INDEX gputhrift_nodes_by_group ON gputhrift_nodes (group_id);
+    CREATE INDEX gputhrift_nodes_by_uuid ON gputhrift_nodes (uuid);
+    CREATE TABLE gputhrift_parts (
+        day BIGINT NOT NULL, group_id BIGINT NOT NULL,
+        names BYTEA NOT NULL, times BYTEA NOT NULL, hours BYTEA NOT NULL, signals BYTEA NOT NULL, pieces BYTEA NOT NULL,
+        PRIMARY KEY (day, group_id)
+    );
+    CREATE INDEX gputhrift_parts_by_group ON gputhrift_parts (group_id, day);
+    CREATE TABLE gputhrift_summaries (
+        day BIGINT NOT NULL, group_id BIGINT NOT NULL, summary TEXT NOT NULL, bytes BIGINT NOT NULL,
+        PRIMARY KEY (day, group_id)
+    );
+    CREATE TABLE gputhrift_readings (
+        day BIGINT NOT NULL, cluster TEXT NOT NULL, shard TEXT NOT NULL, times TEXT NOT NULL,
+        PRIMARY KEY (day, cluster, shard)
+    );";
+
+/// Creates the tables that `totals` fills, and the views that add them up.
+fn create_totals(database: &mut dyn Database) -> Result<(), StoreError> {
+    let stored = ["unallocated", "working", "sparse", "dormant", "stuck", "unmeasured", "useful"];
+    let allocated = "working_ms + sparse_ms + dormant_ms + stuck_ms + unmeasured_ms";
+    let shown = [
+        ("capacity", format!("unallocated_ms + {allocated}")),
+        ("unallocated", "unallocated_ms".to_owned()),
+        ("allocated", allocated.to_owned()),
+        ("working", "working_ms".to_owned()),
+        ("idle", "sparse_ms + dormant_ms".to_owned()),
+        ("dormant", "dormant_ms".to_owned()),
+        ("stuck", "stuck_ms".to_owned()),
+        ("unmeasured", "unmeasured_ms".to_owned()),
+        ("useful", "useful_ms".to_owned()),
+    ];
+    let times = stored.map(|name| format!("{name}_ms BIGINT NOT NULL")).join(", ");
+    let sums = shown.map(|(name, ms)| format!("CAST(sum({ms}) AS DOUBLE PRECISION) / 3600000 AS {name}_gpu_hours"));
+    let (sums, start_time) = (sums.join(", "), database.as_time("start_ms"));
+    for (view, names) in [
+        ("gputhrift_hourly", "cluster, model, tenant"),
+        ("gputhrift_daily", "cluster, model, tenant, user_name, partition_name, qos"),
+    ] {
+        let texts = names.replace(',', " TEXT NOT NULL,") + " TEXT NOT NULL";
+        database.batch(&format!(
+            "CREATE TABLE {view}_by_group (start_ms BIGINT NOT NULL, group_id BIGINT NOT NULL, {texts}, {times});
+            CREATE INDEX {view}_by_start ON {view}_by_group (start_ms, group_id);
+            CREATE VIEW {view} AS SELECT {start_time} AS start_time, start_ms, {names}, {sums}
+                FROM {view}_by_group GROUP BY start_ms, {names}"
+        ))?;
+    }
+    Ok(())
+}
+
+/// The format that split the days by groups of nodes.
+const WITH_PARTS: usize = 4;
 /// The format that added the tables of reclaim and of the server.
 pub const WITH_RECLAIM: usize = 2;
 /// A reader does not migrate a store of this format or a later one, so it needs no write permission.
 const OLDEST_READABLE: usize = 1;
 
-/// Each data table, with a column by which it can be read a few rows at a time, and the format that added the table.
-pub const TABLES: [(&str, &str, usize); 7] = [
+/// Each data table, with the columns by which it can be read a few rows at a time, and the format that added it.
+pub const TABLES: [(&str, &str, usize); 13] = [
     ("gputhrift_days", "day", 1),
+    ("gputhrift_parts", "day, group_id", WITH_PARTS),
+    ("gputhrift_summaries", "day", WITH_PARTS),
+    ("gputhrift_nodes", "group_id", WITH_PARTS),
+    ("gputhrift_readings", "day", WITH_PARTS),
+    (HOURLY_TABLE, "start_ms", WITH_PARTS),
+    (DAILY_TABLE, "start_ms", WITH_PARTS),
     ("gputhrift_cursors", "source", 1),
     ("gputhrift_notes", "day", 1),
     ("gputhrift_months", "closed", 1),
@@ -76,6 +144,11 @@ pub fn supported_format(database: &mut dyn Database) -> Result<usize, StoreError
     Ok(found)
 }
 
+/// Whether the store has the tables for parts. A sync may migrate the store while a reader has it open.
+pub fn is_split(database: &mut dyn Database) -> Result<bool, StoreError> {
+    Ok(supported_format(database)? >= WITH_PARTS)
+}
+
 /// Creates or migrates the tables if that is needed and allowed. Returns the format that the store then has.
 pub fn prepare(database: &mut dyn Database, may_create: bool) -> Result<usize, StoreError> {
     let current_format = |database: &mut dyn Database| {
@@ -87,12 +160,12 @@ pub fn prepare(database: &mut dyn Database, may_create: bool) -> Result<usize, S
             Err(StoreError::refusal(Cause::NoTables))
         }
     };
-    let format = transaction(database, false, current_format)?;
+    let format = transaction(database, Access::Read, current_format)?;
     if format == FORMAT || !may_create && format >= OLDEST_READABLE {
         return Ok(format);
     }
     // All steps share one transaction, so an interrupted upgrade leaves the old format.
-    transaction(database, true, |database| {
+    transaction(database, Access::Exclusive, |database| {
         // Another process may have migrated the store in the meantime.
         let from = current_format(database)?;
         tracing::debug!(from, to = FORMAT, "migrating the store");

@@ -155,7 +155,7 @@ pub fn recall_listings(notes: &[SavedListing], census: &Census, listed: &[Reserv
 
 impl Store {
     pub fn note(&mut self, source: &str, notes: SavedListing) -> Result<(), StoreError> {
-        self.write(|database| add(database, source, notes))
+        self.write_locking(source, |database| add(database, source, notes))
     }
 
     /// Returns everything that was listed on the day of `since` or later.
@@ -174,7 +174,7 @@ impl Store {
         since: Millis,
         mut revise: impl FnMut(&mut SavedListing) -> bool,
     ) -> Result<(), StoreError> {
-        self.write(|database| {
+        self.write_locking(source, |database| {
             for (day, mut notes) in rows_since(database, source, since)? {
                 if revise(&mut notes) {
                     let statement = "UPDATE gputhrift_notes SET notes = $3 WHERE day = $1 AND source = $2";
@@ -188,7 +188,8 @@ impl Store {
     /// Removes the listings that are more than 45 days older than `settled`.
     pub fn forget_notes(&mut self, source: &str, settled: Millis) -> Result<(), StoreError> {
         let statement = "DELETE FROM gputhrift_notes WHERE day < $1 AND source = $2";
-        self.write(|database| database.query(statement, &[(settled - NOTES_KEPT).into(), source.into()]).map(drop))
+        let values = [(settled - NOTES_KEPT).into(), source.into()];
+        self.write_locking(source, |database| database.query(statement, &values).map(drop))
     }
 }
 

@@ -15,6 +15,8 @@ use crate::store::Store;
 /// The name of the row that counts the leases, as a fencing token. All other rows belong to the caller.
 const LEASE_COUNTER: &str = "";
 
+const LOCK: &str = "reclaim";
+
 /// The exclusive right to act and to write reclaim's state. Dropping it releases the lock.
 pub struct ReclaimLease {
     pub store: Store,
@@ -44,7 +46,7 @@ impl Store {
                 }
             }
         };
-        let number = self.write(|database| {
+        let number = self.write_locking(LOCK, |database| {
             let number = latest_lease(database)? + 1;
             put(database, LEASE_COUNTER, &number).map(|()| number)
         })?;
@@ -76,7 +78,7 @@ impl ReclaimLease {
         states: &[(String, Option<impl Serialize>)],
         entries: &[(Millis, impl Serialize)],
     ) -> Result<(), StoreError> {
-        self.store.write(|database| {
+        self.store.write_locking(LOCK, |database| {
             // A lock can be lost unnoticed, in a failover or with its file.
             if latest_lease(database)? != self.number {
                 return Err(StoreError::failure(Cause::ReclaimTakenOver));

@@ -1,6 +1,8 @@
 //! Joins several stored days, one GPU at a time. A GPU's rows are decoded just before they are joined, while they are
 //! still in the CPU cache.
 
+use std::collections::BTreeMap;
+
 use gputhrift_ledger::{CardParts, CardRecord, LedgerChunk};
 use gputhrift_model::roster::Roster;
 use gputhrift_model::telemetry::{Labels, Owner};
@@ -8,8 +10,9 @@ use gputhrift_model::time::{Millis, utc_date};
 use rayon::prelude::*;
 
 use crate::codec::{self, DayFigures};
-use crate::database::Row;
+use crate::days::PackedPart;
 use crate::error::StoreError;
+use crate::split;
 
 /// The number of GPUs in one batch.
 const BATCH: usize = 8;
@@ -17,16 +20,19 @@ const BATCH: usize = 8;
 pub struct SelectedDays {
     pub owners: Vec<(Owner, Labels)>,
     pub roster: Roster,
-    /// The days that were asked for and cannot be read. They are left out.
+    /// The days that were asked for, and have a part that cannot be read. That part is left out.
     pub damaged: Vec<Millis>,
     cards: Vec<CardParts>,
+    /// One for each part.
     figures: Vec<DayFigures>,
+    /// For each day and each of its GPUs, the number of its part in `figures`, and its position in that part.
+    places: Vec<Vec<(usize, usize)>>,
     store: String,
 }
 
 /// The days as they are stored. Nothing more is needed from the database.
 pub struct PackedDays {
-    pub(crate) rows: Vec<(Millis, Row)>,
+    pub(crate) rows: Vec<PackedPart>,
     pub(crate) damaged: Vec<Millis>,
     pub(crate) store: String,
 }
@@ -34,13 +40,16 @@ pub struct PackedDays {
 impl PackedDays {
     pub fn unpack(self) -> Result<SelectedDays, StoreError> {
         let Self { rows, mut damaged, store } = self;
-        let days: Vec<_> = rows.into_par_iter().map(|(day, parts)| (day, codec::decode(&parts, day))).collect();
-        let mut chunks = Vec::new();
+        let decode = |part: PackedPart| (part.day, codec::decode(&part.columns, part.day));
+        let parts: Vec<_> = rows.into_par_iter().map(decode).collect();
+        let mut days: BTreeMap<Millis, Vec<LedgerChunk>> = BTreeMap::new();
+        let mut places: BTreeMap<Millis, Vec<(usize, usize)>> = BTreeMap::new();
         let mut figures = Vec::new();
-        for (day, decoded) in days {
+        for (day, decoded) in parts {
             match decoded {
                 Ok((chunk, its_figures)) => {
-                    chunks.push(chunk);
+                    places.entry(day).or_default().extend((0..chunk.cards.len()).map(|card| (figures.len(), card)));
+                    days.entry(day).or_default().push(chunk);
                     figures.push(its_figures);
                 }
                 Err(error) if error.is_damage() => damaged.push(day),
@@ -48,8 +57,10 @@ impl PackedDays {
             }
         }
         damaged.sort_unstable();
-        let (cards, owners, roster) = LedgerChunk::gather(chunks);
-        Ok(SelectedDays { owners, roster, damaged, cards, figures, store })
+        damaged.dedup();
+        // Gathering takes time for each chunk and GPU, so it gets one chunk for each day.
+        let (cards, owners, roster) = LedgerChunk::gather(days.into_values().map(split::concatenate).collect());
+        Ok(SelectedDays { owners, roster, damaged, cards, figures, places: places.into_values().collect(), store })
     }
 }
 
@@ -80,7 +91,8 @@ impl SelectedDays {
         let batches = std::mem::take(&mut self.cards).into_par_iter().chunks(BATCH);
         let record = |pieces: CardParts| {
             pieces.join(|day, position, record| {
-                let figures = &self.figures[day];
+                let (part, position) = self.places[day][position];
+                let figures = &self.figures[part];
                 figures.fill(position, record).map_err(|error| error.within(&utc_date(figures.day)))
             })
         };

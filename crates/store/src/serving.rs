@@ -20,7 +20,8 @@ impl Store {
 
     pub fn add_serving(&mut self, history: ServingHistory) -> Result<(), StoreError> {
         for (day, later) in history.into_days() {
-            self.write(|database| SERVING.update(database, day, |known: &mut ServingHistory| known.merge(later)))?;
+            let merge = |known: &mut ServingHistory| known.merge(later);
+            self.write_locking(SERVING.0, |database| SERVING.update(database, day, merge))?;
         }
         Ok(())
     }

@@ -8,6 +8,8 @@ use gputhrift_model::time::{HOUR, Millis};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::shards::Shard;
+
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct StoreSettings {
@@ -24,6 +26,10 @@ pub struct StoreSettings {
     /// GPU labels to store, so that prices and filters can use them later. Labels that a price matches are always
     /// stored.
     pub labels: Vec<String>,
+    /// The [shard](scale.md#shards) of the cluster that this machine's `sync` reads, such as `2/4` for the second of
+    /// four. If it is not set, `sync` reads all nodes.
+    #[schemars(with = "Option<String>")]
+    pub shard: Option<Shard>,
     /// Hours of Slurm's accounting that each sync reads again, to find records that came late or were corrected.
     #[serde(rename = "recheck_hours", deserialize_with = "values::hours")]
     pub recheck: Millis,
@@ -44,6 +50,7 @@ impl Default for StoreSettings {
             password_file: None,
             keep_days: None,
             labels: Vec::new(),
+            shard: None,
             recheck: 72 * HOUR,
             timeout_seconds: Self::USUAL_TIMEOUT_SECONDS,
         }

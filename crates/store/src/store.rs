@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::database::{Database, postgres, sqlite, transaction};
+use crate::database::{Access, Database, postgres, sqlite, transaction};
 use crate::error::{Cause, StoreError};
 use crate::migrations;
 use crate::settings::StoreSettings;
@@ -71,15 +71,40 @@ impl Store {
         &mut self,
         work: impl FnOnce(&mut dyn Database) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
-        transaction(self.database.as_mut(), false, work).map_err(|error| error.at(&self.name))
+        transaction(self.database.as_mut(), Access::Read, work).map_err(|error| error.at(&self.name))
     }
 
-    /// Runs `work` atomically.
+    /// Runs `work` atomically, while no other writer runs.
     pub(crate) fn write<T>(
         &mut self,
         work: impl FnOnce(&mut dyn Database) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
-        let result = transaction(self.database.as_mut(), true, |database| {
+        self.write_with(Access::Exclusive, work)
+    }
+
+    /// Runs `work` atomically, beside other writers. It must lock what it changes.
+    pub(crate) fn write_shared<T>(
+        &mut self,
+        work: impl FnOnce(&mut dyn Database) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        self.write_with(Access::Shared, work)
+    }
+
+    /// Runs `work` atomically, beside the writers that lock other names.
+    pub(crate) fn write_locking<T>(
+        &mut self,
+        name: &str,
+        work: impl FnOnce(&mut dyn Database) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        self.write_shared(|database| database.lock(name).and_then(|()| work(database)))
+    }
+
+    fn write_with<T>(
+        &mut self,
+        access: Access,
+        work: impl FnOnce(&mut dyn Database) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        let result = transaction(self.database.as_mut(), access, |database| {
             // A newer program may have migrated the store since it was opened.
             migrations::supported_format(database)?;
             work(database)

@@ -8,11 +8,15 @@ use gputhrift_model::warning::Warning;
 use serde::{Deserialize, Serialize};
 
 use crate::codec;
-use crate::database::Row;
+use crate::database::{Database, Row, Value, try_to_read};
+use crate::error::StoreError;
+use crate::groups::GroupId;
+use crate::migrations::is_split;
 
 /// A shorter silence, such as a restart of an exporter or a server, is not reported as a gap.
-const SHORTEST_GAP: Millis = 15 * MINUTE;
+pub(crate) const SHORTEST_GAP: Millis = 15 * MINUTE;
 
+/// Describes one part, or all parts of a day together.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct DaySummary {
@@ -57,6 +61,31 @@ impl DaySummary {
         Self { read: self.read.iter().chain([time]).collect(), thresholds: all_thresholds, warnings, ..self.clone() }
     }
 
+    fn damaged(start: Millis) -> Self {
+        Self { start, is_damaged: true, ..Self::default() }
+    }
+
+    /// Adds another part of the same day.
+    fn absorb(&mut self, other: &mut Self) {
+        if self.is_damaged || other.is_damaged {
+            *self = Self::damaged(self.start);
+            return;
+        }
+        self.read = self.read.union(&other.read);
+        self.present = self.present.union(&other.present);
+        self.measured = self.measured.union(&other.measured);
+        self.odd_slots.append(&mut other.odd_slots);
+        self.odd_slots.sort_unstable();
+        self.odd_slots.dedup();
+        other.thresholds.retain(|used| !self.thresholds.contains(used));
+        self.thresholds.append(&mut other.thresholds);
+        self.warnings.append(&mut other.warnings);
+        self.warnings.sort();
+        self.warnings.dedup();
+        self.bytes += other.bytes;
+        self.is_quiet &= other.is_quiet;
+    }
+
     /// Encodes the records of the day. Returns the updated summary and the compressed parts.
     pub(crate) fn encode(mut self, chunk: LedgerChunk) -> (Self, Row) {
         let slots = chunk.cards.iter().flat_map(|record| &record.hours).map(|hour| hour.slot);
@@ -73,6 +102,65 @@ impl DaySummary {
         self.bytes = parts.iter().map(|part| part.bytes().len()).sum();
         (self, parts)
     }
+}
+
+/// One summary for each day that starts in this time.
+pub(crate) fn of_days(database: &mut dyn Database, starts: Interval) -> Result<Vec<DaySummary>, StoreError> {
+    let mut days = read(database, "gputhrift_days", "CAST(0 AS BIGINT)", "", starts)?;
+    if is_split(database)? {
+        let bytes = "CAST(sum(bytes) AS BIGINT)";
+        days.extend(read(database, "gputhrift_summaries", bytes, "GROUP BY day, summary", starts)?);
+    }
+    days.sort_by_key(|day| day.start);
+    days.dedup_by(|part, day| {
+        let is_same = part.start == day.start;
+        if is_same {
+            day.absorb(part);
+        }
+        is_same
+    });
+    Ok(days)
+}
+
+/// The summaries of one group's parts that start in this time.
+pub(crate) fn of_group(
+    database: &mut dyn Database,
+    group: GroupId,
+    starts: Interval,
+) -> Result<Vec<DaySummary>, StoreError> {
+    read(database, "gputhrift_summaries", "bytes", &format!("AND group_id = {group}"), starts)
+}
+
+/// `bytes` is the SQL for the size that a summary lacks, and `more` goes on after the condition on the days.
+fn read(
+    database: &mut dyn Database,
+    table: &str,
+    bytes: &str,
+    more: &str,
+    starts: Interval,
+) -> Result<Vec<DaySummary>, StoreError> {
+    let within = format!("FROM {table} WHERE day >= $1 AND day < $2");
+    let bounds = |starts: Interval| -> [Value; 2] { [starts.start.into(), starts.end.into()] };
+    let decode = |row: &Row| {
+        let (start, bytes) = (row[0].integer()?, row[2].integer()? as usize);
+        let summary = codec::from_json::<DaySummary>(&row[1]);
+        Ok(summary.map_or(DaySummary::damaged(start), |part| DaySummary { bytes: part.bytes + bytes, ..part }))
+    };
+    let select = |database: &mut dyn Database, starts: Interval| {
+        let statement = format!("SELECT day, summary, {bytes} {within} {more} ORDER BY day");
+        database.query(&statement, &bounds(starts))?.iter().map(decode).collect::<Result<Vec<_>, StoreError>>()
+    };
+    if let Some(days) = try_to_read(database, |database| select(database, starts))? {
+        return Ok(days);
+    }
+    // The index still lists a day whose page is lost.
+    let mut days = Vec::new();
+    for row in database.query(&format!("SELECT DISTINCT day {within} ORDER BY day"), &bounds(starts))? {
+        let start = row[0].integer()?;
+        let day = try_to_read(database, |database| select(database, Interval::new(start, start + 1)))?;
+        days.extend(day.unwrap_or_else(|| vec![DaySummary::damaged(start)]));
+    }
+    Ok(days)
 }
 
 /// The times without telemetry for any GPU, between the first sample and the end of what was read.

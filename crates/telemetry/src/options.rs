@@ -8,6 +8,7 @@ use gputhrift_model::settings::Thresholds;
 
 use crate::exporters::Exporters;
 use crate::limits::Limits;
+use crate::prometheus::NodeSelection;
 use crate::settings::LabelSettings;
 
 #[derive(Clone, Debug)]
@@ -23,6 +24,8 @@ pub struct SampleOptions {
     pub card_labels: BTreeSet<String>,
     /// Whether a server is asked about vLLM's cache, which is useful only if the size of a model's weights is known.
     pub wants_kv_cache: bool,
+    /// If set, a server is asked only for the GPUs of these nodes.
+    pub only_nodes: Option<NodeSelection>,
     /// How much each reading thread holds of a small fleet before it spills to disk.
     pub buffer_bytes: usize,
 }
@@ -38,6 +41,7 @@ impl Default for SampleOptions {
             most_series: Limits::default().series,
             card_labels: BTreeSet::new(),
             wants_kv_cache: false,
+            only_nodes: None,
             buffer_bytes: 8 << 20,
         }
     }

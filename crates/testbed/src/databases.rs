@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use rusqlite::types::Value;
 use tempfile::TempDir;
 
 use crate::{Server, output};
@@ -62,6 +63,38 @@ impl Databases {
                 .batch_execute(statements)
                 .map_err(|error| format!("{error:?}")),
         }
+    }
+
+    /// Returns the rows of a query, as text.
+    pub fn select(&self, store: &str, query: &str) -> Vec<Vec<String>> {
+        if let Self::Postgres(_) = self {
+            let messages = postgres::Client::connect(store, postgres::NoTls).unwrap().simple_query(query).unwrap();
+            let cells = |message| match message {
+                postgres::SimpleQueryMessage::Row(row) => {
+                    Some((0..row.len()).map(|column| row.get(column).unwrap_or_default().to_owned()).collect())
+                }
+                _ => None,
+            };
+            return messages.into_iter().filter_map(cells).collect();
+        }
+        let connection = rusqlite::Connection::open(store).unwrap();
+        let mut statement = connection.prepare(query).unwrap();
+        let columns = statement.column_count();
+        let text = |value: Value| match value {
+            Value::Integer(number) => number.to_string(),
+            Value::Real(number) => number.to_string(),
+            Value::Text(text) => text,
+            Value::Null | Value::Blob(_) => String::new(),
+        };
+        let rows = statement.query_map([], |row| (0..columns).map(|column| row.get(column).map(text)).collect());
+        rows.unwrap().map(Result::unwrap).collect()
+    }
+
+    /// Runs these statements on PostgreSQL, and holds their locks until the result is dropped.
+    pub fn hold_locks(store: &str, statements: &str) -> impl Sized + use<> {
+        let mut client = postgres::Client::connect(store, postgres::NoTls).unwrap();
+        client.batch_execute(&format!("BEGIN; {statements}")).unwrap();
+        client
     }
 
     /// Needs root.

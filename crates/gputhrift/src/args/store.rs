@@ -7,6 +7,7 @@ use gputhrift_model::settings::values;
 use gputhrift_model::time::Millis;
 use gputhrift_model::units::Rate;
 use gputhrift_pipeline::period;
+use gputhrift_store::Shard;
 use jiff::tz::TimeZone;
 
 use super::{Scope, Sources, scope};
@@ -29,6 +30,11 @@ pub struct SyncOptions {
     /// End of the time to read (exclusive) [default: now]
     #[arg(long, value_name = "TIME")]
     pub to: Option<String>,
+
+    /// Read only this shard of the cluster's nodes, such as 2/4 for the second of four. Run one sync for each shard
+    /// [default: the shard in the settings, or else all nodes]
+    #[arg(long, value_name = "NUMBER/COUNT")]
+    pub shard: Option<Shard>,
 
     /// Time zone for the start of days, and for times without an offset [default: UTC]
     #[arg(long, value_name = "ZONE", value_parser = values::parse_zone)]

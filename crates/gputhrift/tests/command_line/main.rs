@@ -9,6 +9,7 @@ mod limits;
 mod prolog;
 mod reclaim;
 mod serve;
+mod shards;
 mod store;
 mod whatif;
 

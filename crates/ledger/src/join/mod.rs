@@ -77,7 +77,6 @@ pub fn join(census: &Census, roster: &Roster, catalog: &Catalog, bounds: Interva
     unplaced.sort_by_key(|&(number, _)| (demands[number].nodes.len() > 1, demands[number].time.start));
     let mut doubts: Vec<Vec<Interval>> = vec![Vec::new(); census.cards.len()];
     let mut candidates = vec![Vec::new(); roster.runs.len()];
-    let mut turn = 0;
     for devices in unplaced.chunk_by_mut(|a, b| a.0 == b.0) {
         let demand = &demands[devices[0].0];
         let times: IntervalSet = devices.iter().flat_map(|(_, need)| need).map(|&(time, _)| time).collect();
@@ -86,12 +85,12 @@ pub fn join(census: &Census, roster: &Roster, catalog: &Catalog, bounds: Interva
             doubts[card].extend(times.iter());
         }
         let has_known_cards = cards().any(|&card| !books.is_implied(card));
-        for (_, need) in devices {
+        // The turns start again for each job, so that its place does not depend on jobs on other nodes.
+        for (turn, (_, need)) in devices.iter_mut().enumerate() {
             // Successive devices start at successive nodes, which spreads a job evenly over them.
             let (before, after) = demand.nodes.split_at(turn % demand.nodes.len());
             let nodes = if has_known_cards { [after, before].concat() } else { vec![after[0]] };
             books.spread(demand, std::mem::take(need), &nodes);
-            turn += 1;
         }
         // A suspended job may not have been on any GPU.
         if !census.cards.is_empty() && roster.runs[demand.run].record.suspended == 0 {

@@ -7,7 +7,7 @@ use gputhrift_model::spelling::label;
 use gputhrift_model::time::{DAY, HOUR, Interval, Millis};
 use gputhrift_model::warning::{Code, Warning};
 use gputhrift_model::words::{count, duration, moment, some_of};
-use gputhrift_store::{DaySummary, StoredWindow, telemetry_gaps};
+use gputhrift_store::{DaySummary, ShardGap, StoredWindow, telemetry_gaps};
 use jiff::tz::TimeZone;
 
 use crate::Request;
@@ -90,6 +90,25 @@ pub fn of_window(window: &StoredWindow, request: &Request, is_synced: bool) -> V
         );
     }
     warnings
+}
+
+/// A shard that is behind counts as a gap, so that its month cannot be closed by mistake.
+pub fn missing_shards(gaps: &[ShardGap], zone: &TimeZone) -> Vec<Warning> {
+    let warning = |gaps: &[ShardGap]| {
+        let ShardGap { cluster, time, .. } = &gaps[0];
+        let message = format!(
+            "The store lacks {} of the {} {}{}, starting at {}. The GPUs of {} are left out for that time, or have \
+             unknown activity. Check that the sync of each shard is running.",
+            duration(time.length()),
+            if gaps.len() == 1 { "shard" } else { "shards" },
+            some_of(gaps.iter().map(|gap| gap.shard.to_string())),
+            if cluster.is_empty() { String::new() } else { format!(" of the cluster {cluster}") },
+            moment(time.hull().unwrap_or_default().start, zone),
+            if gaps.len() == 1 { "that shard" } else { "those shards" },
+        );
+        Warning::new(Code::Gap, message)
+    };
+    gaps.chunk_by(|a, b| (&a.cluster, &a.time) == (&b.cluster, &b.time)).map(warning).collect()
 }
 
 /// Each cluster may have a sync of its own, and one can stop unnoticed.

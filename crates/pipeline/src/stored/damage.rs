@@ -7,8 +7,8 @@ use gputhrift_store::DamageReport;
 /// Names the day, and the command that reads it again.
 pub fn describe_day(day: Millis) -> String {
     format!(
-        "The stored day {0} (UTC) is damaged, and its hours cannot be read. To replace the day, import that \
-         day's files, or run `gputhrift sync --from {0}T00:00:00Z --to {1}T00:00:00Z` with the usual sources.",
+        "The stored day {0} (UTC) is damaged, and some or all of its hours cannot be read. To replace the day, import \
+         that day's files, or run `gputhrift sync --from {0}T00:00:00Z --to {1}T00:00:00Z` with the usual sources.",
         utc_date(day),
         utc_date(day + DAY)
     )

@@ -11,6 +11,7 @@ use gputhrift_sources::Silent;
 use gputhrift_store::{ClosedMonth, Store};
 use jiff::tz::TimeZone;
 
+use super::caveats;
 use crate::period::Period;
 use crate::{Audit, AuditOptions, Error, Inputs, Request};
 
@@ -39,10 +40,14 @@ pub fn close(store: &mut Store, month: &str, request: Request, may_be_incomplete
     let (month, time) = month_of(month, &request.settings.timezone)?;
     let unread = unread(store, time)?;
     let settled = store.settled()?;
+    let days = store.days()?;
+    let missing_shards = caveats::missing_shards(&store.shard_gaps(&days, time)?, &request.settings.timezone);
     let cause = if time.end > request.now {
         Some("the month has not ended".to_owned())
     } else if may_be_incomplete {
         None
+    } else if let Some(gap) = missing_shards.first() {
+        Some(format!("{} Wait for all shards, or pass --incomplete", gap.message))
     } else if unread > NEGLIGIBLE {
         Some(format!("the store lacks {} of the month; run a sync first, or pass --incomplete", duration(unread)))
     } else if settled.is_some_and(|settled| time.contains(settled)) {

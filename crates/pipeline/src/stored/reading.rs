@@ -96,6 +96,7 @@ pub fn read_intact_days(
         warnings: [
             damaged.iter().copied().map(day_warning).collect(),
             caveats::of_window(&window, request, settled.is_some()),
+            caveats::missing_shards(&store.shard_gaps(&window.days, given)?, zone),
             caveats::silent_clusters(&ledger, zone),
             caveats::lacking_labels(&ledger, request),
         ]
@@ -126,8 +127,8 @@ pub fn before<'a>(
     let request = Request { period: Period::Between { from: Some(time.start), to: Some(time.end) }, ..request.clone() };
     let window = requested_window(window.days, store, &request)?;
     let selected = window.select(store, DayDetail::Hours, catalog, zone)?;
-    // A comparison with a period that lacks a day would show a change that did not happen.
-    if !selected.damaged.is_empty() {
+    // A comparison with a period that lacks a day or a shard would show a change that did not happen.
+    if !selected.damaged.is_empty() || !store.shard_gaps(&window.days, time)?.is_empty() {
         return Ok(None);
     }
     let stored = window.present.within(time).map(Interval::length).sum::<Millis>() as f64 / time.length() as f64;

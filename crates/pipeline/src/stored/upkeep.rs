@@ -8,7 +8,7 @@ use gputhrift_model::warning::Warning;
 use gputhrift_report::document::SCHEMA_VERSION;
 use gputhrift_report::rfc3339;
 use gputhrift_report::statement::Statement;
-use gputhrift_report::store::{Closing, Damaged, Gap, StoreStatus};
+use gputhrift_report::store::{Closing, Damaged, Gap, ShardGap, StoreStatus};
 use gputhrift_sources::read_secret;
 use gputhrift_store::{Location, Store, extent, telemetry_gaps};
 use jiff::tz::TimeZone;
@@ -54,6 +54,12 @@ pub fn overview(store: &mut Store, zone: &TimeZone) -> Result<StoreStatus, Error
         currency: month.statement.currency,
         month: month.month,
     });
+    let mut shard_gaps = Vec::new();
+    for found in store.shard_gaps(&days, all.unwrap_or_default())? {
+        let (cluster, shard) = (found.cluster, found.shard.to_string());
+        let of_shard = |time| ShardGap { cluster: cluster.clone(), shard: shard.clone(), gap: gap(time) };
+        shard_gaps.extend(found.time.iter().map(of_shard));
+    }
     Ok(StoreStatus {
         schema_version: SCHEMA_VERSION,
         store: store.name.clone(),
@@ -64,6 +70,7 @@ pub fn overview(store: &mut Store, zone: &TimeZone) -> Result<StoreStatus, Error
         days: days.iter().filter(|day| !day.present.is_empty()).count(),
         bytes: days.iter().map(|day| day.bytes).sum(),
         gaps: telemetry_gaps(&days).iter().map(gap).collect(),
+        shard_gaps,
         closed_months: closed.collect(),
         damaged: None,
     })

@@ -5,7 +5,7 @@ use gputhrift_ledger::{Corrections, JobIndex, changed_time};
 use gputhrift_model::roster::Run;
 use gputhrift_model::time::{HOUR, Interval, Millis};
 use gputhrift_sources::Progress;
-use gputhrift_store::{SavedListing, Store};
+use gputhrift_store::{SavedListing, Shard, Store};
 
 use super::notes;
 use crate::judging::reconcile;
@@ -34,8 +34,9 @@ fn clusters(inputs: &Inputs) -> Vec<(String, Inputs)> {
     all
 }
 
-fn records_of(source: &str) -> String {
-    format!("{source} accounting")
+/// Each shard has its own records, because each must find every change for itself.
+fn records_of(source: &str, request: &Request) -> String {
+    request.settings.store.shard.unwrap_or(Shard::WHOLE).qualify(&format!("{source} accounting"))
 }
 
 fn jobs(slurm: &Inputs, time: Interval, request: &Request, progress: &dyn Progress) -> Result<Vec<Run>, Error> {
@@ -73,7 +74,7 @@ pub fn recheck(
     let window = Interval::new(from, request.now);
     let mut rechecks = Vec::new();
     for (source, slurm) in clusters(inputs) {
-        let before = store.notes_since(&records_of(&source), from - HOUR)?;
+        let before = store.notes_since(&records_of(&source, request), from - HOUR)?;
         let mut runs = jobs(&slurm, window, request, progress)?;
         let mut news = Vec::new();
 
@@ -135,11 +136,12 @@ pub fn corrected_listings(
 
 impl Recheck {
     /// Call this only after the hours are stored, so that a sync that fails finds the same changes again.
-    pub fn remember(self, store: &mut Store, since: Millis, now: Millis) -> Result<(), Error> {
+    pub fn remember(self, store: &mut Store, since: Millis, request: &Request) -> Result<(), Error> {
+        let now = request.now;
         let finished = JobIndex::finished(&self.runs);
         store.revise_notes(&self.source, since, |notes| Corrections::default().revise(&mut notes.runs, &finished))?;
         let runs = self.news.into_iter().map(|run| (run, now)).collect();
-        let source = records_of(&self.source);
+        let source = records_of(&self.source, request);
         store.note(&source, SavedListing { since: Some(now), at: now, runs, ..SavedListing::default() })?;
         Ok(store.forget_notes(&source, since)?)
     }

@@ -38,10 +38,13 @@ pub fn read(
 fn add_stored_nodes(nodes: &mut KnownNodes, store: &mut Store) -> Result<(), Error> {
     let end = extent(&store.days()?).unwrap_or_default().end;
     let recent = Interval::new(end - NODES_RECALLED, end);
-    let mut days = store.select(|day| day.intersect(recent).map(|_| DayDetail::Holders))?.unpack()?;
-    bills::add_listed_nodes(nodes, &days.roster);
-    for record in days.take_cards(|_, cards| cards)?.iter().flatten() {
-        nodes.add(&record.card.node, "");
+    for groups in store.groups(recent)? {
+        let mut days =
+            store.select_groups(groups, |day| day.intersect(recent).map(|_| DayDetail::Holders))?.unpack()?;
+        bills::add_listed_nodes(nodes, &days.roster);
+        for record in days.take_cards(|_, cards| cards)?.iter().flatten() {
+            nodes.add(&record.card.node, "");
+        }
     }
     Ok(())
 }
@@ -80,8 +83,9 @@ impl SyncRun<'_> {
     pub(super) fn store_changed_bill(&mut self) -> Result<(), Error> {
         let files = std::mem::take(&mut self.bills);
         let now = fingerprint(&files);
-        let name = format!("{LAST_READ} {};", self.source);
+        let name = format!("{LAST_READ} {};", self.source.name);
         if files.is_empty()
+            || !self.source.shard.is_first()
             || self.request.period == Period::ALL && self.store.records::<Vec<String>>(&name)?.contains(&now)
         {
             return Ok(());

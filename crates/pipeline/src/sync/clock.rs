@@ -1,6 +1,5 @@
 //! Keeps a wrong clock from skipping days or removing them.
 
-use gputhrift_ledger::CardRecord;
 use gputhrift_model::time::{self, DAY, MINUTE, Millis, utc_date};
 use gputhrift_model::warning::{Code, Warning};
 use gputhrift_model::words::{duration, moment};
@@ -36,11 +35,7 @@ impl SyncRun<'_> {
         let now = self.request.now;
         let Some(settled) = self.cursor.settled.filter(|&settled| settled > now) else { return Ok(()) };
         let zone = &self.request.settings.timezone;
-        let clusters = &self.inputs.clusters;
-        let is_own = |record: &CardRecord| {
-            clusters.iter().any(|cluster| cluster.name.is_empty() || cluster.name == record.card.cluster)
-        };
-        match self.store.rewind(&self.source, is_own, now, self.request.margin())? {
+        match self.store.rewind(&self.source, now, self.request.margin(), &self.catalog)? {
             Rewind::Done(cursor) => self.cursor = cursor,
             Rewind::Refused(last) => {
                 return Err(Error::Failure(format!(

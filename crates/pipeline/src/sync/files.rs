@@ -1,6 +1,6 @@
 //! Imports files, which are read whole and then stored day by day.
 
-use gputhrift_ledger::{CardIndex, abutting, whole_hours};
+use gputhrift_ledger::{CardIndex, CardRecord, abutting, whole_hours};
 use gputhrift_model::telemetry::Card;
 use gputhrift_model::time::{self, END_OF_TIME, HOUR, Interval, IntervalSet};
 use gputhrift_sources::Telemetry;
@@ -33,6 +33,21 @@ impl SyncRun<'_> {
         Ok(stored.intersection(hours).hull())
     }
 
+    /// The stored GPUs whose time ends or starts inside the first or the last hour of `data`, without their rows.
+    fn stored_at_the_edges(&mut self, bounds: Interval, data: Interval) -> Result<Vec<CardRecord>, Error> {
+        let is_at_an_edge = |day: Interval| day.contains(data.start) || day.contains(data.end);
+        let abuts = |record: &CardRecord| abutting(bounds, data, &record.present) != bounds;
+        let bare = |CardRecord { card, present, .. }| CardRecord { card, present, ..CardRecord::default() };
+        let mut stored = Vec::new();
+        // One group at a time, so that a day that is nearly full needs no more memory than an empty one.
+        for groups in self.store.groups(Interval::new(data.start, data.end + 1))? {
+            let packed = self.store.select_groups(groups, |day| is_at_an_edge(day).then_some(DayDetail::Holders))?;
+            let records = packed.unpack()?.take_cards(|_, cards| cards)?;
+            stored.extend(records.into_iter().flatten().filter(abuts).map(bare));
+        }
+        Ok(stored)
+    }
+
     pub(super) fn import(&mut self, mut telemetry: Telemetry) -> Result<(), Error> {
         let mut request = self.request.clone();
         let corrections = imports::reconcile(&mut self.store, &mut telemetry.roster)?;
@@ -58,13 +73,7 @@ impl SyncRun<'_> {
         frame.names_owners |= self.cursor.names_owners;
         self.cursor.names_owners = frame.names_owners;
         let data = frame.span.intersect(frame.bounds).unwrap_or(frame.bounds);
-        let is_at_an_edge = |day: Interval| day.contains(data.start) || day.contains(data.end);
-        let stored = self
-            .store
-            .select(|day| is_at_an_edge(day).then_some(DayDetail::Holders))?
-            .unpack()?
-            .take_cards(|_, cards| cards)?
-            .concat();
+        let stored = self.stored_at_the_edges(frame.bounds, data)?;
         let index = CardIndex::of(&stored);
         let bounds_of = |card: &Card| {
             index
@@ -91,7 +100,7 @@ impl SyncRun<'_> {
         let shown = if request.period == self.request.period { Some(frame.span) } else { telemetry.census().sampled };
         let seen = shown.filter(|shown| shown.length() > 0).map_or(time, |shown| shown.hull(time));
         let corrections = corrected.map(|time| corrections.within(whole_hours(time))).unwrap_or_default();
-        self.commit(Pass { telemetry, cards, time, seen, corrections })?;
+        self.commit(Pass { telemetry, cards, time, seen, asked: None, corrections })?;
         Ok(imports::revise(&mut self.store, &listings)?)
     }
 }

@@ -8,7 +8,7 @@ use gputhrift_model::time::{self, DAY, HOUR, Interval, MINUTE, Millis};
 use gputhrift_model::warning::{Code, Warning};
 use gputhrift_model::words::moment;
 use gputhrift_sources::prometheus;
-use gputhrift_store::{SavedListing, recall_listings, start_of_latest};
+use gputhrift_store::{SavedListing, Shard, recall_listings, start_of_latest};
 
 use super::run::{Pass, SyncRun};
 use super::{accounting, notes};
@@ -42,12 +42,13 @@ impl SyncRun<'_> {
         let now = self.request.now;
         let margin = self.request.margin();
         let settled = self.cursor.settled;
+        let shard = self.source.shard;
         let (from, to) = self.request.period.ends(now);
         refuse_the_future(from, self.request)?;
         let mut start = match (from, settled) {
             (Some(from), _) => Start::At(from),
             // A damaged day is replaced, so all of it is read.
-            (None, Some(settled)) if self.store.is_damaged(settled)? => Start::At(time::floor(settled, DAY)),
+            (None, Some(settled)) if self.store.is_damaged(settled, shard)? => Start::At(time::floor(settled, DAY)),
             (None, Some(settled)) => Start::At(settled),
             (None, None) => self.beginning()?,
         };
@@ -76,20 +77,28 @@ impl SyncRun<'_> {
         }
 
         for time in days_of(all) {
-            let Some(pass) = self.pass(time, start, &mut notes, &mut corrections)? else { continue };
+            let settles = time::floor(time.end.min(now - margin), HOUR);
+            let Some(pass) = self.pass(time, start, &mut notes, &mut corrections)? else {
+                // Other shards may have data for this time, and a small cluster leaves some shards without any node.
+                if shard != Shard::WHOLE {
+                    self.cursor.settled = Some(settles).filter(|_| time.end == all.end);
+                    self.store.add_nothing(&self.source, time, self.cursor)?;
+                }
+                continue;
+            };
             if let Start::FirstData { .. } = start {
                 all.start = pass.time.start;
                 start = Start::At(all.start);
             }
             // A window that starts beyond the cursor leaves time between for the next run.
             if settled.is_none_or(|settled| earliest <= settled) {
-                self.cursor.settled = Some(time::floor(time.end.min(now - margin), HOUR).max(all.start));
+                self.cursor.settled = Some(settles.max(all.start));
             }
             self.commit(pass)?;
         }
         let latest_data = start_of_latest(&self.store.days()?, 1) + DAY;
         for recheck in rechecks {
-            recheck.remember(&mut self.store, (notes_from - margin).min(latest_data), now)?;
+            recheck.remember(&mut self.store, (notes_from - margin).min(latest_data), self.request)?;
         }
         notes::forget(&mut self.store, self.inputs, self.cursor.settled.unwrap_or(0).min(latest_data))
     }
@@ -106,7 +115,7 @@ impl SyncRun<'_> {
             let Some(stored) = day.read.hull().and_then(|read| read.intersect(settled)) else { continue };
             let Some(time) = changed.within(stored).reduce(Interval::hull) else { continue };
             // A few nodes must not replace a damaged day, which would then look complete.
-            if self.store.is_damaged(day.start)? {
+            if self.store.is_damaged(day.start, self.source.shard)? {
                 continue;
             }
             let Some(mut pass) = self.pass(time, Start::At(time.start), notes, corrections)? else {
@@ -120,7 +129,7 @@ impl SyncRun<'_> {
             roster.sightings.retain(|node| hosts.contains(&short_node_name(&node.name)));
             roster.nodes.clear();
             roster.trace_nodes();
-            self.commit(pass)?;
+            self.commit(Pass { asked: None, ..pass })?;
         }
         Ok(())
     }
@@ -169,15 +178,20 @@ impl SyncRun<'_> {
         notes: &mut [SavedListing],
         corrections: &mut Corrections,
     ) -> Result<Option<Pass>, Error> {
+        let whole_request = self.request;
         let during = |time: Interval| Request {
             period: Period::Between { from: Some(time.start), to: Some(time.end) },
-            ..self.request.clone()
+            ..whole_request.clone()
         };
         let inputs = Inputs { may_be_empty: true, ..self.inputs.clone() };
-        let (mut telemetry, _) = inputs.read(self.request.read_options(), &mut during(time), self.progress)?;
-        self.bills = std::mem::take(&mut telemetry.bills);
         let margin = self.request.margin();
         let seen = Interval::new(time.start - margin, (time.end + margin).min(self.request.now));
+        let asked = Some(time);
+        let mut shard_nodes = self.shard_nodes(seen, notes)?;
+        let mut options = self.request.read_options();
+        options.only_nodes = shard_nodes.as_ref().map(|nodes| nodes.selection.clone());
+        let (mut telemetry, _) = inputs.read(options, &mut during(time), self.progress)?;
+        self.bills = std::mem::take(&mut telemetry.bills);
         if let Start::FirstData { first_job, .. } = start {
             let first_sample = telemetry.census().sampled.map(|sampled| sampled.start);
             let Some(first) = first_sample.into_iter().chain(first_job).min().filter(|&first| first < time.end) else {
@@ -185,9 +199,11 @@ impl SyncRun<'_> {
             };
             time.start = time.start.max(first);
         }
-        let mut serving = serving::ask_servers(self.inputs, seen, &mut telemetry.warnings);
-        serving.keep_within(time);
-        telemetry.serving.merge(serving);
+        if self.source.shard.is_first() {
+            let mut serving = serving::ask_servers(self.inputs, seen, &mut telemetry.warnings);
+            serving.keep_within(time);
+            telemetry.serving.merge(serving);
+        }
         let precedes_listings = notes.iter().any(|notes| notes.since > Some(time.start));
         if precedes_listings {
             // The saved listings do not include what had ended before the first listing.
@@ -207,6 +223,9 @@ impl SyncRun<'_> {
         }
         telemetry.roster.extend(recalled);
         telemetry.roster.settle();
+        if let Some(nodes) = &mut shard_nodes {
+            self.narrow(nodes, &mut telemetry)?;
+        }
         let request = during(time);
         reconcile(&mut telemetry, &request);
         let mut frame = Frame::new(&telemetry, &request)?;
@@ -216,6 +235,10 @@ impl SyncRun<'_> {
         // The store has nothing after now, so an hour that ends there is covered too.
         let end = if time.end == self.request.now { time.end + HOUR - 1 } else { time.end };
         let covered = Interval::new(time::floor(time.start + HOUR - 1, HOUR), time::floor(end, HOUR));
-        Ok(Some(Pass { telemetry, cards, time, seen, corrections: corrections.within(covered) }))
+        let mut pass = Pass { telemetry, cards, time, seen, asked, corrections: corrections.within(covered) };
+        if let Some(nodes) = shard_nodes {
+            nodes.keep_own(&mut pass);
+        }
+        Ok(Some(pass))
     }
 }

@@ -7,21 +7,23 @@ mod files;
 mod live;
 mod notes;
 mod run;
+mod shard;
 
 use gputhrift_model::catalog::Catalog;
-use gputhrift_model::time::IntervalSet;
-use gputhrift_model::words::moment;
+use gputhrift_model::time::{END_OF_TIME, Interval, IntervalSet};
+use gputhrift_model::warning::{Code, Warning};
+use gputhrift_model::words::{count, moment};
 use gputhrift_report::store::Synced;
 use gputhrift_sources::{Progress, Telemetry};
-use gputhrift_store::{Location, Store};
+use gputhrift_store::{FORMAT, Location, Store};
 
 use self::run::SyncRun;
-use crate::inputs::source_name;
 use crate::{Error, Inputs, Request};
 
 /// Without a window in the request, servers are read from where the last run settled.
 pub fn sync(inputs: &Inputs, request: &Request, location: &Location, progress: &dyn Progress) -> Result<Synced, Error> {
     inputs.refuse_nothing()?;
+    let source = shard::source(inputs, request)?;
     let mut request = request.clone();
     let wrong_clock = clock::check(inputs, &mut request);
     let request = &request;
@@ -30,14 +32,15 @@ pub fn sync(inputs: &Inputs, request: &Request, location: &Location, progress: &
         (!inputs.is_live()).then(|| inputs.read(request.read_options(), &mut request.clone(), progress)).transpose()?;
     let bill = files.as_ref().map(|(telemetry, _)| bills::read(telemetry, location, request, progress)).transpose()?;
     let mut store = Store::open_or_create(location)?;
-    let source = source_name(&inputs.clusters);
-    let cursor = store.cursors()?.remove(&source).unwrap_or_default();
+    let catalog = Catalog::with(&request.settings.gpu);
+    let migrated = migrate_days(&mut store, &catalog)?;
+    let cursor = store.cursor_of(&source, request.now)?;
     let mut run = SyncRun {
         store,
         inputs,
         request,
         progress,
-        catalog: Catalog::with(&request.settings.gpu),
+        catalog,
         source,
         cursor,
         read: None,
@@ -47,7 +50,7 @@ pub fn sync(inputs: &Inputs, request: &Request, location: &Location, progress: &
         billed_days: None,
         passed_over: IntervalSet::default(),
         warnings: Vec::new(),
-        notices: Vec::from_iter(wrong_clock),
+        notices: wrong_clock.into_iter().chain(migrated).collect(),
     };
     let done = match files.zip(bill) {
         Some(((telemetry, _), bill)) if has_only_extras(&telemetry) => {
@@ -65,6 +68,12 @@ pub fn sync(inputs: &Inputs, request: &Request, location: &Location, progress: &
         }
         (done, _) => done.and_then(|()| run.finish()),
     }
+}
+
+fn migrate_days(store: &mut Store, catalog: &Catalog) -> Result<Option<Warning>, Error> {
+    let days = store.split_whole_days(Interval::new(0, END_OF_TIME), catalog)?;
+    let message = format!("This sync migrated {} to the store's format {FORMAT}.", count(days, "day"));
+    Ok((days > 0).then(|| Warning::new(Code::Stored, message)))
 }
 
 /// Whether the files are only bills and the metrics of model servers, which are stored beside the ledger.

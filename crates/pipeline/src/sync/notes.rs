@@ -34,9 +34,12 @@ pub fn forget(store: &mut Store, inputs: &Inputs, settled: Millis) -> Result<(),
 
 /// The stored states of the nodes in this time. They keep a later sync from describing the past by today's listing.
 pub fn stored_states(store: &mut Store, time: Interval) -> Result<Vec<Node>, Error> {
-    let days = store.select(|day| day.intersect(time).map(|_| DayDetail::Holders))?.unpack()?;
-    let history = days.roster.history.within(time);
     let listed =
         |state: &NodeState| Node { listed: Some(state.time), until: Some(state.time.end), ..state.node.clone() };
-    Ok(history.iter().map(listed).collect())
+    let mut states = Vec::new();
+    for groups in store.groups(time)? {
+        let days = store.select_groups(groups, |day| day.intersect(time).map(|_| DayDetail::Holders))?.unpack()?;
+        states.extend(days.roster.history.within(time).iter().map(listed));
+    }
+    Ok(states)
 }

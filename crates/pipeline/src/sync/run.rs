@@ -10,7 +10,7 @@ use gputhrift_report::document::SCHEMA_VERSION;
 use gputhrift_report::rfc3339;
 use gputhrift_report::store::Synced;
 use gputhrift_sources::{Input, Progress, Telemetry};
-use gputhrift_store::{DayUpdate, Store, SyncCursor, start_of_latest, telemetry_gaps};
+use gputhrift_store::{DayUpdate, Store, SyncCursor, SyncSource, start_of_latest, telemetry_gaps};
 
 use crate::{Error, Inputs, Request, caveats, stored};
 
@@ -20,8 +20,7 @@ pub struct SyncRun<'a> {
     pub request: &'a Request,
     pub progress: &'a dyn Progress,
     pub catalog: Catalog,
-    /// The name under which the cursor is stored.
-    pub source: String,
+    pub source: SyncSource,
     pub cursor: SyncCursor,
     pub read: Option<Interval>,
     pub changed_days: usize,
@@ -44,6 +43,8 @@ pub struct Pass {
     pub time: Interval,
     /// `time` with its margins.
     pub seen: Interval,
+    /// See [`DayUpdate::asked`].
+    pub asked: Option<Interval>,
     pub corrections: Vec<Correction>,
 }
 
@@ -59,7 +60,8 @@ impl SyncRun<'_> {
     }
 
     /// One transaction for each day.
-    pub fn commit(&mut self, Pass { mut telemetry, cards, time, seen, corrections }: Pass) -> Result<(), Error> {
+    pub fn commit(&mut self, pass: Pass) -> Result<(), Error> {
+        let Pass { mut telemetry, cards, time, seen, asked, corrections } = pass;
         let mut warnings = std::mem::take(&mut telemetry.warnings);
         warnings.extend(telemetry.collisions());
         warnings.extend(caveats::frozen_exporters(&cards, &self.request.settings.timezone));
@@ -95,23 +97,26 @@ impl SyncRun<'_> {
             }
         }
         for (time, chunk) in days {
-            let outcome = self.store.add(DayUpdate {
-                chunk,
+            let update = DayUpdate {
+                source: &self.source,
+                cursor: self.cursor,
+                catalog: &self.catalog,
+                asked,
                 time,
                 seen,
                 sampled,
                 margin: self.request.margin(),
                 has_roster,
-                corrections: corrections.clone(),
+                corrections: &corrections,
                 thresholds: serde_json::to_value(self.request.settings.thresholds).unwrap_or_default(),
-                warnings: warnings.clone(),
-                cursor: (self.source.clone(), self.cursor),
-            })?;
+                warnings: &warnings,
+            };
+            let outcome = self.store.add(chunk, &update)?;
             if outcome.was_damaged {
-                let result = if outcome.has_changed {
-                    "The day was replaced with the data that this sync read"
+                let result = if outcome.is_still_damaged {
+                    "The sources have no data to replace the damaged hours with"
                 } else {
-                    "The sources have no data to replace the day with"
+                    "The damaged hours were replaced with the data that this sync read"
                 };
                 let message = format!("The stored day {} (UTC) was damaged. {result}.", utc_date(time.start));
                 self.notices.push(Warning::new(Code::Stored, message));

@@ -11,7 +11,19 @@ use crate::error::StoreError;
 /// How long a writer waits for another writer to finish.
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
 
-#[derive(Clone, Debug, PartialEq)]
+/// How many rows one statement reads by key, or inserts. Both databases limit the number of values.
+const BATCH: usize = 500;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    Read,
+    /// Other shared writers may run too, so the transaction must [lock](Database::lock) what it changes.
+    Shared,
+    /// No other writer runs.
+    Exclusive,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Value {
     Integer(i64),
     Text(String),
@@ -24,8 +36,12 @@ pub type Row = Vec<Value>;
 pub type Lock = Option<std::fs::File>;
 
 pub trait Database: Send {
-    /// Starts a transaction. A writer waits until the previous writer has finished.
-    fn begin(&mut self, writes: bool) -> Result<(), StoreError>;
+    /// Starts a transaction. A writer waits for the writers that exclude it.
+    fn begin(&mut self, access: Access) -> Result<(), StoreError>;
+    /// Waits until no other transaction holds this name, and holds it until this transaction ends.
+    fn lock(&mut self, name: &str) -> Result<(), StoreError>;
+    /// The SQL that turns a column of milliseconds since 1970 into this database's usual form of a time.
+    fn as_time(&self, column: &str) -> String;
     fn batch(&mut self, statements: &str) -> Result<(), StoreError>;
     fn query(&mut self, statement: &str, values: &[Value]) -> Result<Vec<Row>, StoreError>;
     fn has_table(&mut self, name: &str) -> Result<bool, StoreError>;
@@ -41,13 +57,13 @@ pub trait Database: Send {
 
 pub fn transaction<T>(
     database: &mut dyn Database,
-    writes: bool,
+    access: Access,
     work: impl FnOnce(&mut dyn Database) -> Result<T, StoreError>,
 ) -> Result<T, StoreError> {
     // SQLite refuses to commit after it has found a damaged page, even if nothing was written.
-    let end = if writes { "COMMIT" } else { "ROLLBACK" };
+    let end = if access == Access::Read { "ROLLBACK" } else { "COMMIT" };
     let result =
-        database.begin(writes).and_then(|()| work(database)).and_then(|value| database.batch(end).map(|()| value));
+        database.begin(access).and_then(|()| work(database)).and_then(|value| database.batch(end).map(|()| value));
     if result.is_err() {
         // If this fails too, the connection is lost, and the database rolls back by itself.
         _ = database.batch("ROLLBACK");
@@ -69,6 +85,43 @@ pub fn try_to_read<T>(
     Ok(found)
 }
 
+/// Such as `$2, $3, $4`.
+pub fn placeholders(first: usize, count: usize) -> String {
+    (first..first + count).map(|number| format!("${number}")).collect::<Vec<_>>().join(", ")
+}
+
+/// `statement` ends with the column that must have one of the `values`.
+pub fn select_any_of(database: &mut dyn Database, statement: &str, values: Row) -> Result<Vec<Row>, StoreError> {
+    let mut rows = Vec::new();
+    for batch in values.chunks(BATCH) {
+        rows.extend(database.query(&format!("{statement} IN ({})", placeholders(1, batch.len())), batch)?);
+    }
+    Ok(rows)
+}
+
+/// `on_conflict` is empty, or that clause of the statement.
+pub fn insert_rows(
+    database: &mut dyn Database,
+    table: &str,
+    rows: Vec<Row>,
+    on_conflict: &str,
+) -> Result<(), StoreError> {
+    let width = rows.first().map_or(0, Vec::len);
+    let mut rows = rows.into_iter().peekable();
+    while rows.peek().is_some() {
+        let values: Row = rows.by_ref().take(BATCH).flatten().collect();
+        let starts = (0..values.len()).step_by(width);
+        let tuples: Vec<String> = starts.map(|start| format!("({})", placeholders(start + 1, width))).collect();
+        database.query(&format!("INSERT INTO {table} VALUES {} {on_conflict}", tuples.join(", ")), &values)?;
+    }
+    Ok(())
+}
+
+/// PostgreSQL's text cannot hold the character NUL.
+pub fn plain_text(text: &str) -> String {
+    text.replace('\0', "\u{fffd}")
+}
+
 /// Values are always bound to placeholders, so the log never shows them.
 fn log_statement(sql: &str) {
     tracing::debug!(sql, "running a SQL statement");
@@ -80,6 +133,10 @@ impl Value {
             Self::Integer(number) => Ok(*number),
             _ => Err(StoreError::damaged("an integer column holds a value of another type")),
         }
+    }
+
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(self.bytes()).into_owned()
     }
 
     pub fn bytes(&self) -> &[u8] {

@@ -12,7 +12,7 @@ use tokio_postgres::{Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::tls::Tls;
-use super::{Database, LONGEST_WAIT, Lock, Row, Value, log_statement};
+use super::{Access, Database, LONGEST_WAIT, Lock, Row, Value, log_statement};
 use crate::error::{Cause, StoreError, postgres_message};
 
 /// "gputhrif" in ASCII.
@@ -112,6 +112,19 @@ impl Connection {
         Err(StoreError::failure(Cause::StatementTimeout { seconds: self.timeout.as_secs_f64() }))
     }
 
+    /// Waits in short steps, so that the wait is not mistaken for a server that hangs. `undo` runs after each step.
+    fn wait_for_lock(&mut self, statements: &str, undo: &str) -> Result<(), StoreError> {
+        log_statement(statements);
+        let asked = Instant::now();
+        while asked.elapsed() < LONGEST_WAIT {
+            match self.with_timeout(async |client| client.batch_execute(statements).await)? {
+                Err(error) if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => self.batch(undo)?,
+                locked => return Ok(locked?),
+            }
+        }
+        Err(StoreError::failure(Cause::LockTimeout))
+    }
+
     fn close(&mut self, timeout: Duration) {
         let Some((client, mut socket)) = self.open.take() else { return };
         drop(client);
@@ -131,25 +144,27 @@ impl Drop for Connection {
 }
 
 impl Database for Connection {
-    fn begin(&mut self, writes: bool) -> Result<(), StoreError> {
-        if !writes {
-            return self.batch("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
-        }
-        // Wait for another writer in short steps, so that the wait is not mistaken for a server that hangs.
-        let statements = format!(
-            "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = {}; SELECT \
-             pg_advisory_xact_lock({WRITERS_LOCK})",
-            (self.timeout / 2).as_millis().max(1)
-        );
-        log_statement(&statements);
-        let asked = Instant::now();
-        while asked.elapsed() < LONGEST_WAIT {
-            match self.with_timeout(async |client| client.batch_execute(&statements).await)? {
-                Err(error) if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => self.batch("ROLLBACK")?,
-                begun => return Ok(begun?),
-            }
-        }
-        Err(StoreError::failure(Cause::LockTimeout))
+    fn begin(&mut self, access: Access) -> Result<(), StoreError> {
+        let function = match access {
+            Access::Read => return self.batch("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"),
+            Access::Shared => "pg_advisory_xact_lock_shared",
+            Access::Exclusive => "pg_advisory_xact_lock",
+        };
+        let step = (self.timeout / 2).as_millis().max(1);
+        let begin = format!("BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = {step}");
+        self.wait_for_lock(&format!("{begin}; SELECT {function}({WRITERS_LOCK})"), "ROLLBACK")
+    }
+
+    fn lock(&mut self, name: &str) -> Result<(), StoreError> {
+        // FNV-1a, which gives every version of the program the same key.
+        let step = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
+        let key = name.bytes().fold(0xcbf2_9ce4_8422_2325, step) >> 1;
+        let statements = format!("SAVEPOINT locking; SELECT pg_advisory_xact_lock({key}); RELEASE locking");
+        self.wait_for_lock(&statements, "ROLLBACK TO locking; RELEASE locking")
+    }
+
+    fn as_time(&self, column: &str) -> String {
+        format!("to_timestamp({column} / 1000)")
     }
 
     fn batch(&mut self, statements: &str) -> Result<(), StoreError> {

@@ -6,7 +6,7 @@ use std::path::Path;
 use rusqlite::types::{ToSql, ValueRef};
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
-use super::{Database, LONGEST_WAIT, Lock, Row, Value, log_statement};
+use super::{Access, Database, LONGEST_WAIT, Lock, Row, Value, log_statement};
 use crate::error::{Cause, StoreError};
 
 pub fn open(path: &Path, may_create: bool) -> Result<Box<dyn Database>, StoreError> {
@@ -32,8 +32,17 @@ pub fn open(path: &Path, may_create: bool) -> Result<Box<dyn Database>, StoreErr
 }
 
 impl Database for Connection {
-    fn begin(&mut self, writes: bool) -> Result<(), StoreError> {
-        self.batch(if writes { "BEGIN IMMEDIATE" } else { "BEGIN" })
+    fn begin(&mut self, access: Access) -> Result<(), StoreError> {
+        self.batch(if access == Access::Read { "BEGIN" } else { "BEGIN IMMEDIATE" })
+    }
+
+    /// SQLite has only one writer at a time.
+    fn lock(&mut self, _name: &str) -> Result<(), StoreError> {
+        Ok(())
+    }
+
+    fn as_time(&self, column: &str) -> String {
+        format!("datetime({column} / 1000, 'unixepoch')")
     }
 
     fn batch(&mut self, statements: &str) -> Result<(), StoreError> {

@@ -1,18 +1,19 @@
 use std::path::Path;
 
-use gputhrift_ledger::{CardHour, CardRecord, Holding, HourRow};
+use gputhrift_ledger::{CardHour, CardRecord, Holding, HourRow, LedgerChunk};
+use gputhrift_model::catalog::Catalog;
 use gputhrift_model::signal::Signal;
-use gputhrift_model::time::HOUR;
+use gputhrift_model::time::{HOUR, IntervalSet};
 use gputhrift_model::units::Share;
 use tempfile::TempDir;
 
 use super::*;
-use crate::store::Location;
+use crate::{DayUpdate, Location, Shard, SyncCursor, SyncSource, UpdateOutcome, codec};
 
 const FIRST_HOUR: Interval = Interval::new(0, HOUR);
 
 /// One GPU that is held for an hour, and reports only its power.
-fn update() -> DayUpdate {
+fn add(store: &mut Store) -> Result<UpdateOutcome, StoreError> {
     let mut row = HourRow { share: Share::WHOLE, states: [HOUR as u32, 0, 0, 0, 0], ..HourRow::default() };
     row.signals.add(Signal::Power, gputhrift_ledger::Summary { sum: 0, time: HOUR as u32, max: 300_000 });
     let record = CardRecord {
@@ -21,18 +22,25 @@ fn update() -> DayUpdate {
         holdings: vec![Holding { shares: vec![(FIRST_HOUR, Share::WHOLE)], hours: vec![row], ..Holding::default() }],
         ..CardRecord::default()
     };
-    DayUpdate {
-        chunk: LedgerChunk { cards: vec![record], ..LedgerChunk::default() },
+    let update = DayUpdate {
+        source: &source(),
+        cursor: SyncCursor::default(),
+        catalog: &Catalog::with(&[]),
+        asked: None,
         time: FIRST_HOUR,
         seen: FIRST_HOUR,
         sampled: FIRST_HOUR,
         margin: 0,
         has_roster: false,
-        corrections: Vec::new(),
+        corrections: &[],
         thresholds: serde_json::Value::Null,
-        warnings: Vec::new(),
-        cursor: (String::new(), SyncCursor::default()),
-    }
+        warnings: &[],
+    };
+    store.add(LedgerChunk { cards: vec![record], ..LedgerChunk::default() }, &update)
+}
+
+fn source() -> SyncSource {
+    SyncSource { name: String::new(), clusters: [String::new()].into(), shard: Shard::WHOLE }
 }
 
 fn create(folder: &Path, name: &str) -> Store {
@@ -40,17 +48,19 @@ fn create(folder: &Path, name: &str) -> Store {
 }
 
 fn header(store: &mut Store) -> serde_json::Value {
-    store.read(|database| codec::unpacked(&database.query("SELECT names FROM gputhrift_days", &[])?[0][0])).unwrap()
+    let statement = "SELECT names FROM gputhrift_parts WHERE group_id = 1";
+    store.read(|database| codec::unpacked(&database.query(statement, &[])?[0][0])).unwrap()
 }
 
 /// A store with one day, whose JSON part is edited to look as if another version wrote it.
 fn written_by_another_version(edit: impl FnOnce(&mut serde_json::Value)) -> (TempDir, Store) {
     let folder = TempDir::new().unwrap();
     let mut store = create(folder.path(), "store.db");
-    store.add(update()).unwrap();
+    add(&mut store).unwrap();
     let mut names = header(&mut store);
     edit(&mut names);
-    store.write(|database| database.query("UPDATE gputhrift_days SET names = $1", &[codec::packed(&names)])).unwrap();
+    let statement = "UPDATE gputhrift_parts SET names = $1 WHERE group_id = 1";
+    store.write(|database| database.query(statement, &[codec::packed(&names)])).unwrap();
     (folder, store)
 }
 
@@ -73,9 +83,9 @@ fn an_unknown_signal_is_skipped_by_readers_and_never_dropped_by_writers() {
     let row = first_row(&mut store).unwrap();
     assert_eq!((row.states[0], row.signals), (HOUR as u32, Default::default()));
 
-    let error = store.add(update()).err().unwrap();
+    let error = add(&mut store).err().unwrap();
     assert!(error.is_refusal && error.to_string().contains("(from_the_future)"), "{error}");
-    assert!(store.rewind("", |_| true, 0, 0).is_err_and(|error| error.is_refusal));
+    assert!(store.rewind(&source(), 0, 0, &Catalog::with(&[])).is_err_and(|error| error.is_refusal));
 
     let mut backup = create(folder.path(), "backup.db");
     assert!(store.copy_into(&mut backup).unwrap().days.is_empty());
@@ -87,7 +97,7 @@ fn a_day_of_a_later_version_is_refused_and_not_treated_as_damage() {
     let (folder, mut store) = written_by_another_version(|names| *names = serde_json::json!({ "version": 99 }));
     let errors = [
         first_row(&mut store).err(),
-        store.add(update()).err(),
+        add(&mut store).err(),
         store.damage().err(),
         store.copy_into(&mut create(folder.path(), "backup.db")).err(),
     ];
@@ -99,7 +109,7 @@ fn a_day_of_a_later_version_is_refused_and_not_treated_as_damage() {
 #[test]
 fn a_sync_rewrites_an_older_day_without_reporting_a_change() {
     let (_folder, mut store) = written_by_another_version(|names| names["version"] = 1.into());
-    assert!(!store.add(update()).unwrap().has_changed);
+    assert!(!add(&mut store).unwrap().has_changed);
     assert_eq!(header(&mut store)["version"], 2);
     assert_eq!(first_row(&mut store).unwrap().signals[Signal::Power].max, 300_000);
 }

@@ -8,6 +8,7 @@ use super::device;
 use super::profile::Profile;
 use crate::identity::{Identity, Oddity, is_placeholder_host};
 use crate::options::SampleOptions;
+use crate::settings::LabelSettings;
 
 /// How many times a label can have been moved behind `exported_`.
 pub(super) const MOST_SCRAPES: usize = 3;
@@ -95,6 +96,22 @@ pub fn identify(labels: &Labels, profile: &Profile, options: &SampleOptions) -> 
     })
 }
 
+pub fn without_port(address: &str) -> &str {
+    address.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(address, |(host, _)| host)
+}
+
+/// The labels that may name a series' node, in the order in which [`node`] usually prefers them.
+pub fn node_labels(profiles: &[Profile], settings: &LabelSettings) -> Vec<String> {
+    let hosts = profiles.iter().flat_map(|profile| &profile.labels.host).map(String::as_str);
+    let mut labels = Vec::new();
+    for name in settings.node.as_deref().into_iter().chain(hosts).chain(NODE).chain(["instance"]) {
+        if !labels.iter().any(|known| known == name) {
+            labels.extend([exported(name, 1), name.to_owned()]);
+        }
+    }
+    labels
+}
+
 /// An exporter that was not told its node's name reports its pod's name, its container's id or `localhost`.
 fn node<'a>(find: &Lookup<'a>, profile: &Profile, options: &SampleOptions) -> &'a str {
     if let Some(chosen) = find.chosen(&options.labels.node) {
@@ -102,9 +119,7 @@ fn node<'a>(find: &Lookup<'a>, profile: &Profile, options: &SampleOptions) -> &'
     }
     let host = find.deepest(&profile.labels.host);
     let node = find.deepest(&NODE);
-    let address = find.deepest(&["instance"]);
-    let address =
-        address.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(address, |(host, _)| host);
+    let address = without_port(find.deepest(&["instance"]));
     let is_pod = names_the_exporter(host, profile, options) || host == find.at(0, &profile.labels.pod);
     let is_container = host.len() == 12 && host.bytes().all(|byte| byte.is_ascii_hexdigit());
     let candidates = if is_container {

@@ -13,7 +13,7 @@ mod series;
 mod tests;
 
 pub use exposition::{is_exposition, read as read_exposition, sample};
-pub(crate) use labels::identify;
+pub(crate) use labels::{identify, node_labels, without_port};
 pub(crate) use profile::ratio_factor;
 pub use profile::{Advice, Exporters, LabelNames, Metric, Partitions, Profile, ProfileError};
 pub(crate) use reply::Reply;

@@ -39,8 +39,10 @@ impl FetchStrategy<'_> {
     pub fn fetch(&self, times: Interval, progress: &dyn Progress) -> Result<Fetched, SourceError> {
         let Self { querier, selector, collector, .. } = *self;
         let profile = self.main_exporter();
-        let (label, nodes) = self.nodes(profile, times).unwrap_or_default();
-        let groups: Vec<Selector> = if nodes.len() > NODES_PER_GROUP {
+        let only = collector.options.only_nodes.as_ref().map(|only| (only.label.as_str(), only.values.clone()));
+        let is_narrowed = only.is_some();
+        let (label, nodes) = only.or_else(|| self.nodes(profile, times)).unwrap_or_default();
+        let groups: Vec<Selector> = if is_narrowed || nodes.len() > NODES_PER_GROUP {
             let named = nodes.chunks(NODES_PER_GROUP).map(|nodes| selector.any_of(label, nodes));
             // The last is fetched first, and should be of the usual size.
             [selector.any_of(label, &[""])].into_iter().chain(named.rev()).collect()

@@ -37,7 +37,8 @@ fn the_rest_is_saved_and_the_day_is_synced_again(databases: &Databases) {
         let others = |kept: &Kept| [0, 1, 3, 4].map(|day| useful(kept, day));
         let wanted = others(&kept);
         assert_eq!(kept.status().damaged.unwrap().days, [""; 0]);
-        databases.execute(&kept.0, &format!("UPDATE gputhrift_days SET {change} WHERE day = {DAMAGED}"));
+        let table_name = if change.starts_with("summary") { "gputhrift_summaries" } else { "gputhrift_parts" };
+        databases.execute(&kept.0, &format!("UPDATE {table_name} SET {change} WHERE day = {DAMAGED}"));
 
         assert_eq!(kept.status().damaged.unwrap().days, [DATE]);
         assert_says(&kept.status().render(Format::Text { width: 100 }), &["Damaged", DATE]);
@@ -87,7 +88,7 @@ fn a_lost_page_of_the_file_costs_one_day() {
     let databases = Databases::sqlite();
     let kept = Kept::of(&databases, &table(&fleet(5)));
     let filler = format!(
-        "UPDATE gputhrift_days SET pieces = CAST(printf('%.*c', {}, 'x') AS BLOB) WHERE day = {DAMAGED}",
+        "UPDATE gputhrift_parts SET pieces = CAST(printf('%.*c', {}, 'x') AS BLOB) WHERE day = {DAMAGED}",
         5 * PAGE
     );
     databases.execute(&kept.0, &filler);
@@ -106,7 +107,8 @@ fn a_lost_page_of_the_file_costs_one_day() {
 fn a_lost_page_that_holds_a_summary_is_named_too() {
     let databases = Databases::sqlite();
     let kept = Kept::of(&databases, &table(&fleet(5)));
-    let filler = format!("UPDATE gputhrift_days SET summary = printf('%.*c', {}, 'x') WHERE day = {DAMAGED}", 5 * PAGE);
+    let filler =
+        format!("UPDATE gputhrift_summaries SET summary = printf('%.*c', {}, 'x') WHERE day = {DAMAGED}", 5 * PAGE);
     databases.execute(&kept.0, &filler);
     lose_pages_of_filler(&kept.0);
     assert_eq!(kept.status().damaged.unwrap().days, [DATE]);
@@ -135,8 +137,10 @@ mod live {
             for databases in both() {
                 let kept = Kept::new(&databases);
                 kept.sync(&inputs, &at(2 * DAY + 12 * HOUR)).unwrap();
-                databases
-                    .execute(&kept.0, &format!("UPDATE gputhrift_days SET hours = names WHERE day <> {}", START + DAY));
+                databases.execute(
+                    &kept.0,
+                    &format!("UPDATE gputhrift_parts SET hours = names WHERE day <> {}", START + DAY),
+                );
                 kept.sync(&inputs, &at(4 * DAY)).unwrap();
                 assert_eq!(kept.status().damaged.unwrap().days, ["2026-04-01"]);
                 kept.sync(&inputs, &Request { now: START + 4 * DAY, ..one_day(0) }).unwrap();

@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use gputhrift_levers::Lever;
+use gputhrift_model::catalog::Catalog;
 use gputhrift_model::roster::{CapacityType, NodeState};
 use gputhrift_model::signal::Signal;
-use gputhrift_model::time::HOUR;
+use gputhrift_model::time::{END_OF_TIME, HOUR};
 use gputhrift_testbed::on_both_databases;
 use tempfile::TempDir;
 
@@ -31,11 +32,28 @@ pub fn in_format(databases: &Databases, format: usize) -> Kept {
     std::fs::copy(fixture(format).join("store.db"), &copy).unwrap();
     let kept = Kept::new(databases);
     stored::restore(&copy, &kept.location()).unwrap();
+    if format < 4 {
+        drop_format_4(databases, &kept);
+    }
     if format == 1 {
         databases.execute(&kept.0, "DROP TABLE gputhrift_reclaim; DROP TABLE gputhrift_desk; DROP TABLE gputhrift_log");
     }
     databases.execute(&kept.0, &format!("UPDATE gputhrift_format SET version = {format}"));
     kept
+}
+
+pub fn drop_format_4(databases: &Databases, kept: &Kept) {
+    let tables = ["hourly_by_group", "daily_by_group", "nodes", "parts", "summaries", "readings"];
+    let tables = tables.map(|name| format!("DROP TABLE gputhrift_{name};")).concat();
+    databases.execute(&kept.0, &format!("DROP VIEW gputhrift_hourly; DROP VIEW gputhrift_daily; {tables}"));
+    databases.execute(&kept.0, "UPDATE gputhrift_format SET version = 3");
+}
+
+/// Migrates the tables and the days, as a sync does.
+fn migrate(kept: &Kept) -> usize {
+    let mut store = Store::open_or_create(&kept.location()).unwrap();
+    store.split_whole_days(Interval::new(0, END_OF_TIME), &Catalog::with(&[])).unwrap();
+    store.format
 }
 
 /// The highest stored value of a signal, in its encoding.
@@ -51,7 +69,7 @@ fn every_released_format_opens_whole(databases: &Databases) {
     for format in 1..=gputhrift_store::FORMAT {
         let read = |name: &str| std::fs::read_to_string(fixture(format).join(name)).unwrap();
         let kept = in_format(databases, format);
-        Store::open_or_create(&kept.location()).unwrap();
+        migrate(&kept);
         let peaks = ["utilization", "engine_active", "tensor_active", "dram_active", "memory_used", "power"];
         assert_eq!(peaks.map(|id| peak(&kept, id)), [1_000_000, 550_000, 270_000, 220_000, 69_632, 500_000]);
 
@@ -101,7 +119,9 @@ fn with_its_figures(databases: &Databases, name: &str, request: Request) -> Kept
     stored::restore(&copy, &kept.location()).unwrap();
 
     let then = serde_json::from_str(&std::fs::read_to_string(fixture.join("figures.json")).unwrap()).unwrap();
-    assert_keeps(&figures(&kept.report(request).render(Format::Json, 0)), &then, "report");
+    assert_keeps(&figures(&kept.report(request.clone()).render(Format::Json, 0)), &then, "report");
+    migrate(&kept);
+    assert_keeps(&figures(&kept.report(request).render(Format::Json, 0)), &then, "migrated report");
     kept
 }
 
@@ -158,7 +178,7 @@ fn a_reader_leaves_an_older_format_alone_and_a_writer_migrates_it(databases: &Da
         assert_eq!(log.entries.is_empty(), format == 1);
         assert_eq!(kept.status().format, format);
 
-        Store::open_or_create(&kept.location()).unwrap();
+        migrate(&kept);
         assert_eq!(kept.status().format, gputhrift_store::FORMAT);
         assert_same(&kept.audit(request("")), &before);
         databases.execute(&kept.0, "INSERT INTO gputhrift_log VALUES (0, 1000, '{}')");
@@ -176,7 +196,7 @@ fn a_released_file_is_read_without_a_change_and_is_migrated_in_place() {
         let before = kept.audit(request(""));
         assert!(kept.status().format == format && std::fs::read(&kept.0).unwrap() == bytes);
 
-        assert_eq!(Store::open_or_create(&kept.location()).unwrap().format, gputhrift_store::FORMAT);
+        assert_eq!(migrate(&kept), gputhrift_store::FORMAT);
         assert_same(&kept.audit(request("")), &before);
     }
 }
@@ -192,6 +212,6 @@ fn an_interrupted_migration_changes_nothing(databases: &Databases) {
     assert_same(&kept.audit(request("")), &before);
 
     databases.execute(&kept.0, "DROP TABLE gputhrift_log");
-    assert_eq!(Store::open_or_create(&kept.location()).unwrap().format, gputhrift_store::FORMAT);
+    assert_eq!(migrate(&kept), gputhrift_store::FORMAT);
     assert_same(&kept.audit(request("")), &before);
 }

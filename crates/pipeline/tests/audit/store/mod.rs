@@ -12,11 +12,13 @@ mod deadlines;
 mod documents;
 mod export;
 mod formats;
+mod groups;
 mod imports;
 mod live;
 mod months;
 mod nodes;
 mod nodes_lever;
+mod totals;
 mod upkeep;
 
 use std::collections::BTreeSet;
