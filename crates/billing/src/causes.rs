@@ -126,12 +126,16 @@ fn priced(view: &View, card: usize, mut spans: &[FreeSpan]) -> ByCause {
         amounts.0[cause as usize] = view.unallocated_on(card);
         return amounts;
     }
-    for (position, (hour, charge)) in view.charged_hours(card).enumerate() {
+    if view.unallocated_on(card).is_empty() {
+        return amounts;
+    }
+    let mut hours = view.charged_hours(card).peekable();
+    while let Some((hour, charge)) = hours.next() {
         if hour.unallocated <= GpuTime::ZERO {
             continue;
         }
         // The GPU is not in the fleet between the end of this slot and its next one.
-        let slot = Interval::new(hour.slot, record.hours.get(position + 1).map_or(END_OF_TIME, |next| next.slot));
+        let slot = Interval::new(hour.slot, hours.peek().map_or(END_OF_TIME, |(next, _)| next.slot));
         spans = &spans[spans.iter().take_while(|span| span.time.end <= slot.start).count()..];
         let mut rest = hour.unallocated;
         for span in spans.iter().take_while(|span| span.time.start < slot.end) {

@@ -13,6 +13,7 @@ use crate::commitments;
 use crate::node_sizes::{NodeSize, NodeSizes};
 use crate::price_rules::{Owned, capacity_type};
 use crate::prices::{Basis, PriceBook, Schedule, Terms};
+use crate::steps::Steps;
 
 /// A GPU's hour at its own price. How it is paid is known even where the price is not.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,27 +28,14 @@ impl From<Charge> for OwnCharge {
     }
 }
 
-/// For each record of the ledger, one entry for each of its hours, or a single entry if they are all the same.
-pub(crate) fn own_charges(ledger: &Ledger, prices: &PriceBook, calendar: &Calendar) -> Vec<Vec<OwnCharge>> {
+/// For each record of the ledger.
+pub(crate) fn own_charges(ledger: &Ledger, prices: &PriceBook, calendar: &Calendar) -> Vec<Steps<OwnCharge>> {
     let sizes = NodeSizes::new(ledger, prices);
     let of_record = |record| {
         let pricer = Pricer { prices, record, periods: periods(record, ledger, prices), size: sizes.of(record) };
         pricer.charges(calendar)
     };
     ledger.cards.par_iter().map(of_record).collect()
-}
-
-/// Returns only the first item if all are equal.
-pub(crate) fn compact<T: Copy + PartialEq>(mut items: impl Iterator<Item = T>, if_empty: T) -> Vec<T> {
-    let first = items.next().unwrap_or(if_empty);
-    let mut equal = 1;
-    while let Some(item) = items.next() {
-        if item != first {
-            return std::iter::repeat_n(first, equal).chain([item]).chain(items).collect();
-        }
-        equal += 1;
-    }
-    vec![first]
 }
 
 /// A time in which nothing that a price depends on changed about a GPU's node.
@@ -111,15 +99,15 @@ struct Pricer<'a> {
 const UNPRICED: OwnCharge = OwnCharge { charge: None, payment: Payment::OnDemand };
 
 impl Pricer<'_> {
-    fn charges(&self, calendar: &Calendar) -> Vec<OwnCharge> {
+    fn charges(&self, calendar: &Calendar) -> Steps<OwnCharge> {
         if self.record.listing == Listing::Commitment
             && let Some(charge) = commitments::charge_of_unused(self.record, self.prices)
         {
-            return vec![charge.into()];
+            return Steps::constant(charge.into());
         }
         let billed = self.prices.billed.node(&self.record.card);
         if let Some(charge) = self.steady().filter(|_| billed.is_none()) {
-            return vec![charge];
+            return Steps::constant(charge);
         }
         let of_hour = |hour: &CardHour| {
             let configured = match &self.periods[..] {
@@ -129,16 +117,16 @@ impl Pricer<'_> {
             let billed = billed.and_then(|node| node.at(hour.slot));
             billed.map_or(configured, |billed| with_settings(billed.charge(), configured).into())
         };
-        compact(self.record.hours.iter().map(of_hour), UNPRICED)
+        Steps::new(self.record.hours.iter().map(|hour| (hour.slot, of_hour(&hour))), UNPRICED)
     }
 
     /// Most GPUs have one fixed rate. A price that has been replaced never returns, so the ends of the time show that.
     fn steady(&self) -> Option<OwnCharge> {
         let [period] = &self.periods[..] else { return None };
-        let (first, last) = self.record.hours.first().zip(self.record.hours.last())?;
+        let (first, last) = (self.record.hours.first()?, self.record.hours.slots()?.1);
         let price = period.schedule.at(first.slot)?;
-        let is_steady = matches!(price.terms, Terms::Rented(_)) && period.schedule.at(last.slot) == Some(price);
-        is_steady.then(|| self.during(period, first))
+        let is_steady = matches!(price.terms, Terms::Rented(_)) && period.schedule.at(last) == Some(price);
+        is_steady.then(|| self.during(period, &first))
     }
 
     #[inline]

@@ -26,7 +26,7 @@ impl Rates {
 impl View<'_> {
     /// The mean price of these GPUs without a commitment, over the hours that one could cover.
     pub fn on_demand_rate(&self, cards: impl Iterator<Item = usize>) -> Option<f64> {
-        let charges = cards.flat_map(|card| self.charged_hours(card)).filter_map(|(_, charge)| charge);
+        let charges = cards.flat_map(|card| self.hourly_charges(card));
         let coverable = charges.filter(|charge| charge.payment.is_coverable());
         let rates = coverable.filter_map(|charge| charge.own_rate);
         let (sum, number) = rates.fold((0.0, 0.0), |(sum, number), rate| (sum + rate.amount(), number + 1.0));

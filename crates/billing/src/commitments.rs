@@ -123,6 +123,7 @@ fn named_record(position: usize, rule: &CommitmentRule, ledger: &Ledger, catalog
 }
 
 fn add_unused_hours(record: &mut CardRecord, commitment: &CommitmentUse, calendar: &Calendar) {
+    let mut hours = Vec::new();
     for hour in commitment.hours.iter().filter(|hour| hour.unused > GpuTime::ZERO) {
         record.present.push(hour.time);
         // A local day may start inside the hour.
@@ -130,7 +131,8 @@ fn add_unused_hours(record: &mut CardRecord, commitment: &CommitmentUse, calenda
         for (slot, time) in calendar.cut(hour.time) {
             let unallocated = rest.part(Fraction::new(time.length().into(), (hour.time.end - time.start).into()));
             rest = rest - unallocated;
-            record.hours.push(CardHour { slot, present: time.length() as u32, unallocated, ..CardHour::default() });
+            hours.push(CardHour { slot, present: time.length() as u32, unallocated, ..CardHour::default() });
         }
     }
+    record.hours = hours.into();
 }

@@ -12,10 +12,11 @@ use gputhrift_model::time::{HOUR, Interval, Millis};
 use gputhrift_model::units::{Fraction, GpuTime, Money, Rate, Share};
 
 use crate::charge::{Charge, Payment};
-use crate::charges::{OwnCharge, compact};
+use crate::charges::OwnCharge;
 use crate::commitments::charge_of_unused;
 use crate::hours::Hours;
 use crate::prices::{Basis, PriceBook};
+use crate::steps::Steps;
 use crate::tally::Amount;
 
 /// What became of a commitment in each hour of its term that lies in the window. A long time without any GPU is left
@@ -120,7 +121,7 @@ pub(crate) struct Coverage {
 }
 
 impl Coverage {
-    pub fn new(ledger: &Ledger, prices: &PriceBook, own: &[Vec<OwnCharge>]) -> Self {
+    pub fn new(ledger: &Ledger, prices: &PriceBook, own: &[Steps<OwnCharge>]) -> Self {
         // In some time zones, a term starts and ends inside a clock hour.
         let terms = prices.commitments.iter().map(|rule| rule.term(&prices.zone));
         let hours = Hours::new(ledger.window.unwrap_or_default(), terms.flat_map(|term| [term.start, term.end]));
@@ -151,9 +152,10 @@ impl Coverage {
         self.groups.get(card).copied().flatten()
     }
 
-    fn add_demand(&mut self, card: usize, record: &CardRecord, own: &[OwnCharge], prices: &PriceBook) {
+    fn add_demand(&mut self, card: usize, record: &CardRecord, own: &Steps<OwnCharge>, prices: &PriceBook) {
         let Some(group) = self.group_of(card) else { return };
-        for ((hour, time), &own) in record.hours.iter().zip(paid_time(record)).zip(own.iter().cycle()) {
+        for (hour, time) in record.hours.iter().zip(paid_time(record)) {
+            let own = own.at(hour.slot);
             let Some(position) = self.hours.position(hour.slot) else { continue };
             let mut add = |tier: Tier, time| self.demand[position][group][tier as usize].running.add(time, own.charge);
             match (Tier::of(own, prices), own.charge) {
@@ -191,20 +193,21 @@ impl Coverage {
         self.uses = uses.into_iter().map(|(number, hours)| CommitmentUse { number, hours }).collect();
     }
 
-    /// A record's charges with the commitments applied: one for each hour, or a single one if all are the same.
+    /// A record's charges with the commitments applied.
     pub fn apply(
         &self,
         card: usize,
         record: &CardRecord,
-        own: &[OwnCharge],
+        own: &Steps<OwnCharge>,
         prices: &PriceBook,
-    ) -> Vec<Option<Charge>> {
-        let Some(group) = self.group_of(card) else { return own.iter().map(|own| own.charge).collect() };
-        let charges = record.hours.iter().zip(own.iter().cycle()).map(|(hour, &own)| {
+    ) -> Steps<Option<Charge>> {
+        let Some(group) = self.group_of(card) else { return own.map(|own| own.charge) };
+        let charges = record.hours.iter().map(|hour| {
+            let own = own.at(hour.slot);
             let demand = Tier::of(own, prices).and_then(|tier| self.demand_at(group, tier, hour.slot));
-            demand.and_then(|demand| self.blend(own, demand)).or(own.charge)
+            (hour.slot, demand.and_then(|demand| self.blend(own, demand)).or(own.charge))
         });
-        compact(charges, None)
+        Steps::new(charges, None)
     }
 
     fn demand_at(&self, group: usize, tier: Tier, slot: Millis) -> Option<&Demand> {
@@ -300,9 +303,10 @@ pub(crate) fn paid_time(record: &CardRecord) -> Vec<GpuTime> {
     if matches!(record.listing, Listing::Telemetry | Listing::Scheduler) {
         return record.hours.iter().map(|hour| record.size.over(hour.present.into())).collect();
     }
-    let mut times: Vec<GpuTime> = record.hours.iter().map(|hour| hour.unallocated).collect();
-    for row in record.holdings.iter().flat_map(|holding| &holding.hours) {
-        times[record.hours.partition_point(|hour| hour.slot <= row.slot).saturating_sub(1)] += row.held();
+    let (slots, mut times): (Vec<Millis>, Vec<GpuTime>) =
+        record.hours.iter().map(|hour| (hour.slot, hour.unallocated)).unzip();
+    for row in record.holdings.iter().flat_map(|holding| holding.hours.times()) {
+        times[slots.partition_point(|&slot| slot <= row.slot).saturating_sub(1)] += row.held();
     }
     times
 }

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 use gputhrift_ledger::{Allocation, CardRecord, Dimension, Listing, UNALLOCATED};
 use gputhrift_model::roster::SchedulerRecord;
@@ -10,7 +9,7 @@ use gputhrift_model::time::Millis;
 use jiff::civil::Date;
 use rayon::prelude::*;
 
-use crate::tally::{Amount, RowSums, Tally};
+use crate::tally::{Amount, Tally};
 use crate::view::View;
 
 const UNKNOWN: &str = "(unknown)";
@@ -48,13 +47,17 @@ impl<'a> View<'a> {
                 }
             };
             for (id, holding) in self.holdings_on(card).filter(|(_, holding)| !holding.hours.is_empty()) {
-                let (allocation, rows) = (Some(&self.ledger.allocations[holding.allocation]), &holding.hours);
-                if by_day {
-                    for day in self.days(rows, |row| row.slot) {
-                        add(allocation, rows[day.start].slot, &self.sum(card, &rows[day]));
-                    }
-                } else {
-                    add(allocation, 0, self.tally_of(id));
+                let allocation = Some(&self.ledger.allocations[holding.allocation]);
+                let (first, last) = holding.hours.slots().unwrap_or_default();
+                if !by_day || last < self.calendar.next_day(first) {
+                    add(allocation, first, &self.tally_of(id));
+                    continue;
+                }
+                let mut rows = holding.hours.times().peekable();
+                while let Some(start) = rows.peek().map(|row| row.slot) {
+                    let next_day = self.calendar.next_day(start);
+                    let day = std::iter::from_fn(|| rows.next_if(|row| row.slot < next_day));
+                    add(allocation, start, &self.sum(card, day));
                 }
             }
             if self.filter.keeps_whole(record) && !self.free[card].is_empty() {
@@ -64,8 +67,11 @@ impl<'a> View<'a> {
                     }
                 };
                 if by_day {
-                    for day in self.days(&record.hours, |hour| hour.slot) {
-                        add(record.hours[day.start].slot, self.sum_free(card, day));
+                    let mut hours = record.hours.iter().peekable();
+                    while let Some(start) = hours.peek().map(|hour| hour.slot) {
+                        let next_day = self.calendar.next_day(start);
+                        let day = std::iter::from_fn(|| hours.next_if(|hour| hour.slot < next_day));
+                        add(start, self.sum_free(card, day));
                     }
                 } else {
                     add(0, self.free[card]);
@@ -83,27 +89,20 @@ impl<'a> View<'a> {
         groups.into_iter().map(|(key, tally)| (key.into_iter().map(KeyPart::into_text).collect(), tally)).collect()
     }
 
-    /// The positions of each local day's rows.
-    fn days<T>(&self, rows: &[T], slot: impl Fn(&T) -> Millis) -> impl Iterator<Item = Range<usize>> {
-        let mut end = 0;
-        std::iter::from_fn(move || {
-            let (start, next_day) = (end, self.calendar.next_day(slot(rows.get(end)?)));
-            end += rows[start..].iter().take_while(|row| slot(row) < next_day).count();
-            Some(start..end)
-        })
-    }
-
     pub fn total(&self) -> Tally {
-        self.tallies(&[]).into_values().next().unwrap_or_default()
+        if let Some(total) = self.total.get() {
+            return total.clone();
+        }
+        // The sum runs in parallel, so a thread that waited for the cell could be waiting for itself.
+        let total = self.tallies(&[]).into_values().next().unwrap_or_default();
+        self.total.get_or_init(|| total).clone()
     }
 
     /// Sums a GPU's activity that is in no total (see [`CardRecord::beside`]), without prices.
     pub fn beside(&self, record: &CardRecord) -> Tally {
         let mut tally = Tally::default();
-        for row in record.beside.iter().flat_map(|holding| &holding.hours) {
-            let mut sums = RowSums::default();
-            sums.add(row);
-            tally.add_time(row.share, sums, None);
+        for row in record.beside.iter().flat_map(|holding| holding.hours.times()) {
+            tally.add_time(row.share, row.sums, None);
         }
         tally
     }

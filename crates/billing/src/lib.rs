@@ -27,6 +27,7 @@ mod reservations;
 mod settings;
 mod spread;
 mod statement;
+mod steps;
 mod tally;
 mod tokens;
 mod totals;

@@ -113,7 +113,7 @@ impl View<'_> {
         mut rest: LineUsage,
         mut add: impl FnMut(Pricing, LineUsage),
     ) {
-        let charge = self.hour_at(card, slot).1;
+        let charge = self.charge_at(card, slot);
         let covering = charge.and_then(|charge| self.coverage.covering(card, slot, charge));
         let (mut running, commitments) = covering.unwrap_or_default();
         let own = self.own_pricing(card, slot, charge);

@@ -155,7 +155,7 @@ impl RentalChange<'_> {
             return self.change_hour(card, time.start, over(time.length()), charge);
         }
         for (slot, part) in view.calendar.cut(time) {
-            self.change_hour(card, slot, over(part.length()), view.charge_near(card, slot));
+            self.change_hour(card, slot, over(part.length()), view.charge_at(card, slot));
         }
     }
 

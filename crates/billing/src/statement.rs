@@ -173,26 +173,25 @@ impl View<'_> {
         mut covering: Vec<&mut ReservationBalance>,
         months: &Periods,
     ) -> UsageByMonth {
-        let all = &self.ledger.holding(id).hours;
-        let [start, end] = [time.start, time.end].map(|at| all.partition_point(|row| row.slot < at));
-        let rows = &all[start..end];
+        let rows = &self.ledger.holding(id).hours;
         let mut usage = UsageByMonth::new();
-        let Some((first, last)) = rows.first().zip(rows.last()) else { return usage };
-        let first_month = months.containing(first.slot);
+        let Some((first, last)) = rows.slots() else { return usage };
+        let first_month = months.containing(first);
         if let Some(pricing) = pricing.clone()
             && covering.is_empty()
-            && rows.len() == all.len()
-            && first_month == months.containing(last.slot)
+            && time.contains(first)
+            && time.contains(last)
+            && first_month == months.containing(last)
         {
             let tally = self.tally_of(id);
             usage.insert((first_month, item, pricing), LineUsage::new(tally.allocated(), tally.useful_time()));
             return usage;
         }
-        for row in rows {
+        for row in rows.times_during(time) {
             let month = months.containing(row.slot);
             let mut amount = Amount::default();
-            amount.add(row.held(), self.hour_at(id.card, row.slot).1);
-            let mut uncovered = LineUsage::new(amount, row.share.over(row.useful as i64).per_million());
+            amount.add(row.held(), self.charge_at(id.card, row.slot));
+            let mut uncovered = LineUsage::new(amount, row.share.over(row.sums.useful).per_million());
             for balance in &mut covering {
                 let covered = balance.consume(row.slot, uncovered.time);
                 if covered > GpuTime::ZERO {

@@ -3,9 +3,7 @@
 use std::iter::Sum;
 use std::ops::AddAssign;
 
-use gputhrift_ledger::{HourRow, State};
-use gputhrift_model::signal::Signal;
-use gputhrift_model::time::Millis;
+use gputhrift_ledger::{State, TimeSums};
 use gputhrift_model::units::{Fraction, GpuTime, Money, Share};
 
 use crate::charge::Charge;
@@ -87,31 +85,11 @@ pub struct Tally {
     pub with_sm_activity: GpuTime,
 }
 
-/// The sums of some rows that have the same share and price.
-#[derive(Default)]
-pub(crate) struct RowSums {
-    states: [Millis; State::ALL.len()],
-    useful: i64,
-    effective: i64,
-    with_sm_activity: Millis,
-}
-
-impl RowSums {
-    #[inline]
-    pub fn add(&mut self, row: &HourRow) {
-        for (sum, time) in self.states.iter_mut().zip(row.states) {
-            *sum += Millis::from(time);
-        }
-        self.useful += row.useful as i64;
-        let sm_activity = row.signals[Signal::SmActive];
-        self.effective += sm_activity.sum as i64;
-        self.with_sm_activity += Millis::from(sm_activity.time);
-    }
-}
-
 impl Tally {
-    pub(crate) fn add_time(&mut self, share: Share, sums: RowSums, charge: Option<Charge>) {
-        let RowSums { states, useful, effective, with_sm_activity } = sums;
+    /// Adds rows that have the same share and price.
+    #[inline]
+    pub(crate) fn add_time(&mut self, share: Share, sums: TimeSums, charge: Option<Charge>) {
+        let TimeSums { states, useful, effective, with_sm_activity } = sums;
         self.effective += share.over(effective);
         self.with_sm_activity += share.over(with_sm_activity);
         for (amount, time) in self.states.iter_mut().zip(states).filter(|&(_, time)| time > 0) {

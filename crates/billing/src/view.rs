@@ -1,12 +1,11 @@
 //! A view of the ledger with prices and a filter, from which all costs are summed.
 
-use std::ops::Range;
 use std::sync::OnceLock;
 
-use gputhrift_ledger::{Calendar, CardHour, CardRecord, Filter, Holding, HoldingId, HourRow, Ledger};
+use gputhrift_ledger::{Calendar, CardHour, CardRecord, Filter, Holding, HoldingId, HourRow, HourTime, Ledger};
 use gputhrift_model::finding::SavingKind;
-use gputhrift_model::time::{HOUR, Interval, Millis};
-use gputhrift_model::units::GpuTime;
+use gputhrift_model::time::{Interval, Millis};
+use gputhrift_model::units::{GpuTime, Share};
 use jiff::tz::TimeZone;
 use rayon::prelude::*;
 
@@ -16,7 +15,8 @@ use crate::coverage::{CommitmentUse, Coverage};
 use crate::price_rules::Owned;
 use crate::prices::PriceBook;
 use crate::rental_change::BilledScopes;
-use crate::tally::{Amount, RowSums, Tally};
+use crate::steps::Steps;
+use crate::tally::{Amount, Tally};
 
 pub struct View<'a> {
     pub ledger: &'a Ledger,
@@ -25,12 +25,14 @@ pub struct View<'a> {
     pub zone: &'a TimeZone,
     pub(crate) calendar: Calendar,
     keeps_all: bool,
-    /// For each GPU, one entry for each of its hours, or a single entry if its price never changes.
-    charges: Vec<Vec<Option<Charge>>>,
-    /// For each GPU, one entry for each of its holdings.
+    /// By GPU.
+    charges: Vec<Steps<Option<Charge>>>,
+    /// For each GPU, one entry for each of its holdings. It is empty where they all follow from the holdings' totals.
     held: Vec<Vec<Tally>>,
     /// By GPU.
     pub(crate) free: Vec<Amount>,
+    held_by_anyone: OnceLock<Tally>,
+    pub(crate) total: OnceLock<Tally>,
     pub(crate) coverage: Coverage,
     pub(crate) billed_scopes: OnceLock<BilledScopes>,
 }
@@ -52,12 +54,17 @@ impl<'a> View<'a> {
             charges,
             held: Vec::new(),
             free: Vec::new(),
+            held_by_anyone: OnceLock::new(),
+            total: OnceLock::new(),
             coverage,
             billed_scopes: OnceLock::new(),
         };
         let sums = ledger.cards.par_iter().enumerate().map(|(card, record)| {
-            let held = record.holdings.iter().map(|holding| view.sum(card, &holding.hours));
-            (held.collect(), view.sum_free(card, 0..record.hours.len()))
+            let is_plain = view.steady_charge(card).is_some()
+                && record.holdings.iter().all(|holding| holding.hours.totals().steady_share().is_some());
+            let holdings = if is_plain { &[][..] } else { &record.holdings };
+            let held = holdings.iter().map(|holding| view.sum(card, holding.hours.times()));
+            (held.collect(), view.all_free(card))
         });
         let (held, free) = sums.unzip();
         Self { held, free, ..view }
@@ -66,20 +73,30 @@ impl<'a> View<'a> {
     /// Returns the GPU's charge if it is the same in every hour.
     #[inline]
     pub(crate) fn steady_charge(&self, card: usize) -> Option<Option<Charge>> {
-        if let [charge] = self.charges[card][..] { Some(charge) } else { None }
+        self.charges[card].steady()
     }
 
-    pub fn tally_of(&self, id: HoldingId) -> &Tally {
-        &self.held[id.card][id.holding]
+    pub fn tally_of(&self, id: HoldingId) -> Tally {
+        if let Some(tally) = self.held[id.card].get(id.holding) {
+            return tally.clone();
+        }
+        let totals = self.ledger.holding(id).hours.totals();
+        let mut tally = Tally::default();
+        tally.add_time(totals.steady_share().unwrap_or_default(), totals.sums, self.charge_at(id.card, 0));
+        tally
     }
 
     /// All allocated time in the ledger, whatever the filter keeps.
-    pub fn held_by_anyone(&self) -> Tally {
-        let mut all = Tally::default();
-        for tally in self.held.iter().flatten() {
-            all.merge(tally);
-        }
-        all
+    pub fn held_by_anyone(&self) -> &Tally {
+        self.held_by_anyone.get_or_init(|| {
+            let mut all = Tally::default();
+            for (card, record) in self.ledger.cards.iter().enumerate() {
+                for holding in 0..record.holdings.len() {
+                    all.merge(&self.tally_of(HoldingId { card, holding }));
+                }
+            }
+            all
+        })
     }
 
     pub fn unallocated_on(&self, card: usize) -> Amount {
@@ -88,33 +105,36 @@ impl<'a> View<'a> {
 
     /// Rows at one share and price are added as plain time first, which saves most of the time that a report would
     /// take.
-    pub(crate) fn sum(&self, card: usize, rows: &[HourRow]) -> Tally {
+    pub(crate) fn sum(&self, card: usize, rows: impl Iterator<Item = HourTime>) -> Tally {
         let mut tally = Tally::default();
-        let mut rest = rows;
-        let is_steady = self.steady_charge(card).is_some();
-        while let Some(first) = rest.first() {
-            let charge = self.hour_at(card, first.slot).1;
-            let mut sums = RowSums::default();
-            while let Some(row) = rest
-                .first()
-                .filter(|row| row.share == first.share && (is_steady || self.hour_at(card, row.slot).1 == charge))
-            {
-                sums.add(row);
-                rest = &rest[1..];
+        let mut rows = rows.peekable();
+        while let Some(HourTime { slot, share, mut sums }) = rows.next() {
+            let charge = self.charge_at(card, slot);
+            while let Some(row) = rows.next_if(|row| row.share == share && self.charge_at(card, row.slot) == charge) {
+                sums += row.sums;
             }
-            tally.add_time(first.share, sums, charge);
+            tally.add_time(share, sums, charge);
         }
         tally
     }
 
-    pub(crate) fn sum_free(&self, card: usize, hours: Range<usize>) -> Amount {
-        let mut amount = Amount::default();
-        let charges = &self.charges[card][if self.steady_charge(card).is_some() { 0..1 } else { hours.clone() }];
-        let hours = self.ledger.cards[card].hours[hours].iter().zip(charges.iter().cycle());
-        for (hour, &charge) in hours {
-            if hour.unallocated > GpuTime::ZERO {
-                amount.add(hour.unallocated, charge);
+    fn all_free(&self, card: usize) -> Amount {
+        let hours = &self.ledger.cards[card].hours;
+        // What a commitment covers is rounded hour by hour.
+        match self.steady_charge(card) {
+            Some(charge) if charge.is_none_or(|charge| charge.covered == Share(0)) => {
+                let mut amount = Amount::default();
+                amount.add(hours.totals().unallocated, charge);
+                amount
             }
+            _ => self.sum_free(card, hours.iter()),
+        }
+    }
+
+    pub(crate) fn sum_free(&self, card: usize, hours: impl Iterator<Item = CardHour>) -> Amount {
+        let mut amount = Amount::default();
+        for hour in hours.filter(|hour| hour.unallocated > GpuTime::ZERO) {
+            amount.add(hour.unallocated, self.charge_at(card, hour.slot));
         }
         amount
     }
@@ -145,8 +165,25 @@ impl<'a> View<'a> {
     }
 
     /// A GPU's hours, each with its charge.
-    pub fn charged_hours(&self, card: usize) -> impl Iterator<Item = (&'a CardHour, Option<Charge>)> {
-        self.ledger.cards[card].hours.iter().zip(self.charges[card].iter().copied().cycle())
+    pub fn charged_hours(&self, card: usize) -> impl Iterator<Item = (CardHour, Option<Charge>)> {
+        self.ledger.cards[card].hours.iter().map(move |hour| {
+            let charge = self.charge_at(card, hour.slot);
+            (hour, charge)
+        })
+    }
+
+    /// The charges that a GPU has over time, without the repeats.
+    pub fn charges_of(&self, card: usize) -> impl Iterator<Item = Option<Charge>> {
+        let slots = self.ledger.cards[card].hours.slots();
+        slots.into_iter().flat_map(move |(first, last)| self.charges[card].between(first, last))
+    }
+
+    /// One charge for each priced hour of a GPU, for a mean over its hours.
+    pub fn hourly_charges(&self, card: usize) -> impl Iterator<Item = Charge> {
+        let (hours, steady) = (&self.ledger.cards[card].hours, self.steady_charge(card));
+        let repeated = steady.flatten().into_iter().flat_map(|charge| std::iter::repeat_n(charge, hours.len()));
+        let changing = steady.is_none().then(|| self.charged_hours(card)).into_iter().flatten();
+        repeated.chain(changing.filter_map(|(_, charge)| charge))
     }
 
     /// The commitments of the settings whose term touches the window, whatever the filter keeps.
@@ -161,18 +198,35 @@ impl<'a> View<'a> {
     }
 
     /// The charge of the GPU's hour at `slot`, or else of its last earlier hour, or else of its first.
-    pub(crate) fn charge_near(&self, card: usize, slot: Millis) -> Option<Charge> {
-        self.steady_charge(card).unwrap_or_else(|| self.hour_at(card, slot).1)
+    #[inline]
+    pub fn charge_at(&self, card: usize, slot: Millis) -> Option<Charge> {
+        self.charges[card].at(slot)
     }
 
-    /// `slot` must belong to a holding on this GPU, so the GPU always has an hour for it.
-    #[inline]
-    pub fn hour_at(&self, card: usize, slot: Millis) -> (&'a CardHour, Option<Charge>) {
-        let hours = &self.ledger.cards[card].hours;
-        let usual = Some(((slot - hours[0].slot) / HOUR) as usize)
-            .filter(|&at| hours.get(at).is_some_and(|hour| hour.slot == slot));
-        let position = usual.unwrap_or_else(|| hours.partition_point(|hour| hour.slot <= slot).saturating_sub(1));
-        (&hours[position], self.steady_charge(card).unwrap_or_else(|| self.charges[card][position]))
+    /// The charges of a holding's hours, with some of the repeats left out.
+    pub fn charges_while_held(&self, id: HoldingId) -> impl Iterator<Item = Option<Charge>> {
+        let steady = self.steady_charge(id.card);
+        let rows = steady.is_none().then(|| self.ledger.holding(id).hours.times()).into_iter().flatten();
+        steady.into_iter().chain(rows.map(move |row| self.charge_at(id.card, row.slot)))
+    }
+
+    /// The charge of a holding's last hour.
+    pub fn last_charge_of(&self, id: HoldingId) -> Option<Charge> {
+        self.charge_at(id.card, self.ledger.holding(id).hours.slots()?.1)
+    }
+
+    /// A holding's rows, each with its GPU's hour.
+    pub fn rows_with_hours(&self, id: HoldingId) -> impl Iterator<Item = (HourRow, CardHour)> + use<'a> {
+        let rows = &self.ledger.holding(id).hours;
+        let (first, last) = rows.slots().unwrap_or_default();
+        let mut hours = self.ledger.cards[id.card].hours.during(Interval::new(first, last + 1)).peekable();
+        let mut hour = CardHour::default();
+        rows.iter().map(move |row| {
+            while let Some(next) = hours.next_if(|next| next.slot <= row.slot) {
+                hour = next;
+            }
+            (row, hour.clone())
+        })
     }
 
     /// The GPU time and cost of a holding during `time`, as far as that lies in the window and freeing
@@ -189,7 +243,7 @@ impl<'a> View<'a> {
             };
             match self.steady_charge(id.card) {
                 Some(charge) => add(part, charge),
-                None => self.calendar.cut(part).for_each(|(slot, part)| add(part, self.hour_at(id.card, slot).1)),
+                None => self.calendar.cut(part).for_each(|(slot, part)| add(part, self.charge_at(id.card, slot))),
             }
         }
         amount
@@ -202,16 +256,9 @@ impl<'a> View<'a> {
 
     /// What freeing a holding saves. It is cash only if all of its hours are rented.
     pub fn kind_of(&self, id: HoldingId) -> SavingKind {
-        let (rows, hours) = (&self.ledger.holding(id).hours, &self.ledger.cards[id.card].hours);
-        let position =
-            |row: Option<&HourRow>| hours.partition_point(|hour| row.is_some_and(|row| hour.slot < row.slot));
-        let own = if self.steady_charge(id.card).is_some() {
-            0..=0
-        } else {
-            position(rows.first())..=position(rows.last()).min(hours.len() - 1)
-        };
-        let charges = &self.charges[id.card][own];
-        let is_rented = charges.iter().all(|charge| charge.is_some_and(|charge| charge.kind == SavingKind::Cash));
+        let (first, last) = self.ledger.holding(id).hours.slots().unwrap_or_default();
+        let mut charges = self.charges[id.card].between(first, last);
+        let is_rented = charges.all(|charge| charge.is_some_and(|charge| charge.kind == SavingKind::Cash));
         if is_rented { SavingKind::Cash } else { SavingKind::Capacity }
     }
 
@@ -219,11 +266,10 @@ impl<'a> View<'a> {
     pub fn energy_kwh(&self) -> Option<f64> {
         let of_card = |(card, record): (usize, &CardRecord)| {
             if self.filter.keeps_whole(record) {
-                return record.hours.iter().filter_map(CardHour::kwh).reduce(|a, b| a + b);
+                return record.hours.totals().kwh;
             }
-            let rows = self.holdings_on(card).flat_map(|(_, holding)| &holding.hours);
-            let parts = rows.filter_map(|row| {
-                let hour = self.hour_at(card, row.slot).0;
+            let rows = self.holdings_on(card).flat_map(|(id, _)| self.rows_with_hours(id));
+            let parts = rows.filter_map(|(row, hour)| {
                 Some(hour.kwh()? * row.held().hours() / gputhrift_model::time::hours(hour.present.into()))
             });
             parts.reduce(|a, b| a + b)

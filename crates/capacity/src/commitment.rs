@@ -19,7 +19,7 @@ fn is_coverable(charge: &Charge) -> bool {
 
 /// Whether any GPU is rented in a way that a commitment could cover.
 pub fn has_rented_gpus(view: &View) -> bool {
-    view.cards().any(|(card, _)| view.charged_hours(card).any(|(_, charge)| charge.as_ref().is_some_and(is_coverable)))
+    view.cards().any(|(card, _)| view.charges_of(card).any(|charge| charge.as_ref().is_some_and(is_coverable)))
 }
 
 /// The demand is that of the `nodes` lever: the nodes that ran, without the time in which they could have gone.
@@ -28,7 +28,7 @@ pub fn cheapest(view: &View, fleet: &Fleet, discount: Option<f64>) -> Vec<Cheape
     for node in &fleet.nodes {
         let (card, record) = (node.cards[0], &view.ledger.cards[node.cards[0]]);
         if view.filter.keeps_whole(record)
-            && view.hour_at(card, node.lifetime.start).1.as_ref().is_some_and(is_coverable)
+            && view.charge_at(card, node.lifetime.start).as_ref().is_some_and(is_coverable)
         {
             let released = node.expected_release();
             // Jobs that overlap in the record imply more GPUs than a listed node has.

@@ -7,7 +7,7 @@ use gputhrift_model::telemetry::{self, Card, Labels, Owner, OwnerId};
 use gputhrift_model::time::Interval;
 use rayon::prelude::*;
 
-use crate::rows::{Allocation, CardRecord, Holding, HoldingId, Ledger};
+use crate::rows::{Allocation, CardRecord, Holding, HoldingData, HoldingId, Ledger};
 
 impl Ledger {
     /// `window` is the report's. GPUs that have no time in it are left out, unless none has any: an
@@ -81,7 +81,8 @@ impl Ledger {
 
     /// Without a scheduler to say, the devices that one named workload holds at overlapping times are one run.
     fn allocate(&mut self, id: HoldingId, owners: &[(Owner, Labels)], roster: &Roster) {
-        let &Holding { held, worked, attribution, owner, run, .. } = self.holding(id);
+        let Holding { owner, run, .. } = *self.holding(id);
+        let HoldingData { held, worked, attribution, .. } = **self.holding(id);
         let continues = self.allocations.last().is_some_and(|last| {
             let overlaps = !last.owner.workload.is_empty() && held.start < last.held.end;
             self.run_key(last.holdings[0]) == self.run_key(id) && (run.is_some() || overlaps)

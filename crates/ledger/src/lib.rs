@@ -11,6 +11,7 @@ mod corrections;
 mod dimension;
 mod filter;
 mod free_time;
+mod hourly;
 mod join;
 mod judge;
 mod names;
@@ -22,6 +23,7 @@ mod shares;
 mod summaries;
 mod tenants;
 mod tokens;
+pub mod varint;
 mod waits;
 mod watch;
 
@@ -31,13 +33,15 @@ pub use corrections::{Corrections, JobIndex, changed_time, nodes_of, take_connec
 pub use dimension::{Dimension, UNALLOCATED, UnknownDimension};
 pub use filter::{AccessScope, Filter};
 pub use free_time::{FreeSpan, Shortage};
+pub use hourly::{
+    CardHour, CardTotals, FiveMinutes, HeldTotals, HourRow, HourTime, Packer, Rows, ScratchFile, TimeSums,
+};
 pub use join::{CardPlan, Joined, LABEL_LAG, Reconciled, join, reconcile};
 pub use judge::{Judge, cadence};
 pub use names::RunNames;
 pub use pools::Pool;
 pub use rows::{
-    Allocation, Attribution, CardHour, CardRecord, FiveMinutes, Holding, HoldingId, HourRow, Ledger, Listing, Means,
-    Span, State,
+    Allocation, Attribution, CardRecord, Holding, HoldingData, HoldingId, Ledger, Listing, Means, Span, State,
 };
 pub use summaries::{SignalSummaries, Summary};
 pub use tenants::{InvalidTenantRule, TenantRule, check_tenant_rules};

@@ -1,5 +1,6 @@
 //! The ledger's rows. They hold time, never money, so prices can change without judging again.
 
+use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use gputhrift_model::catalog::{GpuModel, Vendor, compute_partitions};
@@ -8,11 +9,11 @@ use gputhrift_model::serving::ModelTokens;
 use gputhrift_model::signal::Signal;
 use gputhrift_model::telemetry::{Card, Labels, MigInstance, Owner, OwnerId};
 use gputhrift_model::time::{DAY, Interval, IntervalSet, Millis};
-use gputhrift_model::units::{GpuTime, Share};
+use gputhrift_model::units::Share;
 use gputhrift_model::words;
 use serde::{Deserialize, Serialize};
 
-use crate::summaries::SignalSummaries;
+use crate::hourly::{CardHour, HourRow, Rows};
 use crate::waits::Pending;
 use crate::watch::Watch;
 
@@ -126,7 +127,7 @@ pub struct CardRecord {
     pub frozen: IntervalSet,
     /// Its time in the fleet.
     pub present: IntervalSet,
-    pub hours: Vec<CardHour>,
+    pub hours: Rows<CardHour>,
     pub holdings: Vec<Holding>,
     /// What its devices did while a run that could not be placed may have held them. It is in no total.
     pub beside: Vec<Holding>,
@@ -134,25 +135,7 @@ pub struct CardRecord {
     pub watches: Vec<Arc<Watch>>,
 }
 
-/// A GPU in one slot of the [`crate::Calendar`]. Durations are in milliseconds.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct CardHour {
-    pub slot: Millis,
-    /// In the fleet.
-    pub present: u32,
-    /// In the fleet and sending telemetry.
-    pub reporting: u32,
-    pub unallocated: GpuTime,
-    /// The time that `microjoules` covers.
-    pub metered: u32,
-    pub microjoules: u64,
-    /// The reported limit, or else the limit in the catalog.
-    pub power_limit_mw: Option<i32>,
-    /// Time by tenth of the power limit; empty without a limit.
-    pub power_histogram: [u32; 10],
-}
-
-/// One allocation's hold on one device.
+/// One allocation's hold on one device. Equal holdings can share their data, which is copied when one is changed.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Holding {
     /// An index into [`Ledger::allocations`].
@@ -160,13 +143,18 @@ pub struct Holding {
     pub owner: Option<OwnerId>,
     /// An index into the runs of the roster that was joined.
     pub run: Option<usize>,
+    data: Arc<HoldingData>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct HoldingData {
     pub attribution: Attribution,
     pub instance: Option<MigInstance>,
     pub held: Interval,
     pub worked: Option<Interval>,
     /// The share held at each time inside the window.
     pub shares: Vec<(Interval, Share)>,
-    pub hours: Vec<HourRow>,
+    pub hours: Rows<HourRow>,
     /// Each unbroken run of one state that touches the window, at its full length.
     pub spans: Vec<Span>,
     /// Stretches without activity, whichever state they were given.
@@ -186,29 +174,6 @@ pub enum State {
     Dormant,
     Stuck,
     Unmeasured,
-}
-
-/// A holding in one slot of the [`crate::Calendar`], at one share. Durations are in milliseconds.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct HourRow {
-    pub slot: Millis,
-    pub share: Share,
-    /// By [`State`].
-    pub states: [u32; State::ALL.len()],
-    /// Activity in parts per million × time, over working and idle time.
-    pub useful: u64,
-    pub signals: SignalSummaries,
-    /// Time by tenth of activity.
-    pub activity_histogram: [u32; 10],
-    /// By five minutes of the UTC hour.
-    pub five_minutes: [FiveMinutes; 12],
-}
-
-/// Activity in ten-thousandths × time, and the time measured. Unlike a mean, it can be merged.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct FiveMinutes {
-    pub sum: u32,
-    pub time: u32,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -314,13 +279,33 @@ impl CardRecord {
     }
 }
 
-impl CardHour {
-    pub fn kwh(&self) -> Option<f64> {
-        (self.metered > 0).then(|| self.microjoules as f64 / 3.6e12)
+impl Holding {
+    pub fn new(owner: Option<OwnerId>, run: Option<usize>, data: HoldingData) -> Self {
+        Self { allocation: 0, owner, run, data: Arc::new(data) }
     }
 
-    pub fn mean_watts(&self) -> Option<f64> {
-        (self.metered > 0).then(|| self.microjoules as f64 / f64::from(self.metered) / 1e3)
+    /// Whether the two are known to be equal without a look at their data.
+    pub fn is_shared_with(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.data, &other.data)
+    }
+
+    pub(crate) fn into_data(self) -> HoldingData {
+        Arc::unwrap_or_clone(self.data)
+    }
+}
+
+impl Deref for Holding {
+    type Target = HoldingData;
+
+    #[inline]
+    fn deref(&self) -> &HoldingData {
+        &self.data
+    }
+}
+
+impl DerefMut for Holding {
+    fn deref_mut(&mut self) -> &mut HoldingData {
+        Arc::make_mut(&mut self.data)
     }
 }
 
@@ -353,11 +338,5 @@ impl Means {
             self.memory_used_mib.map(|mib| format!("{:.1} GiB in use", mib / 1024.0)),
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
-    }
-}
-
-impl HourRow {
-    pub fn held(&self) -> GpuTime {
-        self.share.over(self.states.iter().map(|&time| Millis::from(time)).sum())
     }
 }

@@ -10,7 +10,7 @@ impl CardRecord {
         }
         let means = span.means();
         // Without the GPU's limit, no draw can be called low.
-        let has_limit = self.hours.iter().any(|hour| hour.power_limit_mw.is_some());
+        let has_limit = self.hours.totals().has_power_limit;
         let has_power = holding.instance.is_none() && means.power_w.is_some() && has_limit;
         !has_power && means.memory_traffic.is_none()
     }

@@ -28,6 +28,16 @@ impl SignalSummaries {
         Signal::ALL.into_iter().filter(|signal| signal.is_stored())
     }
 
+    /// Calls `summary` once for each signal in the mask, in their order.
+    #[inline]
+    pub(crate) fn from_fn(reported: SignalMask, mut summary: impl FnMut() -> Summary) -> Self {
+        Self { reported, summaries: (0..reported.count_ones()).map(|_| summary()).collect() }
+    }
+
+    pub(crate) fn reported(&self) -> SignalMask {
+        self.reported
+    }
+
     /// The signals that were reported.
     pub fn iter(&self) -> impl Iterator<Item = (Signal, &Summary)> {
         Signal::in_mask(self.reported).zip(&self.summaries)

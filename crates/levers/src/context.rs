@@ -226,7 +226,7 @@ impl<'a> LeverContext<'a> {
     /// The price terms of the workload's GPUs, if the site owns them.
     pub fn ownership_of(&self, workload: &Workload) -> Option<Owned> {
         let (id, holding) = workload.holdings().next()?;
-        self.view.owned(self.view.hour_at(id.card, holding.hours.first()?.slot).1)
+        self.view.owned(self.view.charge_at(id.card, holding.hours.slots()?.0))
     }
 
     /// The result of an energy lever when no GPU is known to be owned. Saving power saves no money on rented GPUs, but
@@ -234,7 +234,7 @@ impl<'a> LeverContext<'a> {
     pub fn without_owned_gpus(&self) -> Analysis {
         let is_rented = |gpu: usize| {
             let card = &self.view.ledger.cards[gpu].card;
-            let first_charge = self.view.charged_hours(gpu).find_map(|(_, charge)| charge);
+            let first_charge = self.view.charges_of(gpu).flatten().next();
             first_charge.is_some_and(|charge| charge.basis != Basis::Indicative)
                 || self.cloud_nodes.contains(&(card.cluster.as_str(), card.node.as_str()))
         };

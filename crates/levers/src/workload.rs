@@ -31,8 +31,9 @@ pub struct Workload<'a> {
     pub kind: SavingKind,
     pub settings: Arc<WorkloadRule>,
     pub runs: Vec<WorkloadRun<'a>>,
-    /// The tally of the first holding, and the sum of all if there are several.
-    tallies: (&'a Tally, Option<Box<Tally>>),
+    view: &'a View<'a>,
+    /// The sum of its holdings, if there are several.
+    tally: Option<Box<Tally>>,
     /// Another proposal already claims its dormant and stuck hours.
     pub is_reclaimed: bool,
     /// It mostly fails, so advice on how to run it more cheaply would mislead.
@@ -165,7 +166,8 @@ pub fn gather<'a>(view: &'a View<'a>, config: &LeverConfig) -> Vec<Workload<'a>>
                     kind,
                     settings: shared.clone(),
                     runs: Vec::with_capacity(1),
-                    tallies: (view.tally_of(holdings[0].0), None),
+                    view,
+                    tally: None,
                     is_reclaimed: false,
                     is_failing: false,
                     has_whole_gpus: true,
@@ -189,14 +191,18 @@ pub fn gather<'a>(view: &'a View<'a>, config: &LeverConfig) -> Vec<Workload<'a>>
     workloads.sort_by_cached_key(|workload| {
         (workload.cluster(), workload.tenant(), workload.name.clone(), workload.model(), workload.kind)
     });
-    workloads.par_iter_mut().for_each(|workload| workload.sum_up(view));
+    workloads.par_iter_mut().for_each(Workload::sum_up);
     workloads
 }
 
 impl<'a> Workload<'a> {
-    fn sum_up(&mut self, view: &View) {
-        for &(id, _) in self.runs.iter().flat_map(|run| &run.holdings).skip(1) {
-            self.tallies.1.get_or_insert_with(|| self.tallies.0.clone().into()).merge(view.tally_of(id));
+    fn sum_up(&mut self) {
+        if self.holdings().nth(1).is_some() {
+            let mut tally = Tally::default();
+            for (id, _) in self.holdings() {
+                tally.merge(&self.view.tally_of(id));
+            }
+            self.tally = Some(tally.into());
         }
         let mut peak_mib = None;
         let mut sums = [(0.0, 0.0); Signal::COUNT];
@@ -205,7 +211,7 @@ impl<'a> Workload<'a> {
             for &(_, holding) in &run.holdings {
                 self.has_whole_gpus &=
                     holding.instance.is_none() && holding.shares.iter().all(|&(_, share)| share == Share::WHOLE);
-                for row in &holding.hours {
+                for row in holding.hours.with_readings() {
                     peak_mib = peak_mib.max(row.signals.peak(Signal::MemoryUsed));
                     let hour = Interval::new(row.slot, row.slot + HOUR);
                     let is_restarting = restarts.iter().any(|restarts| restarts.time.intersect(hour).is_some());
@@ -225,8 +231,8 @@ impl<'a> Workload<'a> {
         self.peak_gib = peak_mib.map(|mib| f64::from(mib) / 1024.0);
     }
 
-    pub fn tally(&self) -> &Tally {
-        self.tallies.1.as_deref().unwrap_or(self.tallies.0)
+    pub fn tally(&self) -> Tally {
+        self.tally.as_deref().cloned().unwrap_or_else(|| self.view.tally_of(self.runs[0].holdings[0].0))
     }
 
     /// The cluster, in the form that is quick to compare.
@@ -257,11 +263,13 @@ impl<'a> Workload<'a> {
 
     /// The time that was neither dormant nor stuck.
     pub fn used(&self) -> Amount {
-        [State::Working, State::Sparse, State::Unmeasured].map(|state| self.tally().state(state)).into_iter().sum()
+        let tally = self.tally();
+        [State::Working, State::Sparse, State::Unmeasured].map(|state| tally.state(state)).into_iter().sum()
     }
 
     pub fn wasted(&self) -> Amount {
-        [State::Dormant, State::Stuck].map(|state| self.tally().state(state)).into_iter().sum()
+        let tally = self.tally();
+        [State::Dormant, State::Stuck].map(|state| tally.state(state)).into_iter().sum()
     }
 
     /// The mean price of a GPU-hour. It is `None` unless every hour has a price.
@@ -270,10 +278,9 @@ impl<'a> Workload<'a> {
         (all.unpriced.hours() == 0.0).then(|| all.money.amount() / all.hours())
     }
 
-    /// What its GPUs cost in each hour that it held them, where that is known.
-    pub fn charges<'v>(&'v self, view: &'v View) -> impl Iterator<Item = Charge> {
-        let rows = self.holdings().flat_map(|(id, holding)| holding.hours.iter().map(move |row| (id.card, row.slot)));
-        rows.filter_map(|(card, slot)| view.hour_at(card, slot).1)
+    /// The charges that its GPUs had while it held them, where they are known.
+    pub fn charges(&self) -> impl Iterator<Item = Charge> {
+        self.holdings().flat_map(|(id, _)| self.view.charges_while_held(id)).flatten()
     }
 
     /// The memory that the settings state, or else the measured peak.
@@ -305,7 +312,8 @@ impl<'a> Workload<'a> {
     /// The mean of a stored signal, in the signal's unit. It is `None` if too little of the time was measured.
     pub fn mean(&self, signal: Signal) -> Option<f64> {
         let &(_, sum, time) = self.sums.iter().find(|&&(one, ..)| one == signal)?;
-        let unmeasured = self.tally().state(State::Unmeasured).hours() / self.tally().allocated().hours();
+        let tally = self.tally();
+        let unmeasured = tally.state(State::Unmeasured).hours() / tally.allocated().hours();
         (1.0 - unmeasured >= MEASURED_ENOUGH).then(|| signal.decode(sum / time))
     }
 

@@ -277,7 +277,7 @@ impl Finder<'_> {
             _ => Certainty::Sure,
         };
         let gpus = holding.shares.last().map_or(0.0, |(_, share)| share.cards());
-        let charge = holding.hours.last().and_then(|row| self.view.hour_at(id.card, row.slot).1);
+        let charge = self.view.last_charge_of(id);
         let latest = holding
             .stills
             .last()

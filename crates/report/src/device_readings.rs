@@ -92,7 +92,7 @@ impl DeviceReadings {
         };
         let peak = rows().filter_map(|row| row.signals.peak(Signal::MemoryUsed)).max();
         let reported_total =
-            |row: &HourRow| Some(row.signals.mean(Signal::MemoryUsed)? + row.signals.mean(Signal::MemoryFree)?);
+            |row: HourRow| Some(row.signals.mean(Signal::MemoryUsed)? + row.signals.mean(Signal::MemoryFree)?);
         Self {
             activity: whole[0].get(),
             sm_activity: whole[1].get(),

@@ -8,6 +8,7 @@ mod foreign;
 pub mod judging;
 mod options;
 pub mod planning;
+mod scratch;
 pub mod site;
 
 pub use gputhrift_bills as bills;
@@ -22,3 +23,4 @@ pub use gputhrift_telemetry::{Oddity, SeenNames, Telemetry, exporters, is_placeh
 pub use collector::Collector;
 pub use files::{read_inputs, read_paths};
 pub use options::ReadOptions;
+pub use scratch::packer;

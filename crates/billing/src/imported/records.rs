@@ -68,19 +68,20 @@ fn added_records(node: &Node, template: &CardRecord, calendar: &Calendar, window
         for interval in absence(&node.present, time, length) {
             first.present.push(interval);
         }
-        first.hours.push(CardHour { slot, present: length as u32, ..CardHour::default() });
-        totals.push(hour.added);
+        totals.push((slot, length as u32, hour.added));
     }
     if totals.is_empty() {
         return Vec::new();
     }
     let record = |number: i128| {
-        let mut record =
-            CardRecord { card: Card { index: format!("billed-{number}"), ..first.card.clone() }, ..first.clone() };
-        for (hour, total) in record.hours.iter_mut().zip(&totals) {
-            hour.unallocated = GpuTime((total.0 + number) / count);
-        }
-        record
+        let hour = |&(slot, present, total): &(Millis, u32, GpuTime)| CardHour {
+            slot,
+            present,
+            unallocated: GpuTime((total.0 + number) / count),
+            ..CardHour::default()
+        };
+        let card = Card { index: format!("billed-{number}"), ..first.card.clone() };
+        CardRecord { card, hours: totals.iter().map(hour).collect(), ..first.clone() }
     };
     (0..count).map(record).collect()
 }

@@ -48,7 +48,7 @@ fn the_capacity_type_chooses_the_price_and_the_payment() {
     let audit = audit(&nodes, settings);
     assert_costs(&by_tenant(&audit), &[("a", 40.0), ("b", 10.0), ("c", 20.0)], 70.0);
     let view = audit.view();
-    let paid = [0, 1, 2].map(|card| view.hour_at(card, START).1.map(|charge| (charge.payment, charge.billed_singly)));
+    let paid = [0, 1, 2].map(|card| view.charge_at(card, START).map(|charge| (charge.payment, charge.billed_singly)));
     assert_eq!(paid, [(Payment::OnDemand, false), (Payment::Spot, true), (Payment::Reserved, false)].map(Some));
 }
 

@@ -18,7 +18,7 @@ pub struct Costs {
 
 impl Costs {
     pub fn new(history: &History, view: &View) -> Self {
-        let charges = |pool: &Pool| view.charged_hours(pool.card).filter_map(|(_, charge)| charge);
+        let charges = |pool: &Pool| view.hourly_charges(pool.card);
         let rate = |pool: &Pool| {
             let rates: Vec<f64> = charges(pool).map(|charge| charge.own_rate.unwrap_or(charge.rate).amount()).collect();
             (!rates.is_empty()).then(|| rates.iter().sum::<f64>() / rates.len() as f64)

@@ -2,12 +2,13 @@
 //! the GPU in the fleet, and bill a holder that is there on both sides, so that is added here.
 
 use gputhrift_model::roster::NodeHistory;
-use gputhrift_model::time::{Interval, IntervalSet};
+use gputhrift_model::time::{HOUR, Interval, IntervalSet};
 use gputhrift_model::units::{GpuTime, Share};
 
 use super::merge;
 use crate::calendar::Calendar;
-use crate::rows::{CardHour, CardRecord, Holding, HourRow, Listing, Span, State};
+use crate::hourly::{CardHour, HourRow};
+use crate::rows::{CardRecord, Holding, HoldingData, Listing, Span, State};
 
 pub fn across_silences(record: CardRecord, history: &NodeHistory, calendar: &Calendar) -> CardRecord {
     let gaps = record.present.gaps_in(record.present.hull().unwrap_or_default());
@@ -38,12 +39,8 @@ fn filler(record: &CardRecord, silence: Interval, calendar: &Calendar) -> CardRe
     let holdings: Vec<Holding> = holdings.collect();
     let held: u32 = holdings.iter().map(|holding| holding.shares[0].1.0).sum();
     let free = Share(record.size.0.saturating_sub(held));
-    let power_limit_mw = record
-        .hours
-        .iter()
-        .rfind(|hour| hour.slot < silence.start)
-        .or(record.hours.first())
-        .and_then(|hour| hour.power_limit_mw);
+    let last_before = record.hours.during(Interval::new(silence.start - HOUR, silence.start)).last();
+    let power_limit_mw = last_before.or_else(|| record.hours.first()).and_then(|hour| hour.power_limit_mw);
     let hours = calendar.cut(silence).map(|(slot, time)| CardHour {
         slot,
         present: time.length() as u32,
@@ -68,9 +65,7 @@ fn unmeasured(before: &Holding, silence: Interval, share: Share, calendar: &Cale
         row.states[State::Unmeasured as usize] = time.length() as u32;
         row
     };
-    Holding {
-        owner: before.owner,
-        run: before.run,
+    let data = HoldingData {
         attribution: before.attribution,
         instance: before.instance.clone(),
         shares: vec![(silence, share)],
@@ -82,6 +77,7 @@ fn unmeasured(before: &Holding, silence: Interval, share: Share, calendar: &Cale
             memory_mib: None,
             worked: None,
         }],
-        ..Holding::default()
-    }
+        ..HoldingData::default()
+    };
+    Holding::new(before.owner, before.run, data)
 }

@@ -52,7 +52,6 @@ impl CardIndex {
 /// The records of each GPU, in the order of their chunks.
 pub fn group_cards(chunks: Vec<Vec<CardRecord>>) -> Vec<CardParts> {
     let mut index = CardIndex::default();
-    let count = chunks.len();
     // Each with the UUIDs, clusters and listed models that its records have.
     let mut groups: Vec<(CardParts, Vec<[String; 3]>)> = Vec::new();
     for (chunk, records) in chunks.into_iter().enumerate() {
@@ -72,7 +71,7 @@ pub fn group_cards(chunks: Vec<Vec<CardRecord>>) -> Vec<CardParts> {
             let group = known.unwrap_or(groups.len());
             match known {
                 Some(group) => is_taken[group] = true,
-                None => groups.push((CardParts(Vec::with_capacity(count - chunk)), Vec::new())),
+                None => groups.push((CardParts::default(), Vec::new())),
             }
             let (pieces, names) = &mut groups[group];
             if names.iter().all(|[uuid, ..]| *uuid != card.uuid) {

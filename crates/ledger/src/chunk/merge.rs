@@ -4,7 +4,8 @@ use std::cmp::Ordering;
 
 use gputhrift_model::time::Interval;
 
-use crate::rows::{CardHour, CardRecord, Holding, HourRow, Listing, Span};
+use crate::hourly::{CardHour, HourRow, Rows};
+use crate::rows::{CardRecord, Holding, HoldingData, Listing, Span};
 
 impl Holding {
     /// By holder and device, and then by time.
@@ -26,7 +27,7 @@ impl Holding {
 
 pub fn records(pieces: Vec<CardRecord>) -> CardRecord {
     let mut all = CardRecord { listing: Listing::Implied, ..CardRecord::default() };
-    all.hours.reserve(pieces.iter().map(|piece| piece.hours.len()).sum());
+    all.hours = card_hours(&pieces);
     all.present = pieces.iter().flat_map(|piece| piece.present.iter()).collect();
     all.measured = pieces.iter().flat_map(|piece| piece.measured.iter()).collect();
     for mut piece in pieces {
@@ -47,23 +48,30 @@ pub fn records(pieces: Vec<CardRecord>) -> CardRecord {
         all.has_owner |= piece.has_owner;
         all.cadence = piece.cadence.or(all.cadence);
         all.instances.extend(piece.instances);
-        all.hours.extend(piece.hours);
         all.holdings.extend(piece.holdings);
         all.beside.extend(piece.beside);
     }
     all.instances.sort();
     all.instances.dedup();
-    all.hours.sort_by_key(|hour| hour.slot);
-    all.hours.dedup_by(|later, hour| {
+    all.holdings = holdings(all.holdings);
+    all.beside = holdings(all.beside);
+    all
+}
+
+fn card_hours(pieces: &[CardRecord]) -> Rows<CardHour> {
+    if let [only] = pieces {
+        return only.hours.clone();
+    }
+    let mut hours: Vec<CardHour> = pieces.iter().flat_map(|piece| &piece.hours).collect();
+    hours.sort_by_key(|hour| hour.slot);
+    hours.dedup_by(|later, hour| {
         let is_same = later.slot == hour.slot;
         if is_same {
             add_card_hour(hour, later);
         }
         is_same
     });
-    all.holdings = holdings(all.holdings);
-    all.beside = holdings(all.beside);
-    all
+    hours.into()
 }
 
 fn holdings(mut pieces: Vec<Holding>) -> Vec<Holding> {
@@ -75,21 +83,27 @@ fn holdings(mut pieces: Vec<Holding>) -> Vec<Holding> {
     let goes_on = |a: &Holding, b: &Holding| {
         a.holder() == b.holder() && (a.run.is_some() || a.owner.is_none() || a.held.end >= b.held.start)
     };
-    pieces.chunk_by_mut(goes_on).map(holding).collect()
+    let lengths: Vec<usize> = pieces.chunk_by(goes_on).map(<[Holding]>::len).collect();
+    let mut pieces = pieces.into_iter();
+    let mut joined = Vec::with_capacity(lengths.len());
+    for length in lengths {
+        let Some(mut first) = pieces.next() else { break };
+        let later: Vec<Holding> = pieces.by_ref().take(length - 1).collect();
+        first.owner = first.owner.or_else(|| later.iter().find_map(|piece| piece.owner));
+        extend(&mut first, later.into_iter().map(Holding::into_data).collect());
+        joined.push(first);
+    }
+    joined
 }
 
-fn holding(pieces: &mut [Holding]) -> Holding {
-    let (rows, spans) =
-        pieces[1..].iter().fold((0, 0), |all, piece| (all.0 + piece.hours.len(), all.1 + piece.spans.len()));
-    let mut all = std::mem::take(&mut pieces[0]);
-    all.hours.reserve_exact(rows);
-    all.spans.reserve_exact(spans);
-    for piece in pieces[1..].iter_mut().map(std::mem::take) {
-        all.owner = all.owner.or(piece.owner);
+fn extend(all: &mut HoldingData, later: Vec<HoldingData>) {
+    if !later.is_empty() {
+        all.hours = rows(all.hours.iter().chain(later.iter().flat_map(|piece| &piece.hours)).collect());
+    }
+    for piece in later {
         all.held = all.held.hull(piece.held);
         all.contradicted = all.contradicted.union(&piece.contradicted);
         all.shares.extend(piece.shares);
-        all.hours.extend(piece.hours);
         all.spans.extend(piece.spans);
         all.stills.extend(piece.stills);
         all.suspects.extend(piece.suspects);
@@ -106,9 +120,12 @@ fn holding(pieces: &mut [Holding]) -> Holding {
     for spans in [&mut all.spans, &mut all.stills, &mut all.suspects] {
         spans.sort_by_key(|span| span.interval.start);
     }
-    if !all.hours.is_sorted_by(|a, b| a.slot < b.slot) {
-        all.hours.sort_by_key(|row| (row.slot, row.share));
-        all.hours.dedup_by(|later, row| {
+}
+
+fn rows(mut rows: Vec<HourRow>) -> Rows<HourRow> {
+    if !rows.is_sorted_by(|a, b| a.slot < b.slot) {
+        rows.sort_by_key(|row| (row.slot, row.share));
+        rows.dedup_by(|later, row| {
             let is_same = (later.slot, later.share) == (row.slot, row.share);
             if is_same {
                 add_row(row, later);
@@ -116,7 +133,7 @@ fn holding(pieces: &mut [Holding]) -> Holding {
             is_same
         });
     }
-    all
+    rows.into()
 }
 
 /// Joins the pieces that touch, and that are of one state if `by_state`.
@@ -133,6 +150,10 @@ fn spans(pieces: &mut Vec<Span>, by_state: bool) {
         }
         goes_on
     });
+    // A copy has no spare capacity, which an allocator may keep when asked to shrink.
+    if pieces.len() < pieces.capacity() {
+        *pieces = pieces.clone();
+    }
 }
 
 fn add_each(sums: &mut [u32], more: &[u32]) {

@@ -142,7 +142,9 @@ fn coverage(records: &[CardRecord], groups: &[Option<usize>]) -> BTreeMap<(usize
                 known.present.iter().chain(record.present.within(Interval::new(start, start + HOUR))).collect();
             known.reporting += Millis::from(hour.reporting);
         }
-        for row in record.holdings.iter().filter(|holding| holding.run.is_some()).flat_map(|holding| &holding.hours) {
+        for row in
+            record.holdings.iter().filter(|holding| holding.run.is_some()).flat_map(|holding| holding.hours.times())
+        {
             all.entry((group, time::floor(row.slot, HOUR))).or_default().has_runs = true;
         }
     }

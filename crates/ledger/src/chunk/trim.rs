@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use gputhrift_model::catalog::Catalog;
 use gputhrift_model::roster::Roster;
-use gputhrift_model::time::{Interval, IntervalSet, Millis};
+use gputhrift_model::time::{Interval, IntervalSet};
 
 use super::bridge;
 use crate::calendar::Calendar;
-use crate::rows::{CardRecord, Holding};
+use crate::rows::{CardRecord, Holding, HoldingData};
 
 /// Turns joined records into the records of a ledger for one window.
 pub struct WindowTrimmer<'a> {
@@ -47,28 +47,27 @@ impl WindowTrimmer<'_> {
 impl CardRecord {
     /// Drops all but these times, which must be whole slots, and the spans that touch them. False if nothing is left.
     pub fn keep(&mut self, times: &IntervalSet) -> bool {
-        let is_kept = |slot: Millis| times.contains(slot);
         self.present = self.present.intersection(times);
         self.measured = self.measured.intersection(times);
-        self.hours.retain(|hour| is_kept(hour.slot));
+        self.hours.keep(times);
         let keep = |holding: &mut Holding| {
+            if !holding.shares.iter().any(|&(time, _)| times.overlaps(time)) {
+                return false;
+            }
+            let holding: &mut HoldingData = holding;
             let shares =
                 holding.shares.iter().flat_map(|&(time, share)| times.within(time).map(move |time| (time, share)));
             holding.shares = shares.collect();
-            let ends = holding.hours.first().zip(holding.hours.last());
-            if !ends.is_some_and(|(first, last)| {
-                times.iter().any(|time| time.contains(first.slot) && time.contains(last.slot))
-            }) {
-                holding.hours.retain(|row| is_kept(row.slot));
-            }
+            holding.hours.keep(times);
             holding.contradicted = holding.contradicted.intersection(times);
             for spans in [&mut holding.spans, &mut holding.stills, &mut holding.suspects] {
                 spans.retain(|span| times.overlaps(span.interval));
             }
-            !holding.shares.is_empty()
+            true
         };
         self.holdings.retain_mut(keep);
         self.beside.retain_mut(keep);
+        self.holdings.shrink_to_fit();
         !self.present.is_empty()
     }
 }

@@ -8,7 +8,8 @@ use gputhrift_model::units::Share;
 use super::holds::by_start;
 use super::segments::ValidityRule;
 use crate::calendar::Calendar;
-use crate::rows::{CardHour, Holding};
+use crate::hourly::{CardHour, Rows};
+use crate::rows::Holding;
 
 /// A counter that rises faster than this, in microjoules per millisecond, was reset or is broken.
 const HIGHEST_DRAW_MW: u64 = 2_500_000;
@@ -91,18 +92,22 @@ impl PowerMeter {
     }
 
     /// An implied GPU exists only as far as it is held, so none of it is unallocated.
-    pub fn finish(mut self, holdings: &[Holding], is_implied: bool, size: Share) -> Vec<CardHour> {
+    pub fn finish(mut self, holdings: &[Holding], is_implied: bool, size: Share) -> Rows<CardHour> {
         if is_implied {
-            return self.hours;
+            return self.hours.into();
         }
         for hour in &mut self.hours {
             hour.unallocated = size.over(hour.present.into());
         }
-        for row in holdings.iter().flat_map(|holding| &holding.hours) {
-            let position = self.hours.partition_point(|hour| hour.slot < row.slot);
-            self.hours[position].unallocated = self.hours[position].unallocated - row.held();
+        for holding in holdings {
+            let Some((first, _)) = holding.hours.slots() else { continue };
+            let mut position = self.hours.partition_point(|hour| hour.slot < first);
+            for row in holding.hours.times() {
+                position += self.hours[position..].iter().take_while(|hour| hour.slot < row.slot).count();
+                self.hours[position].unallocated = self.hours[position].unallocated - row.held();
+            }
         }
-        self.hours
+        self.hours.into()
     }
 }
 

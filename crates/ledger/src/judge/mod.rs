@@ -188,7 +188,7 @@ impl Judge<'_> {
             }
             recorder.add(&tiles, &verdicts, gauge);
         }
-        Some(recorder.finish())
+        Some(Holding::new(hold.owner, hold.run, recorder.finish()))
     }
 }
 

@@ -11,13 +11,15 @@ use super::holds::Hold;
 use super::segments::Segment;
 use super::states::{Verdicts, extent, runs_of};
 use crate::calendar::Calendar;
-use crate::rows::{Holding, HourRow, Span, State};
+use crate::hourly::HourRow;
+use crate::rows::{HoldingData, Span, State};
 use crate::summaries::Summary;
 
 const FIVE_MINUTES: u32 = 5 * MINUTE as u32;
 
 pub struct Recorder<'a> {
-    holding: Holding,
+    holding: HoldingData,
+    hours: Vec<HourRow>,
     calendar: &'a Calendar,
     bounds: Interval,
     cuts_spans: bool,
@@ -33,17 +35,15 @@ impl<'a> Recorder<'a> {
         bounds: Interval,
         cuts_spans: bool,
     ) -> Option<Self> {
-        let holding = Holding {
-            owner: hold.owner,
-            run: hold.run,
+        let holding = HoldingData {
             attribution: hold.attribution,
             instance: hold.instance.cloned(),
             held: hold.times.hull()?,
             shares: shares.into_iter().filter_map(|(time, share)| Some((time.intersect(bounds)?, share))).collect(),
-            ..Holding::default()
+            ..HoldingData::default()
         };
         let signals = Signal::in_mask(hold.signals()).filter(|signal| signal.is_stored()).collect();
-        Some(Self { holding, calendar, bounds, cuts_spans, signals })
+        Some(Self { holding, hours: Vec::new(), calendar, bounds, cuts_spans, signals })
     }
 
     pub fn add(&mut self, tiles: &[Segment], verdicts: &Verdicts, gauge: &SampleJudge) {
@@ -83,15 +83,13 @@ impl<'a> Recorder<'a> {
     }
 
     /// A copy has no spare capacity, which an allocator may keep when asked to shrink.
-    pub fn finish(mut self) -> Holding {
-        let mut hours = Vec::with_capacity(self.holding.hours.len());
-        hours.append(&mut self.holding.hours);
-        Holding { hours, ..self.holding.clone() }
+    pub fn finish(self) -> HoldingData {
+        HoldingData { hours: self.hours.into(), ..self.holding.clone() }
     }
 
     fn add_hours(&mut self, tiles: &[Segment], verdicts: &Verdicts) {
         let part = extent(tiles);
-        let Holding { shares, hours, .. } = &mut self.holding;
+        let (shares, hours) = (&self.holding.shares, &mut self.hours);
         let first = shares.partition_point(|(time, _)| time.end <= part.start);
         let mut next = 0;
         let mut durations = Vec::with_capacity(tiles.len());

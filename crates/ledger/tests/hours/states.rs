@@ -161,11 +161,11 @@ fn hour_rows_keep_what_later_readers_need() {
     let metrics = [(UTIL, "100*5 0*10 40*45"), ("DEV_FB_USED", "100*6 900*54"), (POWER, "630*5 70*55")];
     let audit = Scenario::default().held(0, "t", &metrics).audit(request(""));
     let card = &audit.ledger.cards[0];
-    let (holding, row) = (&card.holdings[0], &card.holdings[0].hours[0]);
+    let (holding, row) = (&card.holdings[0], &card.holdings[0].hours.to_vec()[0]);
     let in_minutes = |time: u32| i64::from(time) / MINUTE;
     assert_eq!(row.five_minutes.map(|five| five.sum / five.time / 100)[..4], [100, 0, 0, 40]);
     assert_eq!(row.activity_histogram.map(in_minutes), [10, 0, 0, 0, 45, 0, 0, 0, 0, 5]);
-    assert_eq!(card.hours[0].power_histogram.map(in_minutes), [0, 55, 0, 0, 0, 0, 0, 0, 0, 5]);
+    assert_eq!(card.hours.to_vec()[0].power_histogram.map(in_minutes), [0, 55, 0, 0, 0, 0, 0, 0, 0, 5]);
     assert_eq!(row.signals[gputhrift_model::signal::Signal::MemoryUsed].max, 900);
     let [still] = &holding.stills[..] else { panic!("one pause: {:?}", holding.stills) };
     assert_eq!(

@@ -56,9 +56,9 @@ pub fn rhythm(workload: &Workload) -> Option<Rhythm> {
     for (_, holding) in
         workload.runs.iter().filter_map(|run| run.holdings.iter().find(|(_, holding)| holding.worked.is_some()))
     {
-        let Some((first, last)) = holding.hours.first().zip(holding.hours.last()) else { continue };
-        let start = time::floor(first.slot, HOUR);
-        let mut activity = vec![f64::NAN; ((last.slot - start) / HOUR + 1) as usize * 12];
+        let Some((first, last)) = holding.hours.slots() else { continue };
+        let start = time::floor(first, HOUR);
+        let mut activity = vec![f64::NAN; ((last - start) / HOUR + 1) as usize * 12];
         for row in &holding.hours {
             let steps = activity[((row.slot - start) / HOUR) as usize * 12..].iter_mut().zip(row.five_minutes);
             for (mean, part) in steps.filter(|(_, part)| part.time > 0) {

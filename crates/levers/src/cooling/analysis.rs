@@ -57,7 +57,7 @@ pub fn analyze(context: &LeverContext) -> Analysis {
     let mut owned_nodes: BTreeMap<String, Vec<(usize, &CardRecord)>> = BTreeMap::new();
     if view.prices.rules.iter().any(|rule| rule.owned.is_some()) {
         for (card, record) in view.cards() {
-            if view.charged_hours(card).any(|(_, charge)| view.owned(charge).is_some()) {
+            if view.charges_of(card).any(|charge| view.owned(charge).is_some()) {
                 owned_nodes.entry(record.card.node_name()).or_default().push((card, record));
             }
         }

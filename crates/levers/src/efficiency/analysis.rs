@@ -33,7 +33,7 @@ pub fn analyze(context: &LeverContext) -> Analysis {
     let slow_hours = workloads.par_iter().map(|&(index, workload)| {
         let (mut throttled, mut straggling) = (Vec::new(), Vec::new());
         if has_clock || stragglers::could_have_one(workload) {
-            for hour in job_hours(index, workload) {
+            for hour in job_hours(context, index, workload) {
                 match clocks.throttled(context, &hour) {
                     Some(slow) => throttled.push(slow),
                     None => straggling.extend(stragglers::in_hour(context, &hour)),

@@ -50,8 +50,10 @@ struct Fault<'a> {
 }
 
 pub fn proposals(context: &LeverContext) -> Vec<Proposal> {
-    let has_errors = |row: &HourRow| row.signals[Signal::Xid].max > 0 || row.signals[Signal::EccErrors].max > 0;
-    let has_any = |record: &CardRecord| record.holdings.iter().flat_map(|holding| &holding.hours).any(has_errors);
+    let has_errors = |holding: &Holding| {
+        [Signal::Xid, Signal::EccErrors].into_iter().any(|signal| holding.hours.totals().was_above_zero(signal))
+    };
+    let has_any = |record: &CardRecord| record.holdings.iter().any(has_errors);
     let gpus = context.view.cards().filter(|(_, record)| has_any(record));
     gpus.filter_map(|(card, record)| {
         let kept: BTreeSet<usize> = context.view.holdings_on(card).map(|(_, holding)| holding.allocation).collect();
@@ -63,9 +65,9 @@ pub fn proposals(context: &LeverContext) -> Vec<Proposal> {
 }
 
 fn faults(record: &CardRecord) -> Vec<Fault<'_>> {
-    let mut rows: Vec<(&HourRow, &Holding)> =
+    let mut rows: Vec<(HourRow, &Holding)> =
         record.holdings.iter().flat_map(|holding| holding.hours.iter().map(move |row| (row, holding))).collect();
-    rows.sort_by_key(|&(row, holding)| (row.slot, holding.held.start));
+    rows.sort_by_key(|(row, holding)| (row.slot, holding.held.start));
     let mut faults = Vec::new();
     let (mut last_xid, mut last_errors) = (None, None);
     for (row, holding) in rows {

@@ -12,22 +12,38 @@ const SHORTEST: Millis = 20 * MINUTE;
 
 /// One GPU of a job in one hour in which it worked.
 #[derive(Clone, Copy)]
-pub struct Rank<'a> {
+pub struct Rank {
     pub id: HoldingId,
-    pub row: &'a HourRow,
+    pub slot: Millis,
+    pub hours: f64,
+    pub activity: f64,
+    pub sm_activity: Option<f64>,
+    pub tensor: Option<f64>,
+    pub clock_mhz: Option<f64>,
+    pub celsius: Option<f64>,
+    pub peak_celsius: Option<i32>,
+    /// Every throttle reason that was set.
+    pub slowdown_flags: i32,
+    pub power_limit_mw: Option<i32>,
 }
 
-impl Rank<'_> {
-    pub fn mean(&self, signal: Signal) -> Option<f64> {
-        self.row.signals.mean(signal)
-    }
-
-    pub fn activity(&self) -> f64 {
-        self.mean(Signal::Engine).into_iter().chain(self.mean(Signal::Utilization)).fold(0.0, f64::max)
-    }
-
-    pub fn hours(&self) -> f64 {
-        time::hours(self.row.states[State::Working as usize].into())
+impl Rank {
+    pub fn new(id: HoldingId, row: &HourRow, power_limit_mw: Option<i32>) -> Self {
+        let signals = &row.signals;
+        let activities = [Signal::Engine, Signal::Utilization].into_iter().filter_map(|signal| signals.mean(signal));
+        Self {
+            id,
+            slot: row.slot,
+            hours: time::hours(row.states[State::Working as usize].into()),
+            activity: activities.fold(0.0, f64::max),
+            sm_activity: signals.mean(Signal::SmActive),
+            tensor: signals.mean(Signal::Tensor),
+            clock_mhz: signals.mean(Signal::SmClock),
+            celsius: signals.mean(Signal::Temperature),
+            peak_celsius: signals.peak(Signal::Temperature),
+            slowdown_flags: signals.peak(Signal::Throttling).unwrap_or(0),
+            power_limit_mw,
+        }
     }
 
     pub fn name(&self, context: &LeverContext) -> String {
@@ -36,14 +52,14 @@ impl Rank<'_> {
 }
 
 /// The GPUs that worked on one job in one hour.
-pub struct JobHour<'a> {
+pub struct JobHour {
     pub workload: usize,
-    pub ranks: Vec<Rank<'a>>,
+    pub ranks: Vec<Rank>,
 }
 
-impl JobHour<'_> {
+impl JobHour {
     pub fn gpu_hours(&self) -> f64 {
-        self.ranks.iter().map(Rank::hours).sum()
+        self.ranks.iter().map(|rank| rank.hours).sum()
     }
 }
 
@@ -52,17 +68,17 @@ pub fn pods_are_ranks(workload: &Workload) -> bool {
     workload.is(Class::Training) && !workload.allocation.owner.kind.properties().has_job_arrays
 }
 
-pub fn job_hours<'a>(index: usize, workload: &Workload<'a>) -> Vec<JobHour<'a>> {
+pub fn job_hours(context: &LeverContext, index: usize, workload: &Workload) -> Vec<JobHour> {
     let is_one_job = pods_are_ranks(workload);
     let mut ranks = Vec::new();
     for run in &workload.runs {
         let job = if is_one_job { 0 } else { run.number };
-        for &(id, holding) in &run.holdings {
-            let worked = holding.hours.iter().filter(|row| {
+        for &(id, _) in &run.holdings {
+            let worked = context.view.rows_with_hours(id).filter(|(row, _)| {
                 let working = row.states[State::Working as usize];
                 Millis::from(working) >= SHORTEST && working == row.states.iter().sum::<u32>()
             });
-            ranks.extend(worked.map(|row| ((job, row.slot), Rank { id, row })));
+            ranks.extend(worked.map(|(row, hour)| ((job, row.slot), Rank::new(id, &row, hour.power_limit_mw))));
         }
     }
     ranks.sort_by_key(|&(key, _)| key);

@@ -37,16 +37,16 @@ enum Cause {
     Host,
 }
 
-pub struct Straggling<'a> {
+pub struct Straggling {
     cause: Cause,
-    slow: Vec<Rank<'a>>,
+    slow: Vec<Rank>,
     /// The signal of the slowest rank, and that of a usual one.
     levels: (f64, f64),
     ranks: usize,
     gpu_hours: f64,
 }
 
-impl Straggling<'_> {
+impl Straggling {
     /// The part of the job's time that the other ranks wait.
     fn waiting(&self) -> f64 {
         let (slow, usual) = self.levels;
@@ -59,17 +59,17 @@ pub fn could_have_one(workload: &Workload) -> bool {
         && (workload.gpus() as usize >= RANKS_PER_STRAGGLER || pods_are_ranks(workload))
 }
 
-pub fn in_hour<'a>(context: &LeverContext, hour: &JobHour<'a>) -> Option<Straggling<'a>> {
+pub fn in_hour(context: &LeverContext, hour: &JobHour) -> Option<Straggling> {
     if hour.ranks.len() < RANKS_PER_STRAGGLER {
         return None;
     }
     let factor = context.config.levers.efficiency.straggler_slowdown;
-    let all = |signal| hour.ranks.iter().map(|rank| rank.mean(signal)).collect::<Option<Vec<f64>>>();
-    let activity: Vec<f64> = hour.ranks.iter().map(Rank::activity).collect();
+    let all = |level: fn(&Rank) -> Option<f64>| hour.ranks.iter().map(level).collect::<Option<Vec<f64>>>();
+    let activity: Vec<f64> = hour.ranks.iter().map(|rank| rank.activity).collect();
     let on_gpu =
-        all(Signal::SmActive).and_then(|sm| outliers(hour, Cause::Gpu, &sm, |own, usual| own >= factor * usual));
+        all(|rank| rank.sm_activity).and_then(|sm| outliers(hour, Cause::Gpu, &sm, |own, usual| own >= factor * usual));
     let on_host = || {
-        let tensor = all(Signal::Tensor)?;
+        let tensor = all(|rank| rank.tensor)?;
         let usual = median(tensor.clone()).filter(|&usual| usual > 0.01)?;
         let does_the_same = tensor.iter().all(|&own| is_alike(own, usual));
         outliers(hour, Cause::Host, &activity, |own, usual| own * factor <= usual).filter(|_| does_the_same)
@@ -82,12 +82,7 @@ fn is_alike(own: f64, usual: f64) -> bool {
 }
 
 /// `levels` has one value for each rank.
-fn outliers<'a>(
-    hour: &JobHour<'a>,
-    cause: Cause,
-    levels: &[f64],
-    is_slow: impl Fn(f64, f64) -> bool,
-) -> Option<Straggling<'a>> {
+fn outliers(hour: &JobHour, cause: Cause, levels: &[f64], is_slow: impl Fn(f64, f64) -> bool) -> Option<Straggling> {
     let usual = median(levels.to_vec()).filter(|&usual| usual > 0.0)?;
     let slow = || hour.ranks.iter().zip(levels).filter(|&(_, &own)| is_slow(own, usual));
     let (_, &slowest) = slow().max_by(|a, b| (a.1 - usual).abs().total_cmp(&(b.1 - usual).abs()))?;
@@ -105,7 +100,7 @@ pub fn proposal(context: &LeverContext, index: usize, hours: &[Straggling]) -> O
     // Only a GPU that stays slow is a straggler.
     let mut slow_time: BTreeMap<(usize, Cause), f64> = BTreeMap::new();
     for hour in hours {
-        hour.slow.iter().for_each(|rank| *slow_time.entry((rank.id.card, hour.cause)).or_default() += rank.hours());
+        hour.slow.iter().for_each(|rank| *slow_time.entry((rank.id.card, hour.cause)).or_default() += rank.hours);
     }
     slow_time.retain(|_, &mut hours| hours >= context.config.levers.efficiency.min_hours);
     let (&(_, cause), _) = slow_time.iter().max_by(|a, b| a.1.total_cmp(b.1))?;
@@ -138,7 +133,7 @@ pub fn proposal(context: &LeverContext, index: usize, hours: &[Straggling]) -> O
         evidence: vec![
             format!(
                 "For {} hours, {} had {} {signal}, and the other ranks had {}. The job has {}.",
-                quantity(hours.iter().map(|hour| hour.slow[0].hours()).sum()),
+                quantity(hours.iter().map(|hour| hour.slow[0].hours).sum()),
                 some_of(&names),
                 mean(|hour| hour.levels.0),
                 mean(|hour| hour.levels.1),

@@ -48,9 +48,9 @@ pub struct Clocks<'a> {
 }
 
 /// One hour of a job, with its slowest GPU first.
-pub struct Throttled<'a> {
+pub struct Throttled {
     workload: usize,
-    slow: Vec<Rank<'a>>,
+    slow: Vec<Rank>,
     reason: Reason,
     clock: f64,
     usual_clock: f64,
@@ -58,8 +58,8 @@ pub struct Throttled<'a> {
 }
 
 fn reason(context: &LeverContext, rank: &Rank) -> Option<Reason> {
-    let flags = rank.row.signals.peak(Signal::Throttling).unwrap_or(0);
-    let is_hot = rank.mean(Signal::Temperature) >= Some(context.config.levers.efficiency.hot_celsius);
+    let flags = rank.slowdown_flags;
+    let is_hot = rank.celsius >= Some(context.config.levers.efficiency.hot_celsius);
     if is_hot || flags & slowdown_flags::THERMAL != 0 {
         return Some(Reason::Heat);
     }
@@ -67,7 +67,7 @@ fn reason(context: &LeverContext, rank: &Rank) -> Option<Reason> {
 }
 
 fn busy_clock(rank: &Rank) -> Option<f64> {
-    rank.mean(Signal::SmClock).filter(|&clock| clock > 0.0 && rank.activity() >= BUSY)
+    rank.clock_mhz.filter(|&clock| clock > 0.0 && rank.activity >= BUSY)
 }
 
 impl<'a> Clocks<'a> {
@@ -78,9 +78,10 @@ impl<'a> Clocks<'a> {
             let (clocks, most) =
                 (healthy.entry(record.model_name()).or_default(), highest.entry(record.model_name()).or_default());
             for (holding, held) in record.holdings.iter().enumerate() {
-                for rank in held.hours.iter().map(|row| Rank { id: HoldingId { card, holding }, row }) {
+                for row in held.hours.with_readings() {
+                    let rank = Rank::new(HoldingId { card, holding }, &row, None);
                     clocks.extend(busy_clock(&rank).filter(|_| reason(context, &rank).is_none()));
-                    *most = most.max(rank.row.signals.peak(Signal::SmClock).unwrap_or(0).into());
+                    *most = most.max(row.signals.peak(Signal::SmClock).unwrap_or(0).into());
                 }
             }
         }
@@ -94,20 +95,18 @@ impl<'a> Clocks<'a> {
         stated.or(self.highest.get(record.model_name()).copied()).filter(|&clock| clock > 0.0)
     }
 
-    pub fn throttled<'r>(&self, context: &LeverContext, hour: &JobHour<'r>) -> Option<Throttled<'r>> {
+    pub fn throttled(&self, context: &LeverContext, hour: &JobHour) -> Option<Throttled> {
         let clocked: Vec<(Rank, f64)> = hour.ranks.iter().filter_map(|rank| Some((*rank, busy_clock(rank)?))).collect();
         let record = &context.view.ledger.cards[clocked.first()?.0.id.card];
-        let cap = |rank: &Rank| context.view.hour_at(rank.id.card, rank.row.slot).0.power_limit_mw;
         // The same work draws the same power, so the job's own healthy GPUs show best what the clock should be.
         let peers: Vec<f64> =
             clocked.iter().filter(|(rank, _)| reason(context, rank).is_none()).map(|&(_, clock)| clock).collect();
         let has_peers = peers.len() > FEWEST_PEERS;
         let usual_clock = median(peers).or(self.usual.get(record.model_name()).copied()).or(self.highest(record))?;
-        let highest_cap = hour.ranks.iter().map(cap).max().flatten();
+        let highest_cap = hour.ranks.iter().map(|rank| rank.power_limit_mw).max().flatten();
         let mut slow = Vec::new();
         for (rank, clock) in clocked {
-            let flags = rank.row.signals.peak(Signal::Throttling).unwrap_or(0);
-            let is_chosen = flags & CLOCKS_SETTING != 0 || cap(&rank) < highest_cap;
+            let is_chosen = rank.slowdown_flags & CLOCKS_SETTING != 0 || rank.power_limit_mw < highest_cap;
             let reason = reason(context, &rank).or((has_peers && !is_chosen).then_some(Reason::Unreported));
             if clock < context.config.levers.efficiency.throttled_clock * usual_clock {
                 slow.extend(reason.map(|reason| (rank, clock, reason)));
@@ -131,7 +130,7 @@ pub fn proposals(context: &LeverContext, hours: &[Throttled]) -> Vec<Proposal> {
 
 fn proposal(context: &LeverContext, node: &str, hours: &[&Throttled]) -> Option<Proposal> {
     let settings = &context.config.levers.efficiency;
-    let by_slot: BTreeMap<_, f64> = hours.iter().map(|hour| (hour.slow[0].row.slot, hour.slow[0].hours())).collect();
+    let by_slot: BTreeMap<_, f64> = hours.iter().map(|hour| (hour.slow[0].slot, hour.slow[0].hours)).collect();
     let length: f64 = by_slot.values().sum();
     if length < settings.min_hours {
         return None;
@@ -147,7 +146,7 @@ fn proposal(context: &LeverContext, node: &str, hours: &[&Throttled]) -> Option<
     // A service does not end sooner on a faster GPU.
     let is_a_job = |hour: &Throttled| context.workloads[hour.workload].is_a_job();
     let of_jobs = lost(&is_a_job, |hour| hour.gpu_hours);
-    let of_slow_gpus = lost(&is_a_job, |hour| hour.slow.iter().map(Rank::hours).sum());
+    let of_slow_gpus = lost(&is_a_job, |hour| hour.slow.iter().map(|rank| rank.hours).sum());
     let used = context.used(&workloads).hours();
     let saved = Estimate::new(settings.clock_sensitivity * of_slow_gpus, settings.clock_sensitivity * of_jobs, of_jobs);
     let mut proposal = Proposal::freeing(context, &THROTTLED, &workloads, saved.map(|hours| hours / used));
@@ -160,7 +159,7 @@ fn proposal(context: &LeverContext, node: &str, hours: &[&Throttled]) -> Option<
     let mean = |clock: fn(&Throttled) -> f64| {
         grouped(hours.iter().map(|hour| clock(hour)).sum::<f64>() / hours.len() as f64, 0)
     };
-    let temperature = hours.iter().filter_map(|hour| hour.slow[0].row.signals.peak(Signal::Temperature)).max();
+    let temperature = hours.iter().filter_map(|hour| hour.slow[0].peak_celsius).max();
     let reason = match hours.iter().map(|hour| hour.reason).min()? {
         Reason::Heat => {
             format!("Heat slowed it{}.", temperature.map(|most| format!(", at up to {most} °C")).unwrap_or_default())

@@ -121,13 +121,10 @@ fn needs(view: &View) -> Vec<String> {
     if !view.ledger.cards.iter().any(|record| record.has_owner) {
         needs.push("pod or job labels, or a workload column, to tell a held GPU from a free one".to_owned());
     }
-    let blind = view
-        .holdings()
-        .filter(|(_, holding)| holding.hours.iter().any(|row| row.activity_histogram != [0; 10]))
-        .filter(|(_, holding)| {
-            let reported = |signal: Signal| holding.hours.iter().any(|row| row.signals[signal].time > 0);
-            !reported(Signal::Dram) && (holding.instance.is_some() || !reported(Signal::MemoryCopy))
-        });
+    let blind = view.holdings().filter(|(_, holding)| holding.hours.totals().has_activity).filter(|(_, holding)| {
+        let reported = |signal: Signal| holding.hours.totals().reports(signal);
+        !reported(Signal::Dram) && (holding.instance.is_some() || !reported(Signal::MemoryCopy))
+    });
     let mut cards: Vec<usize> = blind.map(|(id, _)| id.card).collect();
     cards.dedup();
     if !cards.is_empty() {

@@ -90,7 +90,7 @@ fn hours_of(context: &LeverContext, all: &[(&CommitmentRule, &CommitmentUse)]) -
         for time in node.expected_release().iter() {
             for (_, hour) in hours.range_mut(context.position(time.start)..=context.position(time.end - 1)) {
                 let Some(part) = hour.time.intersect(time) else { continue };
-                let (_, charge) = view.hour_at(card, part.start);
+                let charge = view.charge_at(card, part.start);
                 if charge.is_none_or(|charge| charge.payment.is_coverable()) {
                     hour.released += node.cards.len() as f64 * time::hours(part.length());
                 }

@@ -52,7 +52,7 @@ pub fn proposal(pool: &NodePool, members: &[Member]) -> Option<Proposal> {
     let mut emptiest: Vec<&Member> = members.iter().filter(|one| one.is_kept && empty_time(one) > 0.0).collect();
     emptiest.sort_by(|a, b| empty_time(b).total_cmp(&empty_time(a)));
     let view = pool.context.view;
-    let is_owned = |one: &Member| view.charged_hours(one.node.cards[0]).any(|(_, charge)| view.owned(charge).is_some());
+    let is_owned = |one: &Member| view.charges_of(one.node.cards[0]).any(|charge| view.owned(charge).is_some());
     let is_owned = members.iter().all(is_owned);
     let advice = if is_owned {
         "Give these nodes to a team that waits for GPUs, and count them before you buy more. Until then, switch them \

@@ -62,10 +62,10 @@ fn job(context: &LeverContext, number: usize, run_number: usize, prices: &[f64])
         return None;
     }
     let mut steps = vec![Step::default(); context.position(run.time.end - 1) + 1 - first];
-    for &(id, holding) in &run.holdings {
-        for row in &holding.hours {
+    for &(id, _) in &run.holdings {
+        for (row, hour) in context.view.rows_with_hours(id) {
             let position = context.position(row.slot);
-            let (hour, charge) = context.view.hour_at(id.card, row.slot);
+            let charge = context.view.charge_at(id.card, row.slot);
             let held = row.held().hours();
             let step = steps.get_mut(position.checked_sub(first)?)?;
             step.gpu_hours += held;
@@ -133,7 +133,7 @@ pub fn analyze(context: &LeverContext) -> Analysis {
     }
     let is_owned = |workload: &Workload| context.ownership_of(workload).is_some();
     let has_a_flat_price = |workload: &Workload| {
-        workload.charges(context.view).any(|charge| charge.basis == Basis::Bill && charge.payment != Payment::Spot)
+        workload.charges().any(|charge| charge.basis == Basis::Bill && charge.payment != Payment::Spot)
     };
     let follows_a_curve = |workload: &Workload| {
         slack(workload) > 0 && (is_owned(workload) || workload.kind == SavingKind::Cash && !has_a_flat_price(workload))

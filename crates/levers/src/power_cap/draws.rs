@@ -38,14 +38,14 @@ impl Draws {
 
     /// An hour's histogram gives the shape, and its energy gives the mean.
     fn add(&mut self, context: &LeverContext, workload: &Workload, owned: &Owned, keeps: &dyn Fn(usize) -> bool) {
+        let is_metered = |card: usize| context.view.ledger.cards[card].hours.totals().metered > 0;
         let mut steps = [(0.0, 0.0); STEPS];
-        for (id, holding) in workload.holdings() {
-            for row in &holding.hours {
+        for (id, _) in workload.holdings().filter(|(id, _)| is_metered(id.card)) {
+            for (row, hour) in context.view.rows_with_hours(id) {
                 let position = context.position(row.slot);
                 if row.states[State::Dormant as usize] + row.states[State::Stuck as usize] > 0 || !keeps(position) {
                     continue;
                 }
-                let (hour, _) = context.view.hour_at(id.card, row.slot);
                 let Some((mean, limit_mw)) = hour.mean_watts().zip(hour.power_limit_mw) else { continue };
                 let all: f64 = hour.power_histogram.iter().map(|&time| f64::from(time)).sum();
                 let tenths = || {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gputhrift_billing::{Amount, Charge, Payment};
-use gputhrift_ledger::{CardRecord, Holding, HoldingId};
+use gputhrift_ledger::{CardRecord, HoldingId};
 use gputhrift_model::finding::SavingKind;
 use gputhrift_model::time::Interval;
 use gputhrift_model::units::{GpuTime, Rate};
@@ -54,10 +54,8 @@ impl ModelSupply<'_> {
         if !self.is_rented {
             return Some(self.all.money.amount() / self.all.hours());
         }
-        let is_on_spot = |(id, holding): (HoldingId, &Holding)| {
-            let charge = holding.hours.last().and_then(|row| context.view.hour_at(id.card, row.slot).1);
-            charge.is_some_and(|charge| charge.payment == Payment::Spot)
-        };
+        let is_on_spot =
+            |(id, _)| context.view.last_charge_of(id).is_some_and(|charge| charge.payment == Payment::Spot);
         self.spot.get().filter(|_| workload.holdings().all(is_on_spot)).or(self.on_demand.get())
     }
 }
@@ -87,11 +85,11 @@ pub fn supplies<'a>(context: &LeverContext<'a>) -> Supplies<'a> {
         let held = (0..record.holdings.len()).map(|holding| view.tally_of(HoldingId { card, holding }).allocated());
         supply.all += held.chain([view.unallocated_on(card)]).sum();
         supply.free_hours += view.unallocated_on(card).hours();
-        let last_charge = view.charged_hours(card).last().and_then(|(_, charge)| charge);
+        let last_charge = view.charges_of(card).last().flatten();
         // More GPUs can be rented beside a commitment, if their price is known.
         let has_more = |charge: Charge| charge.payment == Payment::Committed && charge.own_rate.is_some();
         supply.is_rented |= last_charge.is_some_and(|charge| charge.kind == SavingKind::Cash || has_more(charge));
-        for charge in view.charged_hours(card).filter_map(|(_, charge)| charge) {
+        for charge in view.hourly_charges(card) {
             match (charge.payment, charge.own_rate) {
                 (Payment::OnDemand | Payment::Committed, Some(rate)) => supply.on_demand.add(rate),
                 (Payment::Spot, _) => supply.spot.add(charge.rate),
@@ -103,7 +101,11 @@ pub fn supplies<'a>(context: &LeverContext<'a>) -> Supplies<'a> {
         }
         let runs =
             record.holdings.iter().filter_map(|holding| view.ledger.allocations[holding.allocation].scheduler.as_ref());
-        supply.partitions.extend(runs.map(|run| run.partition.clone()).filter(|partition| !partition.is_empty()));
+        for partition in runs.map(|run| &run.partition).filter(|partition| !partition.is_empty()) {
+            if !supply.partitions.contains(partition) {
+                supply.partitions.insert(partition.clone());
+            }
+        }
         supply.present.extend(record.present.iter());
     }
     supplies.retain(|_, supply| supply.all.unpriced == GpuTime::ZERO && !supply.all.is_empty());

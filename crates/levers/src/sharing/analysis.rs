@@ -113,7 +113,7 @@ impl Pool<'_> {
     /// The rate of an owned GPU without its energy, which may move with the work.
     fn capital_rate(&self) -> Option<f64> {
         let id = self.view.ledger.allocations[self.members[0].allocations[0]].holdings[0];
-        let charge = self.view.charged_hours(id.card).last()?.1;
+        let charge = self.view.charges_of(id.card).last()?;
         Some(self.view.owned(charge)?.rate_at(0.0).amount())
     }
 

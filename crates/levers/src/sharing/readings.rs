@@ -34,7 +34,7 @@ impl UsageReadings {
         let device_gib = profile.map_or(card.memory_gib * of_device, |profile| profile.memory_gib);
         let largest_share = holding.shares.iter().map(|(_, share)| share.cards()).fold(0.0, f64::max);
         self.device_gib = self.device_gib.max(device_gib * (largest_share / of_device).min(1.0));
-        for row in &holding.hours {
+        for row in holding.hours.with_readings() {
             let own = (row.share.cards() / of_device).min(1.0);
             let signal = |signal: Signal| Some(row.signals[signal]).filter(|summary| summary.time > 0);
             let sources = [Signal::Utilization, Signal::Engine, Signal::Encoder, Signal::Decoder];

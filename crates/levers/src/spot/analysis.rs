@@ -77,7 +77,7 @@ fn can_gain(context: &LeverContext, workload: &Workload) -> bool {
     };
     !workload.runs.iter().any(|run| is_spot(context.config, run.allocation))
         && !workload.holdings().any(is_on_a_spot_node)
-        && workload.charges(view).all(|charge| matches!(charge.payment, Payment::OnDemand | Payment::Committed))
+        && workload.charges().all(|charge| matches!(charge.payment, Payment::OnDemand | Payment::Committed))
 }
 
 /// Spot work is requeued, so a job that fails by itself would only fail more often.
@@ -94,7 +94,7 @@ fn discounts_seen<'a>(view: &View<'a>) -> BTreeMap<&'a str, f64> {
     let mut rates: BTreeMap<&str, [(f64, f64); 2]> = BTreeMap::new();
     for (card, record) in view.ledger.cards.iter().enumerate().filter(|(_, record)| record.is_gpu()) {
         let [spot, on_demand] = rates.entry(record.model_name()).or_default();
-        for charge in view.charged_hours(card).filter_map(|(_, charge)| charge) {
+        for charge in view.hourly_charges(card) {
             let (sum, number) = match (charge.payment, charge.own_rate) {
                 (Payment::Spot, _) => &mut *spot,
                 (Payment::OnDemand | Payment::Committed, Some(_)) => &mut *on_demand,

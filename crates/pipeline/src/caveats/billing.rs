@@ -23,7 +23,7 @@ impl<'a> Caveats<'a> {
 
     /// The GPUs that have an hour of which this is true.
     fn cards_with_an_hour(&self, holds: impl Fn(&CardHour, Option<Charge>) -> bool) -> Vec<&'a CardRecord> {
-        let has_one = |card: usize| self.view.charged_hours(card).any(|(hour, charge)| holds(hour, charge));
+        let has_one = |card: usize| self.view.charged_hours(card).any(|(hour, charge)| holds(&hour, charge));
         self.view.cards().filter(|&(card, _)| has_one(card)).map(|(_, record)| record).collect()
     }
 

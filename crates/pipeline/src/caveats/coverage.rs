@@ -74,6 +74,7 @@ impl Caveats<'_> {
             self.cards_where(|record| record.listing == Listing::Telemetry && self.view.filter.keeps_whole(record));
         let silent_and_free = whole_cards
             .iter()
+            .filter(|record| record.hours.totals().reporting < record.hours.totals().present)
             .flat_map(|record| &record.hours)
             .map(|hour| time::hours(Millis::from(hour.present - hour.reporting)).min(hour.unallocated.hours()));
         let hours: f64 = silent_and_free.sum();
@@ -115,9 +116,9 @@ impl Caveats<'_> {
                 ),
             );
         }
-        let hours = || self.view.cards().flat_map(|(_, record)| &record.hours);
-        let (metered, present): (u64, u64) =
-            (hours().map(|hour| u64::from(hour.metered)).sum(), hours().map(|hour| u64::from(hour.present)).sum());
+        let totals = || self.view.cards().map(|(_, record)| record.hours.totals());
+        let metered: Millis = totals().map(|totals| totals.metered).sum();
+        let present: Millis = totals().map(|totals| totals.present).sum();
         // An explanation shows no energy.
         if self.view.filter.subject.is_none() && metered > 0 && metered * 100 < present * 99 {
             self.add(

@@ -99,9 +99,8 @@ impl<'a> Caveats<'a> {
 
 /// Warns about jobs whose node is known but whose GPUs are not.
 pub fn unplaced_jobs(view: &View) -> Option<Warning> {
-    let unplaced = view.holdings().filter(|(_, holding)| holding.attribution == Attribution::Unplaced);
-    let is_unmeasured =
-        unplaced.flat_map(|(_, holding)| &holding.hours).any(|row| row.states[State::Unmeasured as usize] > 0);
+    let mut unplaced = view.holdings().filter(|(_, holding)| holding.attribution == Attribution::Unplaced);
+    let is_unmeasured = unplaced.any(|(_, holding)| holding.hours.totals().sums.states[State::Unmeasured as usize] > 0);
     let records = view.cards().map(|(_, record)| record);
     let in_doubt = records.filter(|record| view.beside(record).allocated().hours() > 0.05);
     let nodes: BTreeSet<&str> = in_doubt.map(|record| record.card.node.as_str()).collect();

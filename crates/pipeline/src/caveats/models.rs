@@ -27,8 +27,7 @@ impl Caveats<'_> {
                 );
             }
         }
-        let lacks_limit =
-            |record: &CardRecord| record.hours.iter().any(|hour| hour.metered > 0 && hour.power_limit_mw.is_none());
+        let lacks_limit = |record: &CardRecord| record.hours.totals().lacks_power_limit;
         let lacking = self.cards_where(lacks_limit);
         let names: BTreeSet<&str> = lacking.iter().map(|record| record.model_name()).collect();
         if !names.is_empty() {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use gputhrift_ledger::{CardRecord, Ledger, Listing};
 use gputhrift_model::roster::{Node, Roster, Run};
 use gputhrift_model::telemetry::{Census, WorkloadKind};
-use gputhrift_model::time::{self, Interval, Millis};
+use gputhrift_model::time::{self, Interval};
 use gputhrift_model::warning::{Code, Warning};
 use gputhrift_model::words::{count, moment, some_of};
 use jiff::tz::TimeZone;
@@ -15,7 +15,7 @@ use crate::inputs::Inputs;
 /// A server is not asked what came long before or after the window, so an outage at its edge looks like an absence.
 pub fn cut_at_the_edges(ledger: &Ledger, census: &Census) -> Option<Warning> {
     let usual = ledger.measured.hull()?.length();
-    let present = |record: &CardRecord| record.hours.iter().map(|hour| Millis::from(hour.present)).sum::<Millis>();
+    let present = |record: &CardRecord| record.hours.totals().present;
     let partly_there = ledger.cards.iter().filter(|record| present(record) + time::HOUR < usual).count();
     let cards = partly_there + census.cards.len().saturating_sub(ledger.cards.len());
     let message = format!(

@@ -35,7 +35,7 @@ fn needed_signals() -> [(&'static str, &'static [Signal]); 10] {
 }
 
 fn held_hours<'a>(holdings: impl Iterator<Item = &'a Holding>) -> f64 {
-    holdings.flat_map(|holding| &holding.hours).map(|row| row.held().hours()).sum()
+    holdings.flat_map(|holding| holding.hours.times()).map(|row| row.held().hours()).sum()
 }
 
 pub fn signals(view: &View, seen: &SeenNames) -> Vec<Check> {
@@ -79,8 +79,7 @@ fn signals_of_a_scrape(seen: &SeenNames) -> Vec<Check> {
 
 fn samples(view: &View, seen: &SeenNames) -> Check {
     let records = view.cards().map(|(_, record)| record);
-    let silent: Vec<&CardRecord> =
-        records.filter(|record| record.hours.iter().all(|hour| hour.reporting == 0)).collect();
+    let silent: Vec<&CardRecord> = records.filter(|record| record.hours.totals().reporting == 0).collect();
     let names: BTreeSet<String> = silent.iter().map(|record| record.card.name()).collect();
     let detail = if silent.is_empty() {
         "Every GPU sends samples".to_owned()
@@ -105,7 +104,7 @@ fn reported_time(view: &View, wanted: &[Signal]) -> BTreeMap<Vendor, SignalTime>
     let mut by_vendor: BTreeMap<Vendor, SignalTime> = BTreeMap::new();
     for (_, record) in view.cards() {
         let mut time = SignalTime::default();
-        let is_metered = record.hours.iter().any(|hour| hour.metered > 0);
+        let is_metered = record.hours.totals().metered > 0;
         for holding in record.holdings.iter().chain(&record.beside) {
             let is_partition = holding.instance.is_some();
             // No setting gives AMD's partitions more than activity and power.

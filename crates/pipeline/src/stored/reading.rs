@@ -55,8 +55,14 @@ pub fn read_intact_days(
     let all = window.present.hull().unwrap_or_default();
     let WindowDays { mut selection, trim, reported, followed, damaged } =
         window.select(store, DayDetail::All, catalog, zone)?;
-    let batches =
-        selection.take_cards(|selection, cards| trim.records(reported.complete(cards, catalog), &selection.roster))?;
+    let packer = gputhrift_sources::packer().for_runs_of(&selection.roster);
+    let batches = selection.take_cards(|selection, cards| {
+        let mut records = trim.records(reported.complete(cards, catalog), &selection.roster);
+        for record in &mut records {
+            packer.pack(record);
+        }
+        records
+    })?;
     let cards: Vec<CardRecord> = batches.into_iter().flatten().collect();
     // The days around a damaged one would bridge it, and a report on that day alone would be nothing but a guess.
     let lost: IntervalSet = damaged.iter().map(|&day| Interval::new(day, day + DAY)).collect();

@@ -93,7 +93,7 @@ fn billed_units(view: &View) -> Vec<BilledUnit> {
         let has_no_node =
             |&card: &usize| records[card].card.node.is_empty() || records[card].listing == Listing::Implied;
         let is_billed_singly =
-            |&card: &usize| view.charged_hours(card).all(|(_, charge)| charge.is_some_and(|one| one.billed_singly));
+            |&card: &usize| view.charges_of(card).all(|charge| charge.is_some_and(|one| one.billed_singly));
         if cards.iter().all(has_no_node) || cards.iter().all(is_billed_singly) {
             units.extend(cards.into_iter().map(|card| BilledUnit { cards: vec![card], is_single_gpu: true }));
         } else {
@@ -214,9 +214,8 @@ fn gpus(ledger: &Ledger, cards: &[usize], lifetime: Interval) -> u64 {
 /// A GPU's charges in the hours of one lifetime.
 fn charges(view: &View, card: usize, lifetime: Interval) -> Vec<Charge> {
     let hours = &view.ledger.cards[card].hours;
-    let first = hours.partition_point(|hour| hour.slot + HOUR <= lifetime.start);
-    let during = hours[first..].iter().take_while(|hour| hour.slot < lifetime.end);
-    during.filter_map(|hour| view.hour_at(card, hour.slot).1).collect()
+    let during = hours.during(Interval::new(lifetime.start - HOUR + 1, lifetime.end));
+    during.filter_map(|hour| view.charge_at(card, hour.slot)).collect()
 }
 
 /// What the GPUs alone would need, on nodes of the largest size that come and go at once.

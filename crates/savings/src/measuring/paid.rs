@@ -127,8 +127,8 @@ impl PaymentHistory {
             for (hour, charge) in view.charged_hours(card) {
                 add(hour.slot, hour.unallocated, charge, false);
             }
-            for row in record.holdings.iter().flat_map(|holding| &holding.hours) {
-                add(row.slot, row.held(), view.hour_at(card, row.slot).1, true);
+            for row in record.holdings.iter().flat_map(|holding| holding.hours.times()) {
+                add(row.slot, row.held(), view.charge_at(card, row.slot), true);
             }
             for span in &free_time[card] {
                 for hour in (time::floor(span.time.start, HOUR)..span.time.end).step_by(HOUR as usize) {
@@ -137,7 +137,7 @@ impl PaymentHistory {
                     sums.by_cause[span.cause as usize] += time;
                     if span.cause == Cause::Stranded {
                         sums.stranded +=
-                            time * view.hour_at(card, part.start).1.map(|one| one.rate).unwrap_or_default();
+                            time * view.charge_at(card, part.start).map(|one| one.rate).unwrap_or_default();
                     }
                 }
             }

@@ -103,8 +103,8 @@ fn usage(view: &View, runs: &[&Allocation], counts: &dyn Fn(State) -> bool, time
             amount += view.worth(id, part, SavingKind::Cash);
             amount += view.worth(id, part, SavingKind::Capacity);
         }
-        let rows = holding.hours.iter().filter(|row| time.contains(row.slot));
-        useful += rows.map(|row| row.share.over(row.useful as i64).per_million().hours()).sum::<f64>();
+        let rows = holding.hours.times_during(time);
+        useful += rows.map(|row| row.share.over(row.sums.useful).per_million().hours()).sum::<f64>();
     }
     (amount, useful)
 }

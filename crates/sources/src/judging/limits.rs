@@ -1,6 +1,6 @@
 //! Estimates the size of the ledger in advance, because a few samples or jobs can produce very many rows.
 
-use gputhrift_ledger::{CardHour, CardPlan, HourRow};
+use gputhrift_ledger::{CardPlan, Span};
 use gputhrift_model::roster::{Part, Roster};
 use gputhrift_model::telemetry::{Card, Census};
 use gputhrift_model::time::{DAY, HOUR, Interval, IntervalSet, Millis};
@@ -61,9 +61,9 @@ pub fn gpu_hours(census: &Census, cards: &[(Card, CardPlan)], bounds: Interval) 
     present.map(|times| times.iter().map(|time| hours(time, bounds)).sum::<u64>()).sum()
 }
 
-/// A lower bound on the ledger's memory for this many GPU-hours, of which `held_hours` are allocated.
-pub fn ledger_bytes(gpu_hours: u64, held_hours: u64) -> u64 {
-    gpu_hours * size_of::<CardHour>() as u64 + held_hours * size_of::<HourRow>() as u64
+/// A lower bound on the memory for this many allocated GPU-hours that are to be stored, and so have a span each.
+pub fn ledger_bytes(stored_hours: u64) -> u64 {
+    stored_hours * size_of::<Span>() as u64
 }
 
 /// The lowest of the limits that the machine, the container and `ulimit` set.

@@ -126,12 +126,12 @@ impl<'a> LedgerBuilder<'a> {
         JudgingError::Data { from, to, problem }
     }
 
-    fn refuse_too_many_hours(&self, hours: u64, held_hours: u64) -> Result<(), JudgingError> {
+    fn refuse_too_many_hours(&self, hours: u64, stored_hours: u64) -> Result<(), JudgingError> {
         let limit = self.options.limits.gpu_hours;
         if hours > limit {
             return Err(self.refusal(DataProblem::TooManyHours { hours, limit }));
         }
-        let needed = limits::ledger_bytes(hours, held_hours);
+        let needed = limits::ledger_bytes(stored_hours);
         match limits::memory_bytes() {
             Some(available) if available < needed => {
                 Err(self.refusal(DataProblem::TooLittleMemory { hours, needed, available }))
@@ -189,10 +189,11 @@ impl<'a> LedgerBuilder<'a> {
         let reach = Interval::new(used.start, (used.end + self.span.length()).min(bounds.end));
         limits::refuse_too_many_devices(roster, options.limits)?;
         let claimed = limits::claimed_hours(roster, bounds);
-        self.refuse_too_many_hours(claimed, claimed)?;
+        let stored = if to_store.is_some() { claimed } else { 0 };
+        self.refuse_too_many_hours(claimed, stored)?;
         let mut joined =
             join(telemetry.census(), roster, catalog, self.sampled.map_or(bounds, |sampled| sampled.hull(bounds)));
-        self.refuse_too_many_hours(limits::gpu_hours(telemetry.census(), &joined.cards, bounds), claimed)?;
+        self.refuse_too_many_hours(limits::gpu_hours(telemetry.census(), &joined.cards, bounds), stored)?;
         let judge = Judge {
             thresholds: options.thresholds,
             catalog,
@@ -213,11 +214,14 @@ impl<'a> LedgerBuilder<'a> {
             });
         joined.mark_dormant_runs(&dormant.collect::<Result<Vec<_>, JudgingError>>()?);
         progress.start(ProgressStage::AnalyzingGpus, joined.cards.len() as u64);
-        let cards = joined.cards.par_iter().enumerate().filter(|(_, (_, plan))| !plan.is_guest);
+        let packer = crate::packer().for_runs_of(roster);
+        let cards = joined.cards.into_par_iter().enumerate().filter(|(_, (_, plan))| !plan.is_guest);
         let judged = cards.map(|(number, (card, plan))| {
             let guests = plan.bookings.iter().filter_map(|booking| booking.guest).map(|guest| telemetry.series(guest));
-            let judge = Judge { bounds: to_store.map_or(bounds, |bounds_of| bounds_of(card)), ..judge };
-            let judged = judge.card(card, &telemetry.series(number)?, plan, &guests.collect::<Result<Vec<_>, _>>()?);
+            let judge = Judge { bounds: to_store.map_or(bounds, |bounds_of| bounds_of(&card)), ..judge };
+            let guests = guests.collect::<Result<Vec<_>, _>>()?;
+            let mut judged = judge.card(&card, &telemetry.series(number)?, &plan, &guests);
+            packer.pack(&mut judged);
             progress.advance(1);
             Ok(judged)
         });

@@ -3,12 +3,12 @@
 //! This is the stored encoding. A change needs a new `DAY_VERSION` and a new store format, and the old encoding must
 //! stay readable.
 
-use gputhrift_ledger::{CardHour, CardRecord, FiveMinutes, Holding, HourRow, Span, State};
+use gputhrift_ledger::{CardHour, CardRecord, FiveMinutes, Holding, HoldingData, HourRow, Span, State};
 use gputhrift_model::time::{Interval, IntervalSet, MINUTE, Millis};
 use gputhrift_model::units::{GpuTime, Share};
 
 use super::signals::{self, SignalLayout};
-use super::varint::{Reader, Writer};
+use gputhrift_ledger::varint::{Reader, Writer};
 
 const FIVE_MINUTES: u32 = 5 * MINUTE as u32;
 
@@ -37,7 +37,7 @@ impl DayCodec {
                 self.put_times(&record.present, out);
                 self.put_times(&record.measured, out);
             }
-            Part::Hours => put_list(&record.hours, out, |hour, out| self.put_hour(hour, out)),
+            Part::Hours => put_list(&record.hours.to_vec(), out, |hour, out| self.put_hour(hour, out)),
             Part::Signals | Part::Pieces => {}
         }
         for holding in record.holdings.iter().chain(&record.beside) {
@@ -52,10 +52,10 @@ impl DayCodec {
                     whole.join_spans();
                     self.put_spans(&whole, out);
                 }
-                Part::Hours => put_list(&holding.hours, out, |row, out| self.put_row(row, out)),
+                Part::Hours => put_list(&holding.hours.to_vec(), out, |row, out| self.put_row(row, out)),
                 Part::Signals => {
                     for row in &holding.hours {
-                        put_signals(row, out);
+                        put_signals(&row, out);
                     }
                 }
                 Part::Pieces => self.put_spans(holding, out),
@@ -63,35 +63,15 @@ impl DayCodec {
         }
     }
 
-    /// The parts must be read in the order of [`Part::ALL`].
-    pub fn read(self, part: Part, layout: &SignalLayout, record: &mut CardRecord, from: &mut Reader) {
-        match part {
-            Part::Times => (record.present, record.measured) = (self.times(from), self.times(from)),
-            Part::Hours => record.hours = from.take_list(|from| self.hour(from)),
-            Part::Signals | Part::Pieces => {}
-        }
-        for holding in record.holdings.iter_mut().chain(&mut record.beside) {
-            match part {
-                Part::Times => {
-                    self.shares(holding, from);
-                    self.spans(holding, from);
-                }
-                Part::Hours => holding.hours = from.take_list(|from| self.row(from)),
-                Part::Signals => {
-                    for row in &mut holding.hours {
-                        take_signals(row, layout, from);
-                    }
-                }
-                Part::Pieces => self.spans(holding, from),
-            }
-        }
-    }
-
-    /// Reads [`Part::Times`], and skips the spans.
-    pub fn read_holders(self, record: &mut CardRecord, from: &mut Reader) {
+    /// Reads [`Part::Times`].
+    pub fn read_times(self, record: &mut CardRecord, with_spans: bool, from: &mut Reader) {
         (record.present, record.measured) = (self.times(from), self.times(from));
         for holding in record.holdings.iter_mut().chain(&mut record.beside) {
             self.shares(holding, from);
+            if with_spans {
+                self.spans(holding, from);
+                continue;
+            }
             for _list in 0..3 {
                 for _ in 0..from.take_count() {
                     self.span(from);
@@ -100,34 +80,65 @@ impl DayCodec {
         }
     }
 
+    /// Reads [`Part::Hours`], together with [`Part::Signals`] if that is given.
+    pub fn read_hours(
+        self,
+        record: &mut CardRecord,
+        from: &mut Reader,
+        mut signals: Option<(&SignalLayout, &mut Reader)>,
+    ) {
+        record.hours = (0..from.take_count()).map(|_| self.hour(from)).collect();
+        for holding in record.holdings.iter_mut().chain(&mut record.beside) {
+            let rows = (0..from.take_count()).map(|_| {
+                let mut row = self.row(from);
+                if let Some((layout, from)) = &mut signals {
+                    take_signals(&mut row, layout, from);
+                }
+                row
+            });
+            holding.hours = rows.collect();
+        }
+    }
+
+    /// Reads [`Part::Pieces`], whose spans replace those of [`Part::Times`].
+    pub fn read_pieces(self, record: &mut CardRecord, from: &mut Reader) {
+        for holding in record.holdings.iter_mut().chain(&mut record.beside) {
+            self.spans(holding, from);
+        }
+    }
+
     /// Reads only the time and the energy of [`Part::Hours`], and sums the hours between two cuts into one row.
     pub fn read_sums(self, record: &mut CardRecord, cuts: &[Millis], from: &mut Reader) {
         let are_together = |a: Millis, b: Millis| !cuts.iter().any(|&cut| a < cut && cut <= b);
+        let mut hours: Vec<CardHour> = Vec::new();
         for _ in 0..from.take_count() {
             let hour = self.hour(from);
-            match record.hours.last_mut().filter(|sum| are_together(sum.slot, hour.slot)) {
+            match hours.last_mut().filter(|sum| are_together(sum.slot, hour.slot)) {
                 Some(sum) => {
                     sum.present += hour.present;
                     sum.metered += hour.metered;
                     sum.unallocated += hour.unallocated;
                     sum.microjoules += hour.microjoules;
                 }
-                None => record.hours.push(hour),
+                None => hours.push(hour),
             }
         }
+        record.hours = hours.into();
         for holding in record.holdings.iter_mut().chain(&mut record.beside) {
+            let mut rows: Vec<HourRow> = Vec::new();
             for _ in 0..from.take_count() {
                 let (slot, share, states, useful) = self.row_parts(from);
-                match holding.hours.last_mut().filter(|sum| sum.share == share && are_together(sum.slot, slot)) {
+                match rows.last_mut().filter(|sum| sum.share == share && are_together(sum.slot, slot)) {
                     Some(sum) => {
                         for (sum, time) in sum.states.iter_mut().zip(states) {
                             *sum += time;
                         }
                         sum.useful += useful;
                     }
-                    None => holding.hours.push(HourRow { slot, share, states, useful, ..HourRow::default() }),
+                    None => rows.push(HourRow { slot, share, states, useful, ..HourRow::default() }),
                 }
             }
+            holding.hours = rows.into();
         }
     }
 
@@ -226,12 +237,12 @@ impl DayCodec {
         }
     }
 
-    fn shares(self, holding: &mut Holding, from: &mut Reader) {
+    fn shares(self, holding: &mut HoldingData, from: &mut Reader) {
         holding.shares = from.take_list(|from| (self.time(from), Share(from.take() as u32)));
         holding.contradicted = self.times(from);
     }
 
-    fn spans(self, holding: &mut Holding, from: &mut Reader) {
+    fn spans(self, holding: &mut HoldingData, from: &mut Reader) {
         [holding.spans, holding.stills, holding.suspects] = [(); 3].map(|()| from.take_list(|from| self.span(from)));
     }
 

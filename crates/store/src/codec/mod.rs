@@ -5,11 +5,10 @@
 
 mod figures;
 mod signals;
-mod varint;
 
 use std::ops::Range;
 
-use gputhrift_ledger::{Attribution, CardRecord, Holding, LedgerChunk, Listing};
+use gputhrift_ledger::{Attribution, CardRecord, Holding, HoldingData, LedgerChunk, Listing};
 use gputhrift_model::roster::Roster;
 use gputhrift_model::telemetry::{Card, Labels, MigInstance, Owner, OwnerId};
 use gputhrift_model::time::{DAY, Millis, utc_date};
@@ -19,9 +18,9 @@ use serde::{Deserialize, Serialize};
 
 use self::figures::{DayCodec, Part};
 use self::signals::SignalLayout;
-use self::varint::{Reader, Writer};
 use crate::database::Value;
 use crate::error::{Cause, StoreError};
+use gputhrift_ledger::varint::{Reader, Writer};
 
 /// The version of the days that formats 1 and 2 wrote. They state neither their version nor their signals.
 const IMPLICIT_VERSION: u32 = 1;
@@ -66,16 +65,23 @@ impl DayFigures {
     }
 
     pub fn fill(&self, position: usize, record: &mut CardRecord) -> Result<(), StoreError> {
-        for (part, (bytes, sections)) in Part::ALL.into_iter().zip(&self.parts) {
-            let mut section = Reader::new(&bytes[sections[position].clone()]);
-            match self.cuts.as_ref().filter(|_| part == Part::Hours) {
-                Some(cuts) => DayCodec(self.day).read_sums(record, cuts, &mut section),
-                None if part == Part::Times && !self.has_spans => DayCodec(self.day).read_holders(record, &mut section),
-                None => DayCodec(self.day).read(part, &self.signals, record, &mut section),
-            }
-            if !section.is_used_up() {
-                return Err(StoreError::damaged("a GPU's data has the wrong length"));
-            }
+        let mut sections = [0, 1, 2, 3]
+            .map(|part| self.parts.get(part).map(|(bytes, sections)| Reader::new(&bytes[sections[position].clone()])));
+        let [times, hours, signals, pieces] = &mut sections;
+        let codec = DayCodec(self.day);
+        if let Some(times) = times {
+            codec.read_times(record, self.has_spans, times);
+        }
+        match (hours, &self.cuts) {
+            (Some(hours), Some(cuts)) => codec.read_sums(record, cuts, hours),
+            (Some(hours), None) => codec.read_hours(record, hours, signals.as_mut().map(|from| (&self.signals, from))),
+            (None, _) => {}
+        }
+        if let Some(pieces) = pieces {
+            codec.read_pieces(record, pieces);
+        }
+        if !sections.iter().flatten().all(Reader::is_used_up) {
+            return Err(StoreError::damaged("a GPU's data has the wrong length"));
         }
         Ok(())
     }
@@ -191,7 +197,7 @@ pub fn encode(chunk: LedgerChunk, day: Millis) -> Vec<Value> {
     let holders = |holdings: Vec<Holding>| {
         holdings
             .into_iter()
-            .map(|one| Holder(one.owner.map(|id| id.0), one.run, one.attribution, one.instance))
+            .map(|one| Holder(one.owner.map(|id| id.0), one.run, one.attribution, one.instance.clone()))
             .collect()
     };
     let cards = chunk.cards.into_iter().map(|record| NamedCard {
@@ -226,12 +232,8 @@ pub fn decode(parts: &[Value], day: Millis) -> Result<(LedgerChunk, DayFigures),
         return Err(StoreError::damaged("a day names a holder that it does not list"));
     }
     let holdings = |holders: Vec<Holder>| {
-        let holding = |Holder(owner, run, attribution, instance)| Holding {
-            owner: owner.map(OwnerId),
-            run,
-            attribution,
-            instance,
-            ..Holding::default()
+        let holding = |Holder(owner, run, attribution, instance)| {
+            Holding::new(owner.map(OwnerId), run, HoldingData { attribution, instance, ..HoldingData::default() })
         };
         holders.into_iter().map(holding).collect()
     };

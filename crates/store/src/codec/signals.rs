@@ -4,8 +4,8 @@
 use gputhrift_ledger::{SignalSummaries, Summary};
 use gputhrift_model::signal::Signal;
 
-use super::varint::{Reader, Writer};
 use crate::error::StoreError;
+use gputhrift_ledger::varint::{Reader, Writer};
 
 /// Each signal of a day has one bit in a mask.
 const MOST_SIGNALS: usize = u64::BITS as usize;

@@ -1,6 +1,6 @@
 use std::path::Path;
 
-use gputhrift_ledger::{CardHour, CardRecord, Holding, HourRow, LedgerChunk};
+use gputhrift_ledger::{CardHour, CardRecord, Holding, HoldingData, HourRow, LedgerChunk};
 use gputhrift_model::catalog::Catalog;
 use gputhrift_model::signal::Signal;
 use gputhrift_model::time::{HOUR, IntervalSet};
@@ -16,10 +16,12 @@ const FIRST_HOUR: Interval = Interval::new(0, HOUR);
 fn add(store: &mut Store) -> Result<UpdateOutcome, StoreError> {
     let mut row = HourRow { share: Share::WHOLE, states: [HOUR as u32, 0, 0, 0, 0], ..HourRow::default() };
     row.signals.add(Signal::Power, gputhrift_ledger::Summary { sum: 0, time: HOUR as u32, max: 300_000 });
+    let holding =
+        HoldingData { shares: vec![(FIRST_HOUR, Share::WHOLE)], hours: vec![row].into(), ..HoldingData::default() };
     let record = CardRecord {
         present: IntervalSet::from_iter([FIRST_HOUR]),
-        hours: vec![CardHour { present: HOUR as u32, ..CardHour::default() }],
-        holdings: vec![Holding { shares: vec![(FIRST_HOUR, Share::WHOLE)], hours: vec![row], ..Holding::default() }],
+        hours: vec![CardHour { present: HOUR as u32, ..CardHour::default() }].into(),
+        holdings: vec![Holding::new(None, None, holding)],
         ..CardRecord::default()
     };
     let update = DayUpdate {
@@ -74,7 +76,7 @@ fn rename_power(names: &mut serde_json::Value, id: &str) {
 
 fn first_row(store: &mut Store) -> Result<HourRow, StoreError> {
     let mut days = store.select(|_| Some(DayDetail::All))?.unpack()?;
-    Ok(days.take_cards(|_, cards| cards)?[0][0].holdings[0].hours[0].clone())
+    Ok(days.take_cards(|_, cards| cards)?[0][0].holdings[0].hours.to_vec()[0].clone())
 }
 
 #[test]

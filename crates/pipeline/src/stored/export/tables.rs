@@ -32,14 +32,14 @@ fn card_columns<R>(ledger: &Ledger, rows: &[R], card: impl Fn(&R) -> usize) -> T
 }
 
 /// Returns the chosen rows of every holding, and the columns that name their GPU and their holder.
-fn held<'a, T>(view: &View<'a>, cards: &[usize], of: fn(&Holding) -> &Vec<T>) -> (Vec<(HoldingId, &'a T)>, Table) {
-    let rows: Vec<(HoldingId, &T)> = cards
+fn held<T>(view: &View, cards: &[usize], of: fn(&Holding) -> Vec<T>) -> (Vec<(HoldingId, T)>, Table) {
+    let rows: Vec<(HoldingId, T)> = cards
         .iter()
         .flat_map(|&card| view.holdings_on(card))
-        .flat_map(|(id, holding)| of(holding).iter().map(move |row| (id, row)))
+        .flat_map(|(id, holding)| of(holding).into_iter().map(move |row| (id, row)))
         .collect();
     let ledger = view.ledger;
-    let allocation = |row: &(HoldingId, &T)| &ledger.allocations[ledger.holding(row.0).allocation];
+    let allocation = |row: &(HoldingId, T)| &ledger.allocations[ledger.holding(row.0).allocation];
     let mut table = card_columns(ledger, &rows, |row| row.0.card);
     table.extend([
         texts("mig_profile", &rows, |row| ledger.holding(row.0).instance.as_ref().map_or("", |one| &one.profile)),
@@ -54,7 +54,7 @@ fn held<'a, T>(view: &View<'a>, cards: &[usize], of: fn(&Holding) -> &Vec<T>) ->
 }
 
 pub fn hours(view: &View, cards: &[usize]) -> Table {
-    let (rows, mut table) = held(view, cards, |holding| &holding.hours);
+    let (rows, mut table) = held(view, cards, |holding| holding.hours.to_vec());
     table.insert(0, times("hour", &rows, |(_, row)| row.slot));
     table.push(numbers("share", &rows, |(_, row)| Some(row.share.cards())));
     table.extend(STATES.into_iter().zip(State::ALL).map(|(name, state)| {
@@ -113,7 +113,7 @@ pub fn cards(view: &View, cards: &[usize]) -> Table {
 }
 
 pub fn spans(view: &View, cards: &[usize]) -> Table {
-    let (rows, mut table) = held(view, cards, |holding| &holding.spans);
+    let (rows, mut table) = held(view, cards, |holding| holding.spans.clone());
     let window = view.ledger.window.unwrap_or_default();
     table.extend([
         times("start", &rows, |(_, span)| span.interval.start.max(window.start)),

@@ -1,4 +1,6 @@
 //! Encodes integers as LEB128, and short arrays without their zeros and their most common value.
+//!
+//! The store uses these encodings too, so they must not change.
 
 #[derive(Default)]
 pub struct Writer(pub Vec<u8>);
@@ -11,6 +13,7 @@ pub struct Reader<'a> {
 }
 
 impl Writer {
+    #[inline]
     pub fn put(&mut self, mut number: u64) {
         while number >= 0x80 {
             self.0.push(number as u8 | 0x80);
@@ -19,18 +22,29 @@ impl Writer {
         self.0.push(number as u8);
     }
 
+    /// Small numbers of either sign are short.
+    pub fn put_signed(&mut self, number: i64) {
+        self.put((number << 1 ^ number >> 63) as u64);
+    }
+
+    #[inline]
+    pub fn put_bytes<const N: usize>(&mut self, bytes: [u8; N]) {
+        self.0.extend_from_slice(&bytes);
+    }
+
     /// Writes a mask of the values that equal `usual`, a mask of the other nonzero values, and then those values.
+    #[inline]
     pub fn put_array<const N: usize>(&mut self, values: [u32; N], usual: u32) {
-        let is_other = |value: u32| value != 0 && value != usual;
-        let mask = |holds: &dyn Fn(u32) -> bool| {
-            values.iter().rev().fold(0, |mask, &value| mask << 1 | u64::from(holds(value)))
-        };
-        self.put(mask(&|value| value == usual && value != 0));
-        self.put(mask(&is_other));
-        for value in values {
-            if is_other(value) {
-                self.put(value.into());
-            }
+        let (mut usual_ones, mut others) = (0, 0);
+        for (position, value) in values.into_iter().enumerate() {
+            usual_ones |= u64::from(value != 0 && value == usual) << position;
+            others |= u64::from(value != 0 && value != usual) << position;
+        }
+        self.put(usual_ones);
+        self.put(others);
+        while others != 0 {
+            self.put(values[others.trailing_zeros() as usize].into());
+            others &= others - 1;
         }
     }
 
@@ -69,6 +83,23 @@ impl<'a> Reader<'a> {
         let pairs = sevens & 0x007f_007f_007f_007f | (sevens & 0x7f00_7f00_7f00_7f00) >> 1;
         let fours = pairs & 0x0000_3fff_0000_3fff | (pairs & 0x3fff_0000_3fff_0000) >> 2;
         fours & 0x0fff_ffff | (fours & 0x0fff_ffff_0000_0000) >> 4
+    }
+
+    #[inline]
+    pub fn take_signed(&mut self) -> i64 {
+        let number = self.take();
+        (number >> 1) as i64 ^ -((number & 1) as i64)
+    }
+
+    #[inline]
+    pub fn take_bytes<const N: usize>(&mut self) -> [u8; N] {
+        let bytes = self.bytes.get(self.position..).and_then(<[u8]>::first_chunk).copied();
+        self.position += N;
+        bytes.unwrap_or([0; N])
+    }
+
+    pub fn position(&self) -> usize {
+        self.position
     }
 
     #[cold]

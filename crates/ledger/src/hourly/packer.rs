@@ -1,0 +1,142 @@
+//! Keeps a large ledger's rows out of memory, and gives the GPUs of a run without telemetry one holding to share.
+
+use std::io;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use gputhrift_model::roster::Roster;
+
+use crate::rows::{CardRecord, Holding};
+
+/// Storage for rows that is removed when it is dropped. The ledger itself does no I/O.
+pub trait ScratchFile: Send + Sync {
+    fn write_at(&self, start: u64, bytes: &[u8]) -> io::Result<()>;
+    fn read_at(&self, start: u64, bytes: &mut [u8]) -> io::Result<()>;
+}
+
+pub(super) struct Scratch {
+    file: Box<dyn ScratchFile>,
+    length: AtomicU64,
+    /// The rows go to the file once there are more bytes than this.
+    memory_bytes: u64,
+    packed_bytes: AtomicU64,
+}
+
+impl Scratch {
+    pub fn read(&self, start: u64, length: usize) -> Vec<u8> {
+        let mut bytes = vec![0; length];
+        self.file.read_at(start, &mut bytes).expect("the temporary file with the ledger's rows can be read");
+        bytes
+    }
+}
+
+/// Takes each finished record of one ledger.
+pub struct Packer {
+    scratch: Arc<Scratch>,
+    /// For each run, its first holding without any reading.
+    unmeasured: Vec<OnceLock<Holding>>,
+}
+
+impl Packer {
+    pub fn new(file: impl ScratchFile + 'static, memory_bytes: u64) -> Self {
+        let scratch = Scratch { file: Box::new(file), length: 0.into(), memory_bytes, packed_bytes: 0.into() };
+        Self { scratch: Arc::new(scratch), unmeasured: Vec::new() }
+    }
+
+    /// A packer with the same file, for the records that refer to this roster.
+    pub fn for_runs_of(&self, roster: &Roster) -> Self {
+        Self { scratch: self.scratch.clone(), unmeasured: vec![OnceLock::new(); roster.runs.len()] }
+    }
+
+    pub fn pack(&self, record: &mut CardRecord) {
+        let mut measured = Vec::new();
+        for holding in record.holdings.iter_mut().chain(&mut record.beside) {
+            if !holding.hours.totals().has_signals() {
+                self.share(holding);
+            } else if holding.hours.in_memory().is_some() {
+                measured.push(&mut holding.hours);
+            }
+        }
+        let lists = record.hours.in_memory().into_iter().chain(measured.iter().filter_map(|rows| rows.in_memory()));
+        let lists: Vec<&[u8]> = lists.collect();
+        let length = lists.iter().map(|bytes| bytes.len() as u64).sum();
+        let scratch = &self.scratch;
+        if scratch.packed_bytes.fetch_add(length, Ordering::Relaxed) + length <= scratch.memory_bytes {
+            return;
+        }
+        let start = scratch.length.fetch_add(length, Ordering::Relaxed);
+        // A server may have no writable folder. Its rows then stay in memory, which gives the same results.
+        if scratch.file.write_at(start, &lists.concat()).is_err() {
+            return;
+        }
+        let mut next = record.hours.move_to(scratch, start);
+        for rows in measured {
+            next = rows.move_to(scratch, next);
+        }
+    }
+
+    fn share(&self, holding: &mut Holding) {
+        let Some(first) = holding.run.and_then(|run| self.unmeasured.get(run)) else { return };
+        let first = first.get_or_init(|| holding.clone());
+        if first == holding {
+            *holding = first.clone();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Mutex;
+
+    use gputhrift_model::roster::Run;
+    use gputhrift_model::signal::Signal;
+    use gputhrift_model::time::HOUR;
+
+    use super::*;
+    use crate::{CardHour, HoldingData, HourRow, Summary};
+
+    /// It is full beyond its length.
+    impl ScratchFile for Arc<Mutex<Vec<u8>>> {
+        fn write_at(&self, start: u64, bytes: &[u8]) -> io::Result<()> {
+            let mut file = self.lock().unwrap();
+            let room = file.get_mut(start as usize..start as usize + bytes.len());
+            room.map(|room| room.copy_from_slice(bytes)).ok_or(io::ErrorKind::StorageFull.into())
+        }
+
+        fn read_at(&self, start: u64, bytes: &mut [u8]) -> io::Result<()> {
+            bytes.copy_from_slice(&self.lock().unwrap()[start as usize..][..bytes.len()]);
+            Ok(())
+        }
+    }
+
+    fn record(seed: u32) -> CardRecord {
+        let slots = || (0..100).map(|number| (i64::from(number) * HOUR, seed + number));
+        let row = |(slot, time)| {
+            let mut row = HourRow { slot, ..HourRow::default() };
+            row.signals.add(Signal::Power, Summary { sum: 7, time, max: 3 });
+            row
+        };
+        let measured = HoldingData { hours: slots().map(row).collect(), ..HoldingData::default() };
+        CardRecord {
+            hours: slots().map(|(slot, present)| CardHour { slot, present, ..CardHour::default() }).collect(),
+            holdings: vec![Holding::new(None, None, measured), Holding::new(None, Some(0), HoldingData::default())],
+            ..CardRecord::default()
+        }
+    }
+
+    #[test]
+    fn records_stay_the_same_in_memory_in_the_file_and_when_the_file_is_full() {
+        let file = Arc::new(Mutex::new(vec![0; 20_000]));
+        let packer =
+            Packer::new(file.clone(), 10_000).for_runs_of(&Roster { runs: vec![Run::default()], ..Roster::default() });
+        let mut records = Vec::from_iter((1..20).map(record));
+        for record in &mut records {
+            packer.pack(record);
+        }
+        assert_eq!(records, Vec::from_iter((1..20).map(record)));
+        assert_eq!(records[5].hours.at(70 * HOUR).unwrap().present, 76);
+        assert!(file.lock().unwrap()[10_000..].iter().any(|&byte| byte > 0));
+        assert!(packer.scratch.length.load(Ordering::Relaxed) > 20_000);
+        assert!(records.iter().all(|record| record.holdings[1].is_shared_with(&records[0].holdings[1])));
+    }
+}
