@@ -1,14 +1,17 @@
 //! A scheduler and an autoscaler for one pool of nodes. It knows nothing of ledgers or money.
 
 mod host;
+mod needed;
 pub mod queue;
 mod simulation;
+mod stopped;
 #[cfg(test)]
 mod tests;
 
 use gputhrift_model::time::{Interval, IntervalSet, MINUTE, Millis};
 use gputhrift_model::units::Share;
 
+use self::needed::NeededTimes;
 use self::simulation::Simulation;
 
 /// One whole GPU in the unit of [`Size::gpus`].
@@ -135,35 +138,14 @@ impl Outcome {
     }
 }
 
-/// The time that a task spent on one node.
-struct Stay {
-    task: usize,
-    node: usize,
-    time: Interval,
-}
-
 /// Replays the tasks on nodes that can take each other's work. Tasks that start together are placed in their order.
 pub fn replay(nodes: &[Node], tasks: &[Task], policy: Policy, timing: Timing) -> Outcome {
-    let recorded = |(task, one): (usize, &Task)| Some(Stay { task, node: one.node?, time: one.time });
-    let as_recorded = match policy {
-        Policy::InPlace => tasks.iter().enumerate().map(recorded).collect(),
-        _ => None,
-    };
-    let (stays, moves, unplaced) = match as_recorded {
-        Some(stays) => (stays, 0, Vec::new()),
-        None => Simulation::new(nodes, tasks, policy, timing).run(),
-    };
-
-    let mut times: Vec<Vec<Interval>> =
-        nodes.iter().map(|node| if node.is_removable { Vec::new() } else { vec![node.lifetime] }).collect();
-    for Stay { task, node, time } in stays {
-        let lifetime = nodes[node].lifetime;
-        let mut padded = Interval::new(time.start - timing.boot, time.end + timing.scale_down_delay);
-        // The record shows that the node's own tasks needed no more than its lifetime.
-        if tasks[task].node.is_none_or(|recorded| recorded == node) || !nodes[node].is_removable {
-            padded = padded.intersect(lifetime.hull(time)).unwrap_or_default();
-        }
-        times[node].push(padded);
+    if policy != Policy::InPlace || tasks.iter().any(|task| task.node.is_none()) {
+        return Simulation::new(nodes, tasks, policy, timing).run();
     }
-    Outcome { needed: times.into_iter().map(IntervalSet::from_iter).collect(), moves, unplaced }
+    let mut needed = NeededTimes::new(nodes, timing);
+    for (task, node) in tasks.iter().filter_map(|task| Some((task, task.node?))) {
+        needed.add_stay(task, node, task.time);
+    }
+    Outcome { needed: needed.by_node(), ..Outcome::default() }
 }

@@ -3,10 +3,13 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, VecDeque};
 
+use foldhash::HashMap;
 use gputhrift_model::time::{Interval, MINUTE, Millis};
 
 use super::host::Host;
-use super::{Mobility, Node, Policy, Stay, Task, Timing};
+use super::needed::NeededTimes;
+use super::stopped::StoppedNodes;
+use super::{Mobility, Node, Outcome, Policy, Task, Timing};
 
 /// The shortest time between two searches for nodes to drain.
 const SCAN_INTERVAL: Millis = 5 * MINUTE;
@@ -35,7 +38,6 @@ struct Place {
 struct NodeState {
     host: Host,
     tasks: Vec<usize>,
-    is_running: bool,
     /// When it last became empty.
     emptied: Millis,
 }
@@ -47,20 +49,21 @@ pub struct Simulation<'a> {
     timing: Timing,
     now: Millis,
     states: Vec<NodeState>,
-    places: Vec<Option<Place>>,
+    /// Only the tasks that run have one.
+    places: HashMap<usize, Place>,
+    stopped: StoppedNodes,
     /// The running nodes: whether each is removable, its free GPUs, and its index.
     running: BTreeSet<(bool, u64, usize)>,
     /// When each node became empty, in order.
     emptied: VecDeque<(Millis, usize)>,
-    stays: Vec<Stay>,
+    needed: NeededTimes<'a>,
     moves: usize,
     unplaced: Vec<usize>,
 }
 
 impl<'a> Simulation<'a> {
     pub fn new(nodes: &'a [Node], tasks: &'a [Task], policy: Policy, timing: Timing) -> Self {
-        let state =
-            |node: &Node| NodeState { host: Host::new(node.size), tasks: Vec::new(), is_running: false, emptied: 0 };
+        let state = |node: &Node| NodeState { host: Host::new(node.size), tasks: Vec::new(), emptied: 0 };
         Self {
             nodes,
             tasks,
@@ -68,17 +71,17 @@ impl<'a> Simulation<'a> {
             timing,
             now: 0,
             states: nodes.iter().map(state).collect(),
-            places: vec![None; tasks.len()],
+            places: HashMap::default(),
+            stopped: StoppedNodes::all(nodes),
             running: BTreeSet::new(),
             emptied: VecDeque::new(),
-            stays: Vec::with_capacity(tasks.len()),
+            needed: NeededTimes::new(nodes, timing),
             moves: 0,
             unplaced: Vec::new(),
         }
     }
 
-    /// Returns where the tasks ran, the number of moves, and the tasks that fit nowhere.
-    pub fn run(mut self) -> (Vec<Stay>, usize, Vec<usize>) {
+    pub fn run(mut self) -> Outcome {
         let events = self.events();
         let drains = (0..self.tasks.len()).any(|task| self.is_movable(task));
         let mut next_scan = Millis::MIN;
@@ -86,7 +89,7 @@ impl<'a> Simulation<'a> {
         while let Some(instant) = instants.next() {
             self.advance_to(instant[0].0);
             for &(_, event, index) in instant {
-                self.handle(event, index);
+                self.handle(event, index as usize);
             }
             let scan = next_scan.max(self.now);
             if drains && instants.peek().is_some_and(|next| scan < next[0].0) {
@@ -95,16 +98,17 @@ impl<'a> Simulation<'a> {
                 next_scan = scan + SCAN_INTERVAL;
             }
         }
-        (self.stays, self.moves, self.unplaced)
+        Outcome { needed: self.needed.by_node(), moves: self.moves, unplaced: self.unplaced }
     }
 
-    fn events(&self) -> Vec<(Millis, Event, usize)> {
-        let mut events = Vec::with_capacity(2 * self.tasks.len());
-        for (index, task) in self.tasks.iter().enumerate().filter(|(_, task)| task.time.length() > 0) {
-            let start = if self.fixed_node(index).is_some() { Event::FixedTaskStarts } else { Event::TaskStarts };
+    fn events(&self) -> Vec<(Millis, Event, u32)> {
+        let mut events = Vec::with_capacity(2 * (self.tasks.len() + self.nodes.len()));
+        for (index, task) in (0..).zip(self.tasks).filter(|(_, task)| task.time.length() > 0) {
+            let start =
+                if self.fixed_node(index as usize).is_some() { Event::FixedTaskStarts } else { Event::TaskStarts };
             events.extend([(task.time.start, start, index), (task.time.end, Event::TaskEnds, index)]);
         }
-        for (index, node) in self.nodes.iter().enumerate() {
+        for (index, node) in (0..).zip(self.nodes) {
             if !node.is_removable && node.lifetime.length() > 0 {
                 events.push((node.lifetime.start, Event::KeptNodeStarts, index));
                 events.push((node.lifetime.end, Event::KeptNodeEnds, index));
@@ -164,12 +168,12 @@ impl<'a> Simulation<'a> {
     }
 
     fn start(&mut self, node: usize) {
-        self.states[node].is_running = true;
+        self.stopped.set(node, false);
         self.running.insert(self.key(node));
     }
 
     fn stop(&mut self, node: usize) {
-        self.states[node].is_running = false;
+        self.stopped.set(node, true);
         self.running.remove(&self.key(node));
     }
 
@@ -192,7 +196,8 @@ impl<'a> Simulation<'a> {
                 self.end_stay(guest);
                 waiting.push(guest);
             }
-            self.places[task] = Some(self.put(task, node));
+            let place = self.put(task, node);
+            self.places.insert(task, place);
         }
     }
 
@@ -222,17 +227,21 @@ impl<'a> Simulation<'a> {
 
     /// The task's own node, or else the cheapest of the nodes whose lifetimes are nearest.
     fn node_to_start(&self, task: usize) -> Option<usize> {
-        let recorded = self.tasks[task].node.filter(|&node| self.accepts(node, task));
-        recorded.or_else(|| {
-            let distance = |node: usize| {
-                let lifetime = self.nodes[node].lifetime;
-                (lifetime.start - self.now).max(self.now + 1 - lifetime.end).max(0)
-            };
-            let cost = |node: usize| self.nodes[node].cost;
-            let stopped = (0..self.nodes.len()).filter(|&node| !self.states[node].is_running);
-            let fitting = stopped.filter(|&node| self.accepts(node, task));
-            fitting.min_by(|&a, &b| distance(a).cmp(&distance(b)).then(cost(a).total_cmp(&cost(b))))
-        })
+        if let Some(recorded) = self.tasks[task].node.filter(|&node| self.accepts(node, task)) {
+            return Some(recorded);
+        }
+        let mut nearest: Option<(Millis, usize)> = None;
+        for node in self.stopped.cheapest_first() {
+            let lifetime = self.nodes[node].lifetime;
+            let distance = (lifetime.start - self.now).max(self.now + 1 - lifetime.end).max(0);
+            if nearest.is_none_or(|(least, _)| distance < least) && self.accepts(node, task) {
+                nearest = Some((distance, node));
+                if distance == 0 {
+                    break;
+                }
+            }
+        }
+        nearest.map(|(_, node)| node)
     }
 
     fn put(&mut self, task: usize, node: usize) -> Place {
@@ -253,11 +262,11 @@ impl<'a> Simulation<'a> {
     }
 
     fn end_stay(&mut self, task: usize) {
-        let Some(place) = self.places[task].take() else { return };
+        let Some(place) = self.places.remove(&task) else { return };
         self.lift(task, place);
         let node = place.node;
         if place.since < self.now {
-            self.stays.push(Stay { task, node, time: Interval::new(place.since, self.now) });
+            self.needed.add_stay(&self.tasks[task], node, Interval::new(place.since, self.now));
         }
         if self.states[node].tasks.is_empty() && self.nodes[node].is_removable {
             self.states[node].emptied = self.now;
@@ -316,7 +325,7 @@ impl<'a> Simulation<'a> {
         self.moves += moved.len();
         for (task, place) in moved {
             self.end_stay(task);
-            self.places[task] = Some(place);
+            self.places.insert(task, place);
         }
         true
     }

@@ -162,7 +162,7 @@ impl Fleet {
         removed: &HashMap<HoldingId, Removed>,
         case: Case,
     ) -> (Rental, Rental) {
-        let mut tasks: Vec<Task> = Vec::new();
+        let mut tasks: Vec<Task> = Vec::with_capacity(self.work_in(pool));
         for (position, &number) in pool.nodes.iter().enumerate() {
             let node = &self.nodes[number];
             if cuts_on[number].is_empty() {

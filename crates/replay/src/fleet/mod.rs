@@ -136,11 +136,16 @@ impl Fleet {
         self.nodes_of_card[card].iter().any(|&node| self.pools[self.nodes[node].pool].is_rented)
     }
 
+    /// The number of pieces of work that were recorded in the pool.
+    fn work_in(&self, pool: &Pool) -> usize {
+        pool.nodes.iter().map(|&node| self.nodes[node].work.len()).sum()
+    }
+
     fn replay_unchanged(&self, pool: &Pool) -> [Rental; 3] {
-        let nodes = pool.nodes.iter().enumerate();
-        let tasks: Vec<Task> = nodes
-            .flat_map(|(position, &node)| self.nodes[node].work.iter().map(move |work| work.on(position)))
-            .collect();
+        let mut tasks: Vec<Task> = Vec::with_capacity(self.work_in(pool));
+        for (position, &node) in pool.nodes.iter().enumerate() {
+            tasks.extend(self.nodes[node].work.iter().map(|work| work.on(position)));
+        }
         let low = self.rental(pool, &tasks, Case::Low);
         let (expected, high) =
             rayon::join(|| self.packed(pool, &tasks, Case::Expected), || self.packed(pool, &tasks, Case::High));

@@ -50,7 +50,8 @@ impl Fleet {
         };
         let members = || pool.nodes.iter().map(|&node| &self.nodes[node]);
         let nodes: Vec<Node> = members().map(engine_node).collect();
-        let outcome = if case == Case::High {
+        let is_greedy = |task: &Task| within_its_share(task, &nodes).size != task.size;
+        let outcome = if case == Case::High && tasks.iter().any(is_greedy) {
             let tasks: Vec<Task> = tasks.iter().map(|task| within_its_share(task, &nodes)).collect();
             replay(&nodes, &tasks, case.policy(), pool.timing)
         } else {

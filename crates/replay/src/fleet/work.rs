@@ -42,11 +42,17 @@ pub struct Removed {
 
 pub fn add_all(fleet: &mut Fleet, ledger: &Ledger) {
     add_work_without_gpus(fleet, ledger);
-    let of_node =
-        |node: &FleetNode| -> Vec<Work> { runs(fleet, ledger, node).flat_map(|run| run.as_recorded()).collect() };
+    let of_node = |node: &FleetNode| {
+        let mut work = Vec::with_capacity(node.work.len() + node.holdings.len());
+        work.extend(&node.work);
+        for run in runs(fleet, ledger, node) {
+            run.add_as_recorded(&mut work);
+        }
+        work
+    };
     let work: Vec<Vec<Work>> = fleet.nodes.par_iter().map(of_node).collect();
     for (node, work) in fleet.nodes.iter_mut().zip(work) {
-        node.work.extend(work);
+        node.work = work;
     }
     fill_unknown_past(fleet, ledger);
 }
@@ -84,7 +90,7 @@ pub fn after(fleet: &Fleet, ledger: &Ledger, node: &FleetNode, removed: &HashMap
         if run.holdings.iter().any(|id| removed.contains_key(id)) {
             all.extend(run.after(removed));
         } else {
-            all.extend(run.as_recorded());
+            run.add_as_recorded(&mut all);
         }
     }
     all
@@ -192,7 +198,13 @@ impl Run<'_> {
     }
 
     /// A run cannot change its node when its share changes, so it is replayed at its largest size.
-    fn as_recorded(&self) -> Vec<Work> {
+    fn add_as_recorded(&self, all: &mut Vec<Work>) {
+        if let [id] = *self.holdings
+            && let [(time, share)] = self.ledger.holding(id).shares[..]
+        {
+            let time = time.intersect(self.node.lifetime).filter(|_| share.0 > 0);
+            return all.extend(time.map(|time| self.work(time, share.0.into(), time.start)));
+        }
         let mut steps = self.steps(None);
         steps.dedup_by(|later, kept| {
             let touches = kept.0.end == later.0.start;
@@ -201,7 +213,7 @@ impl Run<'_> {
             }
             touches
         });
-        steps.into_iter().map(|(time, gpus)| self.work(time, gpus, time.start)).collect()
+        all.extend(steps.into_iter().map(|(time, gpus)| self.work(time, gpus, time.start)));
     }
 
     fn after(&self, removed: &HashMap<HoldingId, Removed>) -> Vec<Work> {
@@ -209,7 +221,9 @@ impl Run<'_> {
         let keeps_cpus = self.holdings.iter().filter_map(|id| removed.get(id)).any(|one| one.keeps_cpus);
         let with_gpus: IntervalSet = steps.iter().map(|&(time, _)| time).collect();
         let mut all = Vec::new();
-        for recorded in self.as_recorded() {
+        let mut as_recorded = Vec::new();
+        self.add_as_recorded(&mut as_recorded);
+        for recorded in as_recorded {
             let own = steps.iter().filter(|(time, _)| recorded.time.contains(time.start));
             all.extend(own.map(|&(time, gpus)| self.work(time, gpus, recorded.time.start)));
             if keeps_cpus {
