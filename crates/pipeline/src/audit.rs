@@ -367,12 +367,10 @@ fn read_sources(
 fn read_store(store: &mut Store, request: Request, with_history: bool) -> Result<Audit, Error> {
     let catalog = Catalog::with(&request.settings.gpu);
     let earlier = if with_history { stored::before(store, &request, &catalog)? } else { None };
-    let (found, previous_period) = rayon::join(
-        || stored::read(store, &request, &catalog),
-        || earlier.map(|earlier| earlier.sum(&request)).transpose(),
-    );
-    let history = StoredHistory { previous_period: previous_period? };
-    let stored::Found { mut ledger, inventory, horizon, source, mut warnings } = found?;
+    // It is summed first, so that the two periods are never in memory together.
+    let history = StoredHistory { previous_period: earlier.map(|earlier| earlier.sum(&request)).transpose()? };
+    let stored::Found { mut ledger, inventory, horizon, source, mut warnings } =
+        stored::read(store, &request, &catalog)?;
     warnings.extend(caveats::of_tenant_rules(&request.settings.assign_owners(&mut ledger)));
     let (bill, of_bill) = bills::stored(store, ledger.window.unwrap_or_default(), &request)?;
     warnings.extend(of_bill);

@@ -23,7 +23,7 @@ pub struct SelectedDays {
     /// The days that were asked for, and have a part that cannot be read. That part is left out.
     pub damaged: Vec<Millis>,
     cards: Vec<CardParts>,
-    /// One for each part.
+    /// One for each part. It is empty if the records have their figures already.
     figures: Vec<DayFigures>,
     /// For each day and each of its GPUs, the number of its part in `figures`, and its position in that part.
     places: Vec<Vec<(usize, usize)>>,
@@ -56,28 +56,34 @@ impl PackedDays {
                 Err(error) => return Err(error.at(&store)),
             }
         }
-        damaged.sort_unstable();
-        damaged.dedup();
         // Gathering takes time for each chunk and GPU, so it gets one chunk for each day.
-        let (cards, owners, roster) = LedgerChunk::gather(days.into_values().map(split::concatenate).collect());
-        Ok(SelectedDays { owners, roster, damaged, cards, figures, places: places.into_values().collect(), store })
+        let days = SelectedDays::of_joined(days.into_values().map(split::concatenate).collect(), damaged, store);
+        Ok(SelectedDays { figures, places: places.into_values().collect(), ..days })
     }
 }
 
 impl SelectedDays {
+    /// Each chunk is for a later time than the one before.
+    pub(crate) fn of_joined(chunks: Vec<LedgerChunk>, mut damaged: Vec<Millis>, store: String) -> Self {
+        damaged.sort_unstable();
+        damaged.dedup();
+        let (cards, owners, roster) = LedgerChunk::gather(chunks);
+        Self { owners, roster, damaged, cards, figures: Vec::new(), places: Vec::new(), store }
+    }
+
     /// Each day's record of each GPU, with names and without figures.
     pub fn names(&self) -> impl Iterator<Item = &CardRecord> {
         self.cards.iter().flat_map(CardParts::records)
     }
 
-    pub fn leave_out_spans(&mut self) {
+    pub(crate) fn leave_out_spans(&mut self) {
         for figures in self.figures.iter_mut() {
             figures.has_spans = false;
         }
     }
 
     /// For a reader that wants only sums of time, and whose prices change only at these moments.
-    pub fn sum_between(&mut self, cuts: &[Millis]) {
+    pub(crate) fn sum_between(&mut self, cuts: &[Millis]) {
         for figures in self.figures.iter_mut() {
             figures.sum_between(cuts);
         }
@@ -91,7 +97,8 @@ impl SelectedDays {
         let batches = std::mem::take(&mut self.cards).into_par_iter().chunks(BATCH);
         let record = |pieces: CardParts| {
             pieces.join(|day, position, record| {
-                let (part, position) = self.places[day][position];
+                let Some(places) = self.places.get(day) else { return Ok(()) };
+                let (part, position) = places[position];
                 let figures = &self.figures[part];
                 figures.fill(position, record).map_err(|error| error.within(&utc_date(figures.day)))
             })

@@ -85,11 +85,11 @@ impl Totals {
             }
             for holding in &record.holdings {
                 let held = by_names.entry(names_of(chunk, cluster, model, holding)).or_default();
-                for row in holding.hours.iter() {
+                for row in holding.hours.times() {
                     held.entry(time::floor(row.slot, HOUR)).or_default().add(&Sums {
                         unallocated: GpuTime::ZERO,
-                        states: row.states.map(|time| row.share.over(time.into())),
-                        useful: row.share.over(row.useful as i64),
+                        states: row.sums.states.map(|time| row.share.over(time)),
+                        useful: row.share.over(row.sums.useful),
                     });
                 }
             }

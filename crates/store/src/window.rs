@@ -1,6 +1,6 @@
 //! Maps the window that a user asks for onto the stored days and hours.
 
-use gputhrift_ledger::{Calendar, WindowTrimmer};
+use gputhrift_ledger::{Calendar, Packer, WindowTrimmer};
 use gputhrift_model::catalog::Catalog;
 use gputhrift_model::time::{self, DAY, HOUR, Interval, IntervalSet, Millis};
 use jiff::tz::TimeZone;
@@ -9,6 +9,7 @@ use crate::codec::DayDetail;
 use crate::error::StoreError;
 use crate::reported_gpus::ReportedGpus;
 use crate::selection::SelectedDays;
+use crate::stepwise::Decoding;
 use crate::store::Store;
 use crate::summary::DaySummary;
 
@@ -25,6 +26,16 @@ pub struct StoredWindow {
     pub asked: Interval,
     /// The whole slots that contain `asked`.
     pub slots: Interval,
+}
+
+/// How much is read of a window's days.
+#[derive(Clone, Copy, PartialEq)]
+pub enum WindowDetail {
+    All,
+    /// Enough for hours and costs.
+    Hours,
+    /// One row for each local day. It is enough for costs if prices change only at midnight.
+    DailySums,
 }
 
 /// A window's days, read and not yet joined.
@@ -65,28 +76,35 @@ impl StoredWindow {
     pub fn select<'a>(
         &self,
         store: &mut Store,
-        detail: DayDetail,
+        detail: WindowDetail,
+        packer: &Packer,
         catalog: &'a Catalog,
         zone: &TimeZone,
     ) -> Result<WindowDays<'a>, StoreError> {
         let slots = self.slots;
-        let beside = if detail == DayDetail::All { REACH } else { REACH_OF_SUMS };
+        let is_whole = detail == WindowDetail::All;
+        let (inside, beside) = if is_whole { (DayDetail::All, REACH) } else { (DayDetail::Hours, REACH_OF_SUMS) };
         let reach = Interval::new(slots.start - beside, slots.end + beside);
         let without_summary: Vec<Millis> = self.days.iter().filter(|day| day.is_damaged).map(|day| day.start).collect();
         let wanted = |day: Interval| match day {
             time if without_summary.contains(&time.start) => None,
-            time if time.intersect(slots).is_some() => Some(detail),
+            time if time.intersect(slots).is_some() => Some(inside),
             time => time.intersect(reach).map(|_| DayDetail::Holders),
         };
         let present = self.days.iter().filter(|day| wanted(day.time()).is_some()).filter_map(|day| day.present.hull());
         let present = present.reduce(Interval::hull).unwrap_or_default();
-        let selection = store.select(wanted)?.unpack()?;
+        let calendar = Calendar::new(present, zone);
+        let next_day = |&at: &Millis| Some(calendar.next_day(at)).filter(|&next| next < slots.end);
+        let midnights = std::iter::successors(Some(slots.start), next_day).chain([slots.end]);
+        let cuts = (detail == WindowDetail::DailySums).then(|| midnights.collect());
+        let days: Vec<_> = self.days.iter().filter_map(|day| Some((day.time(), wanted(day.time())?))).collect();
+        let selection = store.select_stepwise(&days, &Decoding { with_spans: is_whole, cuts, packer })?;
         let mut damaged = [&selection.damaged[..], &without_summary].concat();
         damaged.retain(|&day| Interval::new(day, day + DAY).intersect(slots).is_some());
         Ok(WindowDays {
             reported: ReportedGpus::find(store, &self.days, &selection, reach)?,
             selection,
-            trim: WindowTrimmer { slots, calendar: Calendar::new(present, zone), catalog },
+            trim: WindowTrimmer { slots, calendar, catalog },
             followed: present.end,
             damaged,
         })

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use gputhrift_billing::View;
-use gputhrift_ledger::{CardRecord, Ledger, WindowTrimmer};
+use gputhrift_ledger::{CardRecord, Ledger};
 use gputhrift_levers::Horizon;
 use gputhrift_model::bill::Bill;
 use gputhrift_model::catalog::Catalog;
@@ -13,7 +13,7 @@ use gputhrift_model::warning::Warning;
 use gputhrift_model::words::moment;
 use gputhrift_report::Source;
 use gputhrift_report::history::{Before, Sums};
-use gputhrift_store::{DayDetail, DaySummary, SelectedDays, Store, StoredWindow, WindowDays, extent, months_before};
+use gputhrift_store::{DaySummary, SelectedDays, Store, StoredWindow, WindowDays, WindowDetail, extent, months_before};
 
 use super::caveats;
 use super::damage::{day_warning, describe_day};
@@ -53,9 +53,10 @@ pub fn read_intact_days(
     let window = requested_window(store.days()?, store, request)?;
     let zone = &request.settings.timezone;
     let all = window.present.hull().unwrap_or_default();
+    let packer = gputhrift_sources::packer();
     let WindowDays { mut selection, trim, reported, followed, damaged } =
-        window.select(store, DayDetail::All, catalog, zone)?;
-    let packer = gputhrift_sources::packer().for_runs_of(&selection.roster);
+        window.select(store, WindowDetail::All, &packer, catalog, zone)?;
+    let packer = packer.for_runs_of(&selection.roster);
     let batches = selection.take_cards(|selection, cards| {
         let mut records = trim.records(reported.complete(cards, catalog), &selection.roster);
         for record in &mut records {
@@ -132,13 +133,18 @@ pub fn before<'a>(
     }
     let request = Request { period: Period::Between { from: Some(time.start), to: Some(time.end) }, ..request.clone() };
     let window = requested_window(window.days, store, &request)?;
-    let selected = window.select(store, DayDetail::Hours, catalog, zone)?;
+    let (bill, _) = bills::stored(store, window.given(), &request)?;
+    // A filtered holder's energy goes by the hour.
+    let goes_by_day = request.settings.price_book(request.gpu_price).changes_only_at_midnight()
+        && bill.is_empty()
+        && request.filter.conditions().is_empty();
+    let detail = if goes_by_day { WindowDetail::DailySums } else { WindowDetail::Hours };
+    let selected = window.select(store, detail, &gputhrift_sources::packer(), catalog, zone)?;
     // A comparison with a period that lacks a day or a shard would show a change that did not happen.
     if !selected.damaged.is_empty() || !store.shard_gaps(&window.days, time)?.is_empty() {
         return Ok(None);
     }
     let stored = window.present.within(time).map(Interval::length).sum::<Millis>() as f64 / time.length() as f64;
-    let (bill, _) = bills::stored(store, window.given(), &request)?;
     Ok(Some(PreviousPeriod { selected, time: window.given(), stored, bill }))
 }
 
@@ -156,15 +162,6 @@ impl PreviousPeriod<'_> {
         let prices = request.settings.price_book(request.gpu_price);
         let zone = &request.settings.timezone;
         let WindowDays { mut selection, trim, reported, .. } = self.selected;
-        selection.leave_out_spans();
-        // A filtered holder's energy goes by the hour.
-        if prices.changes_only_at_midnight() && self.bill.is_empty() && request.filter.conditions().is_empty() {
-            let WindowTrimmer { slots, calendar, .. } = &trim;
-            let midnights = std::iter::successors(Some(slots.start), |&at| {
-                Some(calendar.next_day(at)).filter(|&next| next < slots.end)
-            });
-            selection.sum_between(&midnights.chain([slots.end]).collect::<Vec<_>>());
-        }
         let trimmed =
             |selection: &SelectedDays, cards| trim.records(reported.complete(cards, trim.catalog), &selection.roster);
         let sums = |selection: &SelectedDays, cards| {
