@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::iter::Sum;
 use std::ops::{AddAssign, Index};
+use std::sync::Arc;
 
 use gputhrift_ledger::{CardRecord, FreeSpan, Pool};
 use gputhrift_model::cause::Cause;
@@ -11,7 +12,7 @@ use gputhrift_model::units::GpuTime;
 use rayon::prelude::*;
 
 use crate::tally::Amount;
-use crate::view::View;
+use crate::view::{View, kept_in};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ByCause([Amount; Cause::ALL.len()]);
@@ -55,7 +56,7 @@ impl Sum for ByCause {
 /// The causes are found in the whole ledger, so a filter never changes them.
 pub struct Causes<'a> {
     /// By GPU.
-    spans: Vec<Vec<FreeSpan>>,
+    spans: Arc<[Vec<FreeSpan>]>,
     /// By GPU.
     amounts: Vec<ByCause>,
     /// The GPUs with unallocated time that the filter keeps.
@@ -65,7 +66,7 @@ pub struct Causes<'a> {
 impl<'a> Causes<'a> {
     pub fn new(view: &View<'a>) -> Self {
         let ledger = view.ledger;
-        let spans = ledger.free_time();
+        let spans = view.free_time();
         let amounts = spans.par_iter().enumerate().map(|(card, spans)| priced(view, card, spans)).collect();
         let kept = kept_cards(view).map(|(card, record)| (card, record, ledger.pool_of(record))).collect();
         Self { spans, amounts, kept }
@@ -110,6 +111,13 @@ impl<'a> Causes<'a> {
             *groups.entry(key(record, pool)).or_default() += self.amounts[card];
         }
         groups
+    }
+}
+
+impl View<'_> {
+    /// See [`gputhrift_ledger::Ledger::free_time`].
+    pub fn free_time(&self) -> Arc<[Vec<FreeSpan>]> {
+        kept_in(&self.free_time, || self.ledger.free_time().into()).clone()
     }
 }
 

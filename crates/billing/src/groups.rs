@@ -10,7 +10,7 @@ use jiff::civil::Date;
 use rayon::prelude::*;
 
 use crate::tally::{Amount, Tally};
-use crate::view::View;
+use crate::view::{View, kept_in};
 
 const UNKNOWN: &str = "(unknown)";
 
@@ -90,12 +90,7 @@ impl<'a> View<'a> {
     }
 
     pub fn total(&self) -> Tally {
-        if let Some(total) = self.total.get() {
-            return total.clone();
-        }
-        // The sum runs in parallel, so a thread that waited for the cell could be waiting for itself.
-        let total = self.tallies(&[]).into_values().next().unwrap_or_default();
-        self.total.get_or_init(|| total).clone()
+        kept_in(&self.total, || self.tallies(&[]).into_values().next().unwrap_or_default()).clone()
     }
 
     /// Sums a GPU's activity that is in no total (see [`CardRecord::beside`]), without prices.

@@ -88,6 +88,8 @@ impl View<'_> {
         for (card, record) in cards {
             let steady = self.steady_pricing(card);
             let on_node = self.part_key(record);
+            // A line's key is costly to make, so each GPU's usage is summed first.
+            let mut on_card: BTreeMap<_, LineUsage> = BTreeMap::new();
             for (position, holding) in record.holdings.iter().enumerate() {
                 let id = HoldingId { card, holding: position };
                 let allocation = &self.ledger.allocations[holding.allocation];
@@ -102,18 +104,21 @@ impl View<'_> {
                         if !is_whole && !self.keeps(id) {
                             continue;
                         }
-                        let key = line_key(month, payer, item, record);
                         let part = month.intersect(time).unwrap_or(month);
                         if let Item::Usage(Some(rule)) = item {
                             usage.tokens = self.charged_tokens(allocation, config.charge[rule].per, part, usage.time);
                         }
                         if item == Item::Usage(rule) && rate_card.has_dates() {
-                            rate_times.entry(key.clone()).and_modify(|all| *all = all.hull(part)).or_insert(part);
+                            let key = line_key(month, payer, item, record);
+                            rate_times.entry(key).and_modify(|all| *all = all.hull(part)).or_insert(part);
                         }
-                        let parts = lines.entry(key).or_default();
-                        *parts.entry(PartKey { pricing, ..on_node.clone() }).or_default() += usage;
+                        *on_card.entry((month, payer, item, pricing)).or_default() += usage;
                     }
                 }
+            }
+            for ((month, payer, item, pricing), usage) in on_card {
+                let parts = lines.entry(line_key(month, payer, item, record)).or_default();
+                *parts.entry(PartKey { pricing, ..on_node.clone() }).or_default() += usage;
             }
             if is_whole || self.filter.keeps_whole(record) {
                 for ((month, item, pricing), usage) in self.unallocated_usage(card, steady, months) {
@@ -172,10 +177,9 @@ impl View<'_> {
         pricing: Option<Pricing>,
         mut covering: Vec<&mut ReservationBalance>,
         months: &Periods,
-    ) -> UsageByMonth {
+    ) -> Vec<((Interval, Item, Pricing), LineUsage)> {
         let rows = &self.ledger.holding(id).hours;
-        let mut usage = UsageByMonth::new();
-        let Some((first, last)) = rows.slots() else { return usage };
+        let Some((first, last)) = rows.slots() else { return Vec::new() };
         let first_month = months.containing(first);
         if let Some(pricing) = pricing.clone()
             && covering.is_empty()
@@ -184,9 +188,9 @@ impl View<'_> {
             && first_month == months.containing(last)
         {
             let tally = self.tally_of(id);
-            usage.insert((first_month, item, pricing), LineUsage::new(tally.allocated(), tally.useful_time()));
-            return usage;
+            return vec![((first_month, item, pricing), LineUsage::new(tally.allocated(), tally.useful_time()))];
         }
+        let mut usage = UsageByMonth::new();
         for row in rows.times_during(time) {
             let month = months.containing(row.slot);
             let mut amount = Amount::default();
@@ -205,7 +209,7 @@ impl View<'_> {
                 None => self.split_by_pricing(id.card, row.slot, uncovered, add),
             }
         }
-        usage
+        usage.into_iter().collect()
     }
 
     fn unallocated_usage(&self, card: usize, pricing: Option<Pricing>, months: &Periods) -> UsageByMonth {

@@ -1,8 +1,10 @@
 //! A view of the ledger with prices and a filter, from which all costs are summed.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
-use gputhrift_ledger::{Calendar, CardHour, CardRecord, Filter, Holding, HoldingId, HourRow, HourTime, Ledger};
+use gputhrift_ledger::{
+    Calendar, CardHour, CardRecord, Filter, FreeSpan, Holding, HoldingId, HourRow, HourTime, Ledger,
+};
 use gputhrift_model::finding::SavingKind;
 use gputhrift_model::time::{Interval, Millis};
 use gputhrift_model::units::{GpuTime, Share};
@@ -33,8 +35,18 @@ pub struct View<'a> {
     pub(crate) free: Vec<Amount>,
     held_by_anyone: OnceLock<Tally>,
     pub(crate) total: OnceLock<Tally>,
+    pub(crate) free_time: OnceLock<Arc<[Vec<FreeSpan>]>>,
     pub(crate) coverage: Coverage,
     pub(crate) billed_scopes: OnceLock<BilledScopes>,
+}
+
+/// Fills the cell without holding its lock. `make` runs in parallel, so a thread that waited for the cell could be
+/// waiting for itself.
+pub(crate) fn kept_in<T>(cell: &OnceLock<T>, make: impl FnOnce() -> T) -> &T {
+    cell.get().unwrap_or_else(|| {
+        let made = make();
+        cell.get_or_init(|| made)
+    })
 }
 
 impl<'a> View<'a> {
@@ -56,6 +68,7 @@ impl<'a> View<'a> {
             free: Vec::new(),
             held_by_anyone: OnceLock::new(),
             total: OnceLock::new(),
+            free_time: OnceLock::new(),
             coverage,
             billed_scopes: OnceLock::new(),
         };

@@ -10,6 +10,7 @@ use gputhrift_model::units::Share;
 use rayon::prelude::*;
 
 use crate::pools::Pool;
+use crate::requests::NodeRequests;
 use crate::rows::{CardRecord, Ledger, Listing};
 
 /// A node may report for this long before its scheduler lists it, or afterward. In a longer time it was more likely an
@@ -50,20 +51,20 @@ impl Ledger {
     /// none.
     pub fn free_time(&self) -> Vec<Vec<FreeSpan>> {
         let nodes = self.cards_by_node();
-        let (medians, requests) = rayon::join(|| self.median_requests(), || self.requests_by_node(&nodes));
+        let (medians, requests) = rayon::join(|| self.median_requests(), || NodeRequests::new(self));
         let mut reservations: HashMap<&str, Vec<&Reservation>> = HashMap::new();
         for reservation in &self.reservations {
             for node in &reservation.nodes {
                 reservations.entry(node).or_default().push(reservation);
             }
         }
-        let of_node = |(cards, requests): (&Vec<usize>, &Vec<(Interval, Resources)>)| {
+        let of_node = |cards: &Vec<usize>| {
             let card = &self.cards[cards[0]].card;
             let reserved = reservations.get(card.node.as_str()).into_iter().flatten();
             let reserved = reserved.filter(|one| clusters_agree(&one.cluster, &card.cluster)).map(|one| one.time);
-            NodeSweep::new(self, cards, &medians, reserved.collect()).run(requests)
+            NodeSweep::new(self, cards, &medians, reserved.collect()).run(&requests.on(cards))
         };
-        let spans: Vec<_> = nodes.par_iter().zip(&requests).map(of_node).collect();
+        let spans: Vec<_> = nodes.par_iter().map(of_node).collect();
         let mut by_card = vec![Vec::new(); self.cards.len()];
         for (card, spans) in nodes.into_iter().flatten().zip(spans.into_iter().flatten()) {
             by_card[card] = spans;

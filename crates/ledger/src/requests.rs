@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use gputhrift_model::roster::{Demand, Resources};
+use gputhrift_model::roster::{CpuRun, Demand, Resources};
 use gputhrift_model::telemetry::clusters_agree;
 use gputhrift_model::time::{Interval, IntervalSet};
 use gputhrift_model::units::{GpuTime, Share};
@@ -41,7 +41,7 @@ impl Ledger {
         }
         let mut requests: Vec<Vec<Resources>> = vec![Vec::new(); numbers.len()];
         for allocation in self.requesting() {
-            let (times, gpu_time) = self.extent(&allocation.holdings);
+            let (times, gpu_time) = (self.held_times(&allocation.holdings), self.gpu_time(&allocation.holdings));
             if gpu_time == GpuTime::ZERO {
                 continue;
             }
@@ -61,47 +61,64 @@ impl Ledger {
         medians.filter(|(_, request)| !request.is_unknown()).collect()
     }
 
-    /// What runs hold on each of these nodes, and when. Schedulers give only a run's total, so a run with GPUs is
-    /// divided among its nodes as its GPUs are, and any other run evenly.
-    pub(crate) fn requests_by_node(&self, nodes: &[Vec<usize>]) -> Vec<Vec<(Interval, Resources)>> {
-        let mut node_of_card = vec![0; self.cards.len()];
-        let mut named: HashMap<&str, Vec<usize>> = HashMap::new();
-        for (node, cards) in nodes.iter().enumerate() {
-            named.entry(&self.cards[cards[0]].card.node).or_default().push(node);
-            for &card in cards {
-                node_of_card[card] = node;
-            }
-        }
-        let mut requests = vec![Vec::new(); nodes.len()];
-        for allocation in self.requesting() {
-            let mut holdings = allocation.holdings.clone();
-            holdings.sort_by_key(|id| node_of_card[id.card]);
-            let by_node = holdings.chunk_by(|a, b| node_of_card[a.card] == node_of_card[b.card]);
-            let parts: Vec<_> = by_node.map(|ids| (node_of_card[ids[0].card], self.extent(ids))).collect();
-            let whole: GpuTime = parts.iter().map(|&(_, (_, gpu_time))| gpu_time).sum();
-            for (node, (times, gpu_time)) in parts {
-                let own = scaled(allocation.resources(), gpu_time.0, whole.0);
-                requests[node].extend(times.iter().map(|time| (time, own)));
-            }
-        }
-        for run in &self.cpu_runs {
-            let own = scaled(run.resources, 1, run.nodes.len() as i128);
-            for &node in run.nodes.iter().filter_map(|name| named.get(name.as_str())).flatten() {
-                if clusters_agree(&self.cards[nodes[node][0]].card.cluster, &run.cluster) {
-                    requests[node].push((run.time(), own));
-                }
-            }
-        }
-        requests
-    }
-
     fn requesting(&self) -> impl Iterator<Item = &Allocation> {
         self.allocations.iter().filter(|allocation| !allocation.resources().is_unknown())
     }
 
-    /// When in the window any of these holdings was held, and their GPU time.
-    fn extent(&self, holdings: &[HoldingId]) -> (IntervalSet, GpuTime) {
-        let shares = || holdings.iter().flat_map(|&id| &self.holding(id).shares);
-        (shares().map(|&(time, _)| time).collect(), shares().map(|&(time, share)| share.over(time.length())).sum())
+    /// When in the window any of these holdings was held.
+    fn held_times(&self, holdings: &[HoldingId]) -> IntervalSet {
+        holdings.iter().flat_map(|&id| &self.holding(id).shares).map(|&(time, _)| time).collect()
+    }
+
+    fn gpu_time(&self, holdings: &[HoldingId]) -> GpuTime {
+        holdings.iter().flat_map(|&id| &self.holding(id).shares).map(|&(time, share)| share.over(time.length())).sum()
+    }
+}
+
+/// Finds what runs hold on one node at a time. Schedulers give only a run's total, so a run with GPUs is divided among
+/// its nodes as its GPUs are, and any other run evenly.
+pub(crate) struct NodeRequests<'a> {
+    ledger: &'a Ledger,
+    /// For each allocation, its GPU time on all nodes. `None` if its request is unknown.
+    gpu_times: Vec<Option<GpuTime>>,
+    cpu_runs: HashMap<&'a str, Vec<&'a CpuRun>>,
+}
+
+impl<'a> NodeRequests<'a> {
+    pub fn new(ledger: &'a Ledger) -> Self {
+        let gpu_time = |allocation: &Allocation| {
+            (!allocation.resources().is_unknown()).then(|| ledger.gpu_time(&allocation.holdings))
+        };
+        let mut cpu_runs: HashMap<&str, Vec<&CpuRun>> = HashMap::new();
+        for run in &ledger.cpu_runs {
+            for node in &run.nodes {
+                cpu_runs.entry(node).or_default().push(run);
+            }
+        }
+        Self { ledger, gpu_times: ledger.allocations.iter().map(gpu_time).collect(), cpu_runs }
+    }
+
+    /// `cards` are the node's GPUs.
+    pub fn on(&self, cards: &[usize]) -> Vec<(Interval, Resources)> {
+        let ledger = self.ledger;
+        let allocation = |id: &HoldingId| ledger.holding(*id).allocation;
+        let of_card =
+            |&card: &usize| (0..ledger.cards[card].holdings.len()).map(move |holding| HoldingId { card, holding });
+        let mut holdings: Vec<HoldingId> = cards.iter().flat_map(of_card).collect();
+        holdings.sort_by_key(allocation);
+        let mut requests = Vec::new();
+        for ids in holdings.chunk_by(|a, b| allocation(a) == allocation(b)) {
+            let number = allocation(&ids[0]);
+            let Some(whole) = self.gpu_times[number] else { continue };
+            let own = scaled(ledger.allocations[number].resources(), ledger.gpu_time(ids).0, whole.0);
+            requests.extend(ledger.held_times(ids).iter().map(|time| (time, own)));
+        }
+        let card = &ledger.cards[cards[0]].card;
+        for run in self.cpu_runs.get(card.node.as_str()).into_iter().flatten() {
+            if clusters_agree(&card.cluster, &run.cluster) {
+                requests.push((run.time(), scaled(run.resources, 1, run.nodes.len() as i128)));
+            }
+        }
+        requests
     }
 }

@@ -48,9 +48,10 @@ impl Report {
         (demand, budgets): (Demand, Vec<Budget>),
         context: impl FnOnce() -> Context + Send,
     ) -> Self {
-        let (context, (chargeback, prices, energy_kwh, unallocated)) = rayon::join(context, || {
-            (Chargeback::new(view, settings, whole_bill), prices(view), view.energy_kwh(), Unallocated::new(view))
-        });
+        // The levers need the causes too, and would find them a second time if both ran at once.
+        let unallocated = Unallocated::new(view);
+        let (context, (chargeback, prices, energy_kwh)) =
+            rayon::join(context, || (Chargeback::new(view, settings, whole_bill), prices(view), view.energy_kwh()));
         let Context { assessment, sources, warnings, simulated } = context;
         let Assessment { findings, levers, monthly_bill, month, token_costs, trainings, recoverable_gpus } = assessment;
         let tokens = Tokens::new(&token_costs);

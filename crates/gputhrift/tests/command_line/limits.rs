@@ -117,7 +117,8 @@ fn a_window_of_decades_or_of_too_many_hours() {
     let server = gputhrift_testbed::Receiver::http();
     assert_refused("", &format!("report --prometheus {} --from 1990-01-01", server.url()), "over ten years");
     assert_refused(jobs(1, "2026-01-01", "n[1-2000]", 16_000), "report input", "`gpu_hours` under [limits]");
-    assert_refused(jobs(1, "2017-06-01", "n[1-128]", 1_024), "report input", "this process can have 1.5 GiB");
+    let year = jobs(1, "2017-06-01", "n[1-256]", 2_048);
+    assert_refused(year, "sync input --store kept.db", "this process can have 1.5 GiB");
 }
 
 #[test]

@@ -133,14 +133,17 @@ impl<'a> Records<'a> {
     fn worst(&self, outcome: Outcome) -> Option<SuspectNode> {
         let totals = self.totals();
         let mut candidates = Vec::new();
+        let fewest = self.context.config.levers.failures.min_repeats;
         for (&node, attempts) in &self.by_node {
+            if attempts.iter().filter(|&&id| self.attempt(id).outcome == outcome).count() < fewest {
+                continue;
+            }
             let attempts: Vec<AttemptId> = attempts.iter().copied().filter(|id| !self.explained.contains(id)).collect();
             let is_blamed = |id: &AttemptId| {
                 self.attempt(*id).outcome == outcome
                     && self.unexplained.get(id).is_some_and(|nodes| nodes.contains(&node))
             };
             let failures: BTreeSet<AttemptId> = attempts.iter().copied().filter(is_blamed).collect();
-            let fewest = self.context.config.levers.failures.min_repeats;
             let events = incidents(failures.iter().map(|&id| self.attempt(id))).len();
             let test = match outcome {
                 _ if events < fewest => continue,

@@ -6,6 +6,7 @@ use gputhrift_model::signal::Signal;
 use gputhrift_model::time::IntervalSet;
 use gputhrift_model::units::GpuTime;
 use gputhrift_model::words::{count, duration};
+use rayon::prelude::*;
 
 use super::stop_command::StopCommands;
 use super::waste::{self, Waste, WasteKind};
@@ -63,7 +64,7 @@ pub fn analyze(context: &LeverContext) -> Analysis {
     }
     let commands = StopCommands::new(context.view);
     let wastes = waste::find(context.view, context.config, context.horizon);
-    let proposals = wastes.iter().map(|waste| proposal(context, waste, &commands)).collect();
+    let proposals = wastes.into_par_iter().map(|waste| proposal(context, &waste, &commands)).collect();
     Analysis { proposals, needs, ..Analysis::with_enough_data() }
 }
 

@@ -63,7 +63,7 @@ impl Waste<'_> {
         for run in &self.runs {
             times.entry(view.ledger.holding(run.holding).allocation).or_default().push(run.time);
         }
-        let mut all = Vec::new();
+        let mut all = Vec::with_capacity(times.len());
         for (number, times) in times {
             let allocation = &view.ledger.allocations[number];
             let origin = workload_name(allocation, &workload_settings(config, allocation));
@@ -84,8 +84,14 @@ impl Waste<'_> {
 
 pub fn find<'a>(view: &View<'a>, config: &LeverConfig, horizon: Horizon) -> Vec<Waste<'a>> {
     let reaches_horizon = |time: Interval| horizon.is_reached_by(time, config);
-    let mut found: BTreeMap<_, Waste> = BTreeMap::new();
-    for allocation in &view.ledger.allocations {
+    let has_waste = |&id: &HoldingId| {
+        let holding = view.ledger.holding(id);
+        let is_wasted = |span: &Span| matches!(span.state, State::Dormant | State::Stuck);
+        !holding.suspects.is_empty() || holding.spans.iter().any(is_wasted)
+    };
+    // A waste is large, and a map of them would take twice their room.
+    let mut found: BTreeMap<_, Box<Waste>> = BTreeMap::new();
+    for allocation in view.ledger.allocations.iter().filter(|allocation| allocation.holdings.iter().any(has_waste)) {
         let may_resume_unseen = horizon.more_follows && reaches_horizon(allocation.held);
         let grace_ends = allocation.held.start + config.levers.idle.grace;
         for kind in [SavingKind::Cash, SavingKind::Capacity] {
@@ -101,18 +107,20 @@ pub fn find<'a>(view: &View<'a>, config: &LeverConfig, horizon: Horizon) -> Vec<
                     run.pattern,
                     kind,
                 );
-                let waste = found.entry(key).or_insert_with(|| Waste {
-                    pattern: run.pattern,
-                    kind,
-                    latest: allocation,
-                    runs: Vec::new(),
-                    seen: Amount::default(),
-                    after_waiting: Amount::default(),
-                    never_resumed: Amount::default(),
-                    cuts: Default::default(),
-                    ongoing_since: None,
-                    may_resume_unseen: false,
-                    is_only_start_up: true,
+                let waste = found.entry(key).or_insert_with(|| {
+                    Box::new(Waste {
+                        pattern: run.pattern,
+                        kind,
+                        latest: allocation,
+                        runs: Vec::with_capacity(1),
+                        seen: Amount::default(),
+                        after_waiting: Amount::default(),
+                        never_resumed: Amount::default(),
+                        cuts: Case::ALL.map(|_| Vec::with_capacity(1)),
+                        ongoing_since: None,
+                        may_resume_unseen: false,
+                        is_only_start_up: true,
+                    })
                 });
                 if allocation.held.end > waste.latest.held.end {
                     waste.latest = allocation;
@@ -142,7 +150,7 @@ pub fn find<'a>(view: &View<'a>, config: &LeverConfig, horizon: Horizon) -> Vec<
             }
         }
     }
-    found.into_values().filter(|waste| !waste.is_only_start_up).collect()
+    found.into_values().filter(|waste| !waste.is_only_start_up).map(|waste| *waste).collect()
 }
 
 /// The parts of `time` in which the GPU's price is of this kind.

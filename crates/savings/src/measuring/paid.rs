@@ -107,7 +107,7 @@ impl PaymentHistory {
         let count = ((window.end - first_hour) / HOUR + 1) as usize;
         let position = |at: Millis| (((at - first_hour).max(0) / HOUR) as usize).min(count - 1);
         let models: BTreeSet<&str> = ledger.gpus().map(|record| record.model_name()).collect();
-        let free_time = ledger.free_time();
+        let free_time = view.free_time();
         let mut by_model: BTreeMap<String, Vec<Sums>> = BTreeMap::new();
         let mut is_billed = vec![false; count];
         for (card, record) in ledger.cards.iter().enumerate() {
