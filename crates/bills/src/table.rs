@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use gputhrift_io::table::dates::When;
 use gputhrift_io::table::small::{ColumnSpec, schema};
-use gputhrift_io::table::{Kind, Measure, Row, RowError, Table, parquet_columns, title_key};
-use gputhrift_io::{Content, Input, Progress, Silent, SourceError};
+use gputhrift_io::table::{Kind, Measure, Row, RowError, Table, title_key};
+use gputhrift_io::{Content, Input, Progress, SourceError};
 use gputhrift_model::time::Millis;
 use gputhrift_model::warning::{Code, Warning};
 use jiff::tz::TimeZone;
@@ -62,23 +62,23 @@ pub fn read(
     options: &BillOptions,
     progress: &dyn Progress,
 ) -> Result<Rows, SourceError> {
-    if let Content::Parquet = content {
-        // A bill has over a hundred columns, and few of them are needed.
-        let is_wanted = |title: &str| {
-            let key = [title_key(title)];
-            renamed.values().any(|own| own == title)
-                || layout.columns.iter().any(|column| Layout::find(column, &key).is_some())
-        };
-        let text = parquet_columns(input, &is_wanted, progress)?;
-        return read(&text, &text.content()?, layout, renamed, options, &Silent);
-    }
     let mut tables = options.tables.clone();
     tables.table.columns = renamed;
     // Every provider's bill is in UTC, whatever the time zone of the report.
     tables.zone = TimeZone::UTC;
     let schema = schema(layout.name, layout.columns, layout.required);
+    // A bill has over a hundred columns, and few of them are needed.
+    let is_wanted = |title: &str| {
+        let key = [title_key(title)];
+        tables.table.columns.values().any(|own| own == title)
+            || layout.columns.iter().any(|column| Layout::find(column, &key).is_some())
+    };
+    let opened = match content {
+        Content::Parquet => vec![Table::open_parquet(input, &is_wanted, &schema, &tables)?],
+        _ => Table::open(input, content, &schema, &tables, progress)?,
+    };
     let mut all = Rows::default();
-    for table in Table::open(input, content, &schema, &tables, progress)? {
+    for table in opened {
         let outcome = table.read(progress, Rows::default, |rows, row| (layout.read)(row, rows, &options.nodes))?;
         for rows in outcome.states {
             all.merge(rows);

@@ -103,8 +103,7 @@ impl<'a> Blocks<'a> {
         if self.next(&mut block)? {
             work(&mut first, &block)?;
         }
-        let cores = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
-        let helpers = if self.is_done { 0 } else { cores - 1 };
+        let most_threads = if self.is_done { 1 } else { MOST_THREADS };
         let shared = Mutex::new(self);
         let run = |mut state: S| {
             let mut block = Block::default();
@@ -120,22 +119,33 @@ impl<'a> Blocks<'a> {
                 }
             }
         };
-        let mut results = std::thread::scope(|scope| {
-            let threads: Vec<_> = (0..helpers).map(|_| scope.spawn(|| run(start()))).collect();
-            let own = run(first);
-            let joined = threads
-                .into_iter()
-                .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-            joined.chain([own]).collect::<Vec<_>>()
-        });
-        results.sort_by_key(|result| result.as_ref().err().map(|(line, _)| *line));
-        results.into_iter().map(|result| result.map_err(|(_, error)| error)).collect()
+        on_threads(most_threads, first, &start, run)
     }
 
     fn stop(&mut self) {
         self.is_done = true;
         self.carried.clear();
     }
+}
+
+/// Calls `run` on up to `most` threads, each with a state of its own; this thread has `first`. An error comes with its
+/// position in the input, and the earliest one is returned.
+pub(crate) fn on_threads<S: Send>(
+    most: usize,
+    first: S,
+    start: &(impl Fn() -> S + Sync),
+    run: impl Fn(S) -> Result<S, (u64, SourceError)> + Sync,
+) -> Result<Vec<S>, SourceError> {
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(most).min(MOST_THREADS);
+    let mut results = std::thread::scope(|scope| {
+        let helpers: Vec<_> = (1..threads).map(|_| scope.spawn(|| run(start()))).collect();
+        let own = run(first);
+        let joined =
+            helpers.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        joined.chain([own]).collect::<Vec<_>>()
+    });
+    results.sort_by_key(|result| result.as_ref().err().map(|(position, _)| *position));
+    results.into_iter().map(|result| result.map_err(|(_, error)| error)).collect()
 }
 
 /// Reads less than `room` only at the stream's end.

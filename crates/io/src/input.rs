@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, BufReader, Cursor, Read, Seek};
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -17,6 +17,7 @@ use crate::{Fault, Progress, Silent, SourceError};
 
 /// Enough to hold any title rows and the header.
 const HEAD_BYTES: u64 = 256 << 10;
+const PARQUET_MAGIC: &[u8] = b"PAR1";
 
 #[derive(Clone)]
 pub struct Input {
@@ -25,6 +26,8 @@ pub struct Input {
     pub size: u64,
     open: Arc<dyn Fn() -> io::Result<Stream<'static>> + Send + Sync>,
     encoding: Arc<InputEncoding>,
+    /// Set if the input is a regular file.
+    path: Option<PathBuf>,
 }
 
 pub enum Content {
@@ -40,7 +43,13 @@ impl Input {
         size: u64,
         open: impl Fn() -> io::Result<R> + Send + Sync + 'static,
     ) -> Self {
-        Self { name: name.to_owned(), size, open: Arc::new(move || Ok(Box::new(open()?))), encoding: Arc::default() }
+        Self {
+            name: name.to_owned(),
+            size,
+            open: Arc::new(move || Ok(Box::new(open()?))),
+            encoding: Arc::default(),
+            path: None,
+        }
     }
 
     pub fn bytes(name: &str, bytes: impl Into<Arc<[u8]>>) -> Self {
@@ -69,8 +78,8 @@ impl Input {
                 io::copy(&mut File::open(path).map_err(failed)?.take(most), file).map_err(failed)
             });
         }
-        let path = path.to_owned();
-        Ok(Self::new(&name, metadata.len(), move || File::open(&path)))
+        let opened = path.to_owned();
+        Ok(Self { path: Some(path.to_owned()), ..Self::new(&name, metadata.len(), move || File::open(&opened)) })
     }
 
     /// Keeps UTF-8 text in a temporary file, such as a command's output or a converted sheet.
@@ -81,12 +90,13 @@ impl Input {
         Ok(Self::copied(name, write)?.encoded_as(UTF_8))
     }
 
+    /// The temporary file has no name, so nothing remains if the process is killed.
     fn copied<T>(name: &str, write: impl FnOnce(&mut File) -> Result<T, SourceError>) -> Result<Self, SourceError> {
         let mut spool = tempfile::tempfile().map_err(SourceError::scratch)?;
         write(&mut spool)?;
         let size = spool.metadata().map_err(SourceError::scratch)?.len();
         let file = Arc::new(spool);
-        Ok(Self::new(name, size, move || Ok(SpoolReader { file: file.clone(), offset: 0 })))
+        Ok(Self::new(name, size, move || Ok(OffsetReader { file: file.clone(), offset: 0 })))
     }
 
     /// Applies the user's `--encoding`, unless the encoding of this input is already known.
@@ -136,7 +146,7 @@ impl Input {
         let (magic, _) =
             self.decompressed(&Silent).and_then(|stream| peek(stream, 4)).map_err(|error| self.unreadable(error))?;
         match magic.as_slice() {
-            b"PAR1" => return Ok(Content::Parquet),
+            PARQUET_MAGIC => return Ok(Content::Parquet),
             b"SQLi" => return unrecognised("this is a SQLite database; use --store to read a store"),
             b"PK\x03\x04" | b"\xd0\xcf\x11\xe0" => return Ok(Content::Workbook),
             _ => {}
@@ -166,6 +176,15 @@ impl Input {
             .map_err(|error| self.unreadable(error))?;
         file.rewind().map_err(SourceError::scratch)?;
         Ok(file)
+    }
+
+    /// As [`Self::seekable`], but an uncompressed Parquet file is used where it is.
+    pub fn random_access(&self) -> Result<File, SourceError> {
+        let (magic, _) = self.raw().and_then(|stream| peek(stream, 4)).map_err(|error| self.unreadable(error))?;
+        match &self.path {
+            Some(path) if magic == PARQUET_MAGIC => File::open(path).map_err(|error| self.unreadable(error)),
+            _ => self.seekable(&Silent),
+        }
     }
 
     pub fn unreadable(&self, error: io::Error) -> SourceError {
@@ -213,13 +232,13 @@ impl Read for Counted<'_> {
     }
 }
 
-/// The temporary file has no name, so nothing remains if the process is killed. Each reader has its own offset.
-struct SpoolReader {
-    file: Arc<File>,
-    offset: u64,
+/// One of several readers of a file, each with its own offset.
+pub(crate) struct OffsetReader {
+    pub file: Arc<File>,
+    pub offset: u64,
 }
 
-impl Read for SpoolReader {
+impl Read for OffsetReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.file.read_at(buffer, self.offset).inspect(|&length| self.offset += length as u64)
     }

@@ -1,12 +1,11 @@
 //! One row's cells, read as text, numbers and times.
 
-use std::ops::Range;
-
-use super::Table;
 use super::dates::{self, SERIAL_DAYS, When, WrittenTime};
 use super::header::{ColumnPosition, Kind};
 use super::numbers::{self, Measure, Quantity, Short, Written};
+use super::parquet::Batch;
 use super::records::Record;
+use super::{Storage, Table};
 use crate::settings::DecimalMark;
 use crate::{SourceError, excerpt, text};
 
@@ -22,6 +21,12 @@ pub enum RowError {
     Fatal(SourceError),
 }
 
+impl RowError {
+    pub(super) fn commented_out() -> Self {
+        Self::Bad("the row is commented out".to_owned())
+    }
+}
+
 /// Rows in time order repeat a time for every GPU.
 #[derive(Default)]
 pub struct LastTime {
@@ -29,36 +34,52 @@ pub struct LastTime {
     when: Option<When>,
 }
 
-/// The cells of some columns, with neighbors joined.
-pub struct CellRanges(Vec<Range<usize>>);
-
 impl Table<'_> {
     pub fn place(&self, column: usize) -> Option<ColumnPosition> {
         self.header.places[column]
     }
+}
 
-    pub fn stretches(&self, columns: Range<usize>) -> CellRanges {
-        let mut cells: Vec<usize> = self.header.places[columns].iter().flatten().map(|place| place.cell).collect();
-        cells.sort_unstable();
-        CellRanges(cells.chunk_by(|a, b| a + 1 == *b).map(|run| run[0]..run[0] + run.len()).collect())
+#[derive(Clone, Copy)]
+pub(super) enum RowCells<'a> {
+    Text(&'a Record<'a>),
+    /// A row of the batch. Its cells are turned into text only where they are not the numbers or times asked for.
+    Typed(&'a Batch, usize),
+}
+
+impl<'a> RowCells<'a> {
+    #[inline]
+    fn untrimmed(self, cell: usize) -> &'a [u8] {
+        match self {
+            Self::Text(record) => record.untrimmed(cell),
+            Self::Typed(batch, row) => batch.text(row, cell),
+        }
+    }
+
+    #[inline]
+    pub fn trimmed(self, cell: usize) -> &'a [u8] {
+        self.untrimmed(cell).trim_ascii()
     }
 }
 
 pub struct Row<'a> {
     pub(super) table: &'a Table<'a>,
-    pub(super) record: &'a Record<'a>,
+    pub(super) cells: RowCells<'a>,
     pub(super) last_time: &'a mut LastTime,
 }
 
 impl<'a> Row<'a> {
     pub fn line(&self) -> u64 {
-        self.record.line
+        match self.cells {
+            RowCells::Text(record) => record.line,
+            RowCells::Typed(batch, row) => batch.first_line + row as u64,
+        }
     }
 
     /// The cell's bytes as they stand; empty if the table has no such column.
     #[inline]
     pub fn raw(&self, column: usize) -> &'a [u8] {
-        self.table.header.places[column].map_or(&[], |place| self.record.untrimmed(place.cell))
+        self.table.header.places[column].map_or(&[], |place| self.cells.untrimmed(place.cell))
     }
 
     /// Empty also where a program wrote that there is no value.
@@ -84,21 +105,29 @@ impl<'a> Row<'a> {
     /// Whether the row goes on as far as this column, even if with an empty cell.
     #[inline]
     pub fn reaches(&self, column: usize) -> bool {
-        self.table.header.places[column].is_some_and(|place| place.cell < self.record.len())
+        self.table.header.places[column].is_some_and(|place| match self.cells {
+            RowCells::Text(record) => place.cell < record.len(),
+            RowCells::Typed(..) => true,
+        })
     }
 
-    /// Bytes that are the same in two rows only if these cells are.
+    /// Bytes that are the same in two rows of one thread only if the cells of all text columns are.
     #[inline(always)]
-    pub fn key<'k>(&self, cells: &CellRanges, scratch: &'k mut Vec<u8>) -> &'k [u8]
+    pub fn key<'k>(&self, scratch: &'k mut Vec<u8>) -> &'k [u8]
     where
         'a: 'k,
     {
-        if let [only] = cells.0.as_slice() {
-            return self.record.stretch(only);
+        let cells = self.table.text_cells.as_slice();
+        let record = match self.cells {
+            RowCells::Text(record) => record,
+            RowCells::Typed(batch, row) => return batch.key(row, cells),
+        };
+        if let [only] = cells {
+            return record.stretch(only);
         }
         scratch.clear();
-        for stretch in &cells.0 {
-            scratch.extend_from_slice(self.record.stretch(stretch));
+        for stretch in cells {
+            scratch.extend_from_slice(record.stretch(stretch));
             scratch.push(b'\n');
         }
         scratch
@@ -107,8 +136,13 @@ impl<'a> Row<'a> {
     /// A number in the form that nearly all have, by its place in the row.
     #[inline(always)]
     pub fn short_number(&self, place: &ColumnPosition) -> Option<Short> {
-        let (word, length) = self.record.word(place.cell)?;
-        numbers::plain_word(word, length)
+        match self.cells {
+            RowCells::Text(record) => {
+                let (word, length) = record.word(place.cell)?;
+                numbers::plain_word(word, length)
+            }
+            RowCells::Typed(batch, row) => batch.short(row, place.cell),
+        }
     }
 
     pub fn number(&self, column: usize) -> Result<Option<Quantity>, RowError> {
@@ -116,7 +150,12 @@ impl<'a> Row<'a> {
         if let Some(short) = self.short_number(place) {
             return Ok(Some(Quantity { value: short.value(), unit: place.unit }));
         }
-        let cell = self.record.cell(place.cell);
+        if let RowCells::Typed(batch, row) = self.cells
+            && let Some(value) = batch.value(row, place.cell).and_then(|(values, index)| values.number(index))
+        {
+            return Ok(Some(Quantity { value, unit: place.unit }));
+        }
+        let cell = self.cells.trimmed(place.cell);
         match numbers::plain(cell) {
             Some((value, could_group)) if !could_group || self.point_is_decimal() => {
                 Ok(Some(Quantity { value, unit: place.unit }))
@@ -128,7 +167,8 @@ impl<'a> Row<'a> {
 
     fn point_is_decimal(&self) -> bool {
         let usual = || self.table.usual_decimal_mark(DecimalMark::Point);
-        self.table.is_converted || self.table.decimal_mark().or_else(usual) == Some(DecimalMark::Point)
+        let is_typed = !matches!(self.table.storage, Storage::Text);
+        is_typed || self.table.decimal_mark().or_else(usual) == Some(DecimalMark::Point)
     }
 
     #[cold]
@@ -168,6 +208,17 @@ impl<'a> Row<'a> {
 
     #[inline(always)]
     pub fn time(&mut self, column: usize) -> Result<When, RowError> {
+        if let RowCells::Typed(batch, row) = self.cells
+            && let Some(place) = &self.table.header.places[column]
+            && let Some(known) = batch.time(row, place.cell)
+        {
+            if let Some(when) = known.get() {
+                return Ok(when);
+            }
+            let when = self.typed_time(column, batch, row, place.cell)?;
+            known.set(Some(when));
+            return Ok(when);
+        }
         let cell = self.raw(column);
         if let Some(when) = self.last_time.when.filter(|_| text::same(&self.last_time.cell, cell)) {
             return Ok(when);
@@ -175,6 +226,18 @@ impl<'a> Row<'a> {
         let when = self.read_time(column, cell.trim_ascii())?;
         cell.clone_into(&mut self.last_time.cell);
         Ok(*self.last_time.when.insert(when))
+    }
+
+    fn typed_time(&self, column: usize, batch: &Batch, row: usize, cell: usize) -> Result<When, RowError> {
+        if let Some((values, index)) = batch.value(row, cell) {
+            match (values.timestamp(index), values.number(index)) {
+                (Some((at, true)), _) => return Ok(When::At(at)),
+                (Some((local, false)), _) => return self.resolve(column, dates::from_local_millis(local)),
+                (_, Some(number)) if !dates::could_be_compact_date(number) => return self.numeric_time(column, number),
+                _ => {}
+            }
+        }
+        self.read_time(column, self.cells.trimmed(cell))
     }
 
     fn read_time(&self, column: usize, cell: &[u8]) -> Result<When, RowError> {

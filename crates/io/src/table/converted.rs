@@ -1,4 +1,4 @@
-//! What the workbook and Parquet converters share.
+//! What the readers of workbooks and Parquet files share.
 
 use std::cell::Cell;
 use std::fs::File;

@@ -89,8 +89,17 @@ pub fn from_epoch(number: f64) -> Option<Millis> {
 /// A spreadsheet's day number, to the second.
 pub(super) fn from_serial(days: f64) -> WrittenTime {
     const UNIX_EPOCH: f64 = 25_569.0;
-    let at = ((days - UNIX_EPOCH) * DAY as f64 / 1e3).round() as Millis * 1_000;
-    WrittenTime::exact(Offset::UTC.to_datetime(time::timestamp(at)), ZoneMark::None)
+    from_local_millis(((days - UNIX_EPOCH) * DAY as f64 / 1e3).round() as Millis * 1_000)
+}
+
+/// A local time that is counted as if it were UTC.
+pub(super) fn from_local_millis(local: Millis) -> WrittenTime {
+    WrittenTime::exact(Offset::UTC.to_datetime(time::timestamp(local)), ZoneMark::None)
+}
+
+/// Whether its digits may be a date and time without separators, such as 202604011000.
+pub(super) fn could_be_compact_date(number: f64) -> bool {
+    matches!(number, 2e7..2.1e7 | 2e11..2.1e11 | 2e13..2.1e13)
 }
 
 /// The usual form from programs, without the cost of [`WrittenTime::parse`].
@@ -111,6 +120,12 @@ impl WrittenTime {
     }
 
     pub fn parse(text: &str) -> Option<Self> {
+        // Slurm writes several times for each job in this form.
+        if let [_, _, _, _, b'-', _, _, b'-', _, _, b'T', _, _, b':', _, _, b':', b'0'..=b'5', _] = text.as_bytes()
+            && let Some(plain) = iso(text.as_bytes())
+        {
+            return Some(plain);
+        }
         let text = text.trim_start_matches(['\'', '=']).trim_matches('"').to_lowercase();
         let text = with_separators(&text).unwrap_or(text);
         let (date, time, zone) = match text.find(':') {

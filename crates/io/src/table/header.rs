@@ -136,6 +136,12 @@ impl Header {
             notes,
         })
     }
+
+    /// Where the columns of the wanted kinds are.
+    pub fn cells_of(&self, schema: &Schema, is_wanted: impl Fn(Kind) -> bool) -> Vec<usize> {
+        let columns = schema.columns.iter().zip(&self.places).filter(|(column, _)| is_wanted(column.kind));
+        columns.filter_map(|(_, place)| Some(place.as_ref()?.cell)).collect()
+    }
 }
 
 fn candidates(head: &[u8], delimiter: u8, schema: &Schema, renamed: &BTreeMap<String, String>) -> Vec<Candidate> {

@@ -12,21 +12,23 @@ mod records;
 pub mod small;
 mod survey;
 mod titles;
+mod typed_rows;
 mod workbook;
 
 use std::io::{self, Read};
+use std::ops::Range;
 
 use jiff::tz::TimeZone;
 
-use self::cells::LastTime;
+use self::cells::{LastTime, RowCells};
 use self::header::Header;
-pub use self::parquet::parquet_columns;
+use self::parquet::ParquetFile;
 use self::records::Record;
 use self::survey::Conventions;
 use crate::blocks::{Block, Blocks, Cut, SKIP_HINT, Skipped};
 use crate::settings::{DecimalMark, TableSettings};
 use crate::{Content, Fault, Input, Progress, Silent, SourceError, excerpt, text};
-pub use cells::{CellRanges, Row, RowError};
+pub use cells::{Row, RowError};
 pub use converted::is_catching_panics;
 pub use header::{Column, ColumnPosition, Kind, Schema, key as title_key, split_unit as split_title};
 pub use numbers::{Measure, Quantity, Unit};
@@ -53,9 +55,25 @@ pub struct Table<'a> {
     schema: &'a Schema,
     options: &'a TableOptions,
     header: Header,
+    /// The cells of the text columns, with neighbors joined.
+    text_cells: Vec<Range<usize>>,
     conventions: Conventions,
-    /// Numbers were written by this program from typed cells, so a point is a decimal point.
-    is_converted: bool,
+    storage: Storage,
+}
+
+enum Storage {
+    Text,
+    /// This program wrote the text from a workbook's typed cells.
+    Converted,
+    Parquet(ParquetFile),
+}
+
+struct BadRow {
+    line: u64,
+    cells: Vec<String>,
+    /// The file ends in this row, before its last cell.
+    is_cut_off: bool,
+    error: RowError,
 }
 
 pub struct RowsRead<S> {
@@ -80,25 +98,23 @@ impl<'a> Table<'a> {
         options: &'a TableOptions,
         progress: &dyn Progress,
     ) -> Result<Vec<Self>, SourceError> {
-        let (sheets, converted_from) = match content {
-            Content::Text(_) => (vec![input.clone()], None),
-            Content::Workbook => (workbook::sheets(input, progress)?, Some("workbook")),
-            Content::Parquet => (vec![parquet::as_text(input, progress)?], Some("Parquet table")),
+        let sheets = match content {
+            Content::Text(_) => vec![input.clone()],
+            Content::Workbook => workbook::sheets(input, progress)?,
+            Content::Parquet => {
+                let file = ParquetFile::open(input, &|column| column.is_primitive())?;
+                return Ok(vec![Self::typed(input, file, schema, options)?]);
+            }
         };
         let mut tables = Vec::new();
         let mut refusal = None;
         for sheet in sheets {
             let Content::Text(head) = sheet.content()? else { continue };
             match Header::find(&sheet.name, &head, schema, &options.table.columns) {
-                Ok(header) => tables.push(Self {
-                    input: sheet,
-                    format: converted_from.unwrap_or(if header.delimiter == b'\t' { "TSV table" } else { "CSV table" }),
-                    schema,
-                    options,
-                    header,
-                    conventions: Conventions::default(),
-                    is_converted: converted_from.is_some(),
-                }),
+                Ok(header) => {
+                    let storage = if matches!(content, Content::Workbook) { Storage::Converted } else { Storage::Text };
+                    tables.push(Self::new(sheet, schema, options, header, storage));
+                }
                 Err(error) if error.fault == Fault::Unrecognized => refusal = refusal.or(Some(error)),
                 Err(error) => return Err(error),
             }
@@ -109,6 +125,41 @@ impl<'a> Table<'a> {
             );
         }
         Ok(tables)
+    }
+
+    /// The columns of a Parquet file whose titles are wanted. Unlike [`Self::open`], it keeps maps, lists and structs,
+    /// which read as JSON.
+    pub fn open_parquet(
+        input: &Input,
+        is_wanted: &dyn Fn(&str) -> bool,
+        schema: &'a Schema,
+        options: &'a TableOptions,
+    ) -> Result<Self, SourceError> {
+        Self::typed(input, ParquetFile::open(input, &|column| is_wanted(column.name()))?, schema, options)
+    }
+
+    fn typed(
+        input: &Input,
+        file: ParquetFile,
+        schema: &'a Schema,
+        options: &'a TableOptions,
+    ) -> Result<Self, SourceError> {
+        let quoted: Vec<String> = file.titles().map(|title| format!("\"{}\"", title.replace('"', "\"\""))).collect();
+        let header = Header::find(&input.name, quoted.join("\t").as_bytes(), schema, &options.table.columns)?;
+        Ok(Self::new(input.clone(), schema, options, header, Storage::Parquet(file)))
+    }
+
+    fn new(input: Input, schema: &'a Schema, options: &'a TableOptions, header: Header, storage: Storage) -> Self {
+        let format = match storage {
+            Storage::Text if header.delimiter == b'\t' => "TSV table",
+            Storage::Text => "CSV table",
+            Storage::Converted => "workbook",
+            Storage::Parquet(_) => "Parquet table",
+        };
+        let mut cells = header.cells_of(schema, |kind| kind == Kind::Text);
+        cells.sort_unstable();
+        let text_cells = cells.chunk_by(|a, b| a + 1 == *b).map(|run| run[0]..run[0] + run.len()).collect();
+        Self { input, format, schema, options, header, text_cells, conventions: Conventions::default(), storage }
     }
 
     pub fn has(&self, column: usize) -> bool {
@@ -133,23 +184,13 @@ impl<'a> Table<'a> {
         visit: impl Fn(&mut S, &mut Row) -> Result<(), RowError> + Sync,
     ) -> Result<RowsRead<S>, SourceError> {
         let start = || Worker { state: start(), last_time: LastTime::default(), rows: 0, skipped: Skipped::default() };
-        let work = |worker: &mut Worker<S>, block: &Block| {
-            records::each(&self.input.name, block, self.header.delimiter, |record| {
-                if record.len() == 1 && record.cell(0).is_empty() {
-                    return Ok(());
-                }
-                let mut row = Row { table: self, record, last_time: &mut worker.last_time };
-                match self.check_shape(record).and_then(|()| visit(&mut worker.state, &mut row)) {
-                    Ok(()) => worker.rows += 1,
-                    Err(error) => self.refuse_or_skip(record, error, &mut worker.skipped)?,
-                }
-                Ok(())
-            })
+        let workers = match &self.storage {
+            Storage::Text => self.read_text(progress, start, visit)?,
+            Storage::Converted => self.read_text(&Silent, start, visit)?,
+            Storage::Parquet(file) => self.read_typed(file, progress, start, visit)?,
         };
-        let cut = |bytes: &[u8]| records::whole(bytes, self.header.delimiter);
-        let progress = if self.is_converted { &Silent } else { progress };
         let mut outcome = RowsRead { states: Vec::new(), rows: 0, skipped: Skipped::default() };
-        for worker in self.blocks(progress, &cut)?.in_parallel(start, work)? {
+        for worker in workers {
             outcome.states.push(worker.state);
             outcome.rows += worker.rows;
             outcome.skipped.merge(worker.skipped);
@@ -160,6 +201,29 @@ impl<'a> Table<'a> {
             }
             _ => Ok(outcome),
         }
+    }
+
+    fn read_text<S: Send>(
+        &self,
+        progress: &dyn Progress,
+        start: impl Fn() -> Worker<S> + Sync,
+        visit: impl Fn(&mut S, &mut Row) -> Result<(), RowError> + Sync,
+    ) -> Result<Vec<Worker<S>>, SourceError> {
+        let work = |worker: &mut Worker<S>, block: &Block| {
+            records::each(&self.input.name, block, self.header.delimiter, |record| {
+                if record.len() == 1 && record.cell(0).is_empty() {
+                    return Ok(());
+                }
+                let mut row = Row { table: self, cells: RowCells::Text(record), last_time: &mut worker.last_time };
+                match self.check_shape(record).and_then(|()| visit(&mut worker.state, &mut row)) {
+                    Ok(()) => worker.rows += 1,
+                    Err(error) => self.refuse_or_skip(self.bad_record(record, error), &mut worker.skipped)?,
+                }
+                Ok(())
+            })
+        };
+        let cut = |bytes: &[u8]| records::whole(bytes, self.header.delimiter);
+        self.blocks(progress, &cut)?.in_parallel(start, work)
     }
 
     fn blocks<'s>(&'s self, progress: &'s dyn Progress, cut: Cut<'s>) -> Result<Blocks<'s>, SourceError> {
@@ -188,38 +252,44 @@ impl<'a> Table<'a> {
             return Err(RowError::Bad("a quote opens here and is not closed until a later row".to_owned()));
         }
         if record.cell(0).starts_with(b"#") && self.header.places.iter().flatten().all(|place| place.cell != 0) {
-            return Err(RowError::Bad("the row is commented out".to_owned()));
+            return Err(RowError::commented_out());
         }
         Ok(())
     }
 
     #[cold]
-    fn refuse_or_skip(&self, record: &Record, error: RowError, skipped: &mut Skipped) -> Result<(), SourceError> {
-        let filled: Vec<String> =
-            (0..record.len()).map(|cell| text::name(record.cell(cell))).filter(|cell| !cell.is_empty()).collect();
+    fn bad_record(&self, record: &Record, error: RowError) -> BadRow {
+        let cells = (0..record.len()).map(|cell| text::name(record.cell(cell))).collect();
+        BadRow { line: record.line, cells, is_cut_off: record.is_unfinished && record.len() < self.header.width, error }
+    }
+
+    #[cold]
+    fn refuse_or_skip(&self, row: BadRow, skipped: &mut Skipped) -> Result<(), SourceError> {
+        let BadRow { line, cells, is_cut_off, error } = row;
+        let filled: Vec<String> = cells.into_iter().filter(|cell| !cell.is_empty()).collect();
         if filled == self.header.titles || non_data::is_decoration(&filled) {
             return Ok(());
         }
         let is_title = |cell: &&String| self.header.titles.iter().any(|title| title.eq_ignore_ascii_case(cell));
         if filled.iter().filter(is_title).count() >= 3 {
             let cause = "another header starts here, with different columns; save each table as a separate file";
-            return Err(SourceError::at_line(&self.input.name, record.line, cause));
+            return Err(SourceError::at_line(&self.input.name, line, cause));
         }
         let cause = match error {
             RowError::Bad(cause) => cause,
             RowError::Ambiguous(cause) => {
-                return Err(SourceError::at_line(&self.input.name, record.line, cause));
+                return Err(SourceError::at_line(&self.input.name, line, cause));
             }
             RowError::Fatal(error) => return Err(error),
         };
         if non_data::is_note(&filled) {
-            skipped.add(record.line, format!("`{}` looks like a note or a total", excerpt(&filled.join(" "), 40)));
-        } else if record.is_unfinished && record.len() < self.header.width {
-            skipped.add(record.line, format!("the file seems cut off there ({cause})"));
+            skipped.add(line, format!("`{}` looks like a note or a total", excerpt(&filled.join(" "), 40)));
+        } else if is_cut_off {
+            skipped.add(line, format!("the file seems cut off there ({cause})"));
         } else if self.options.table.skip_bad_rows {
-            skipped.add(record.line, cause);
+            skipped.add(line, cause);
         } else {
-            return Err(SourceError::at_line(&self.input.name, record.line, format!("{cause}; {SKIP_HINT}")));
+            return Err(SourceError::at_line(&self.input.name, line, format!("{cause}; {SKIP_HINT}")));
         }
         Ok(())
     }

@@ -40,6 +40,17 @@ pub struct Short {
 }
 
 impl Short {
+    /// The number rounded to at most `most_digits` digits and six decimals, without zeros at the end.
+    pub(super) fn nearest(number: f64, most_digits: usize) -> Option<Self> {
+        let limit = POWERS[most_digits];
+        let mut decimals = (0..=6).rfind(|&decimals| (0.0..limit).contains(&(number * POWERS[decimals])))?;
+        let mut digits = (number * POWERS[decimals] + 0.5) as u64;
+        while decimals > 0 && digits.is_multiple_of(10) {
+            (digits, decimals) = (digits / 10, decimals - 1);
+        }
+        Some(Self { digits, decimals })
+    }
+
     #[inline]
     pub fn value(self) -> f64 {
         self.digits as i64 as f64 / POWERS[self.decimals]
@@ -115,6 +126,13 @@ pub fn plain_word(word: u64, length: usize) -> Option<Short> {
     let value = (fours & 0xffff) * 10_000 + (fours >> 32);
     let could_group = (decimals == 3) & (length <= 7) & (word as u8 != b'0');
     (!could_group).then_some(Short { digits: value, decimals })
+}
+
+/// As [`plain_word`], for a cell on its own.
+pub fn short_text(cell: &[u8]) -> Option<Short> {
+    let mut word = [0; 8];
+    word.get_mut(..cell.len()).filter(|_| !cell.is_empty())?.copy_from_slice(cell);
+    plain_word(u64::from_le_bytes(word), cell.len())
 }
 
 /// Digits with at most one point, which is nearly every cell. The flag is set when the point could group thousands.

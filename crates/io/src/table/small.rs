@@ -27,7 +27,7 @@ pub fn rows<T: Send>(
     let input = &input.with_encoding(options.table.encoding.as_deref())?;
     let mut all = Vec::new();
     for table in Table::open(input, &input.content()?, schema, &options, &Silent)? {
-        let visit = |rows: &mut Vec<(u64, T)>, row: &mut Row| match non_data::is_surely_a_total(row.record.cell(0)) {
+        let visit = |rows: &mut Vec<(u64, T)>, row: &mut Row| match non_data::is_surely_a_total(row.cells.trimmed(0)) {
             true => Err(RowError::Bad("the row is a total".to_owned())),
             false => read(row).map(|one| rows.push((row.line(), one))),
         };

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use super::dates::{SERIAL_DAYS, WrittenTime};
 use super::header::Kind;
 use super::numbers::{self, Written};
-use super::{Table, records};
+use super::{Storage, Table, records, typed_rows};
 use crate::blocks::Block;
 use crate::settings::{DateOrder, DecimalMark};
 use crate::{Silent, text};
@@ -76,11 +76,10 @@ impl Table<'_> {
         last_line: u64,
         mut proof: impl FnMut(&[u8]) -> Option<T>,
     ) -> Option<T> {
-        let columns = self.schema.columns.iter().zip(&self.header.places);
-        let cells: Vec<usize> = columns
-            .filter(|(column, _)| wanted(column.kind))
-            .filter_map(|(_, place)| Some(place.as_ref()?.cell))
-            .collect();
+        let cells = self.header.cells_of(self.schema, wanted);
+        if let Storage::Parquet(file) = &self.storage {
+            return typed_rows::first_proof(file, &cells, last_line, proof);
+        }
         let cut = |bytes: &[u8]| records::whole(bytes, self.header.delimiter);
         let mut blocks = self.blocks(&Silent, &cut).ok()?;
         let mut block = Block::default();

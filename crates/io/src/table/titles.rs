@@ -1,8 +1,9 @@
 //! The titles of a table, for a reader that must see them before it can choose a schema.
 
 use super::header::DELIMITERS;
+use super::parquet::ParquetFile;
 use super::records::csv_reader;
-use super::{parquet, workbook};
+use super::workbook;
 use crate::{Content, Input, Silent, SourceError, text};
 
 /// A header is looked for only this near the start, because every input is searched.
@@ -13,7 +14,7 @@ const MOST_BYTES: usize = 64 << 10;
 pub fn possible_headers(input: &Input, content: &Content) -> Result<Vec<Vec<String>>, SourceError> {
     match content {
         Content::Text(head) => Ok(first_rows(head)),
-        Content::Parquet => Ok(vec![parquet::titles(input)?]),
+        Content::Parquet => Ok(vec![ParquetFile::open(input, &|_| true)?.titles().map(str::to_owned).collect()]),
         Content::Workbook => {
             let mut rows = Vec::new();
             for sheet in workbook::sheets(input, &Silent)? {

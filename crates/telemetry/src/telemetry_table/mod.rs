@@ -8,7 +8,7 @@ pub(crate) mod scales;
 mod series_cache;
 
 use gputhrift_io::table::dates::When;
-use gputhrift_io::table::{CellRanges, Quantity, Row, RowError, Table};
+use gputhrift_io::table::{Quantity, Row, RowError, Table};
 use gputhrift_io::{Content, Fault, Input, Origin, Progress, SourceError, locked};
 use gputhrift_model::catalog::mig_share;
 use gputhrift_model::signal::{Readings, Signal};
@@ -35,7 +35,6 @@ pub fn read(
     let mut all_rows = 0;
     for table in Table::open(input, content, &schema, &collector.options.tables, progress)? {
         let place = table.input.name.as_str();
-        let identity_cells = table.stretches(CLUSTER..schema.columns.len());
         let number_columns: Vec<usize> = (GPU_UTIL..CLUSTER).filter(|&column| table.has(column)).collect();
         let rows_name = match [GPU, UUID, WORKLOAD].map(|column| table.has(column)) {
             [false, false, false] => RowsName::Nothing,
@@ -50,7 +49,6 @@ pub fn read(
             number_columns: &number_columns,
             sink: collector.sink(),
             options: &collector.options,
-            identity_cells: &identity_cells,
             rows_name,
             moments: Moments::default(),
             numbers: [None; SIGNALS.len()],
@@ -103,19 +101,18 @@ struct Reader<'a> {
     plain: Option<&'a FastPath>,
     is_dated: bool,
     number_columns: &'a [usize],
-    identity_cells: &'a CellRanges,
     rows_name: RowsName,
     moments: Moments,
     numbers: [Option<Quantity>; SIGNALS.len()],
     key: Vec<u8>,
-    /// By a row's identity cells.
+    /// By a row's text cells, which say whose reading it is.
     known: SeriesCache,
     observed: Observed,
     folded: Vec<AmbiguousTimeRow>,
 }
 
 impl Reader<'_> {
-    #[inline]
+    #[inline(always)]
     fn row(&mut self, row: &mut Row) -> Result<(), RowError> {
         if !self.is_dated {
             return self.series(row).map(drop);
@@ -169,7 +166,7 @@ impl Reader<'_> {
 
     #[inline(always)]
     fn series(&mut self, row: &Row) -> Result<RowTarget, RowError> {
-        self.known.get(row.key(self.identity_cells, &mut self.key), || {
+        self.known.get(row.key(&mut self.key), || {
             let identity = identify(row, self.rows_name, self.options)?;
             let activity = if identity.instance.is_some() { Signal::Engine } else { Signal::Utilization };
             Ok((self.sink.series(identity).map_err(RowError::Fatal)?, activity))
