@@ -23,7 +23,7 @@ pub use self::wait_reason::WaitReason;
 use crate::keep::Keep;
 use crate::owners::{self, OwnerRef, Stop};
 use crate::plan::Class;
-use crate::telemetry::{LabelKey, Labels, Owner};
+use crate::telemetry::{LabelKey, Labels, Owner, key};
 use crate::time::{Interval, Millis};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -316,7 +316,12 @@ impl Roster {
         self.nodes = self.take_sightings();
         self.nodes.extend(other.take_sightings());
         self.outages.extend(other.outages);
-        self.runs.extend(other.runs);
+        // Copying a million runs would double their memory for a moment.
+        if self.runs.is_empty() {
+            self.runs = other.runs;
+        } else {
+            self.runs.extend(other.runs);
+        }
         self.cpu_runs.extend(other.cpu_runs);
         self.pending.extend(other.pending);
         self.reservations.extend(other.reservations);
@@ -333,8 +338,9 @@ impl Roster {
         self.reservations.sort();
         self.reservations.dedup();
 
-        fn identity(run: &Run) -> (&str, LabelKey<'_>) {
-            (&run.cluster, run.owner.label_key())
+        fn identity(run: &Run) -> impl Ord {
+            let (kind, namespace, workload) = run.owner.label_key();
+            (key(&run.cluster), kind, key(namespace), workload)
         }
         self.runs.sort_by(|a, b| (identity(a), a.start, a).cmp(&(identity(b), b.start, b)));
         self.runs.dedup_by(|later, earlier| {

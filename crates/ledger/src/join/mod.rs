@@ -5,6 +5,7 @@
 //! all of those GPUs are dormant.
 
 mod dormancy;
+mod instances;
 mod labels;
 mod load;
 mod names;
@@ -19,10 +20,11 @@ use std::collections::BTreeMap;
 
 use gputhrift_model::catalog::{Catalog, mig_share};
 use gputhrift_model::roster::{Claim, Part, Roster};
-use gputhrift_model::telemetry::{Card, Census, MigInstance, OwnerId};
+use gputhrift_model::telemetry::{Card, Census, MigInstance, OwnerId, SeriesSummary};
 use gputhrift_model::time::{Interval, IntervalSet};
 use gputhrift_model::units::Share;
 
+use self::instances::Instances;
 use self::labels::LabelIndex;
 use self::load::Load;
 use self::nodes::Nodes;
@@ -52,16 +54,22 @@ impl Joined {
 pub fn join(census: &Census, roster: &Roster, catalog: &Catalog, bounds: Interval) -> Joined {
     let labels = LabelIndex::new(census, roster);
     let mut nodes = Nodes::new(census, roster, &labels, catalog, bounds);
-    let mut demands = placement::place(census, roster, &nodes, &labels, catalog, bounds);
+    let instances = Instances::new(census);
+    let mut demands = placement::place(&instances, roster, &nodes, &labels, catalog, bounds);
     // Where a suspended job's time overlaps another's, the GPU was the other's.
     demands.sort_by_key(|demand| roster.runs[demand.run].record.suspended > 0);
     labels.supersede(census, roster, &mut nodes.cards);
-    let needs = needs(&demands, census, &nodes, catalog);
+    let needs = needs(&demands, &instances, &nodes, catalog);
 
     let mut books = Bookings {
         loads: nodes.cards.iter().map(|(_, plan)| Load::new(plan.present.as_ref())).collect(),
+        labelled: census
+            .series
+            .iter()
+            .zip(&nodes.cards)
+            .map(|(all, (_, plan))| labelled_by_others(all, plan))
+            .collect(),
         nodes,
-        census,
         catalog,
     };
     let mut unplaced: Vec<(usize, Timeline)> = Vec::new();
@@ -131,7 +139,7 @@ fn link_guests(cards: &mut [(Card, CardPlan)], census: &Census, roster: &Roster)
 }
 
 /// For each demand, the share over time of each of its devices: the placed ones first.
-fn needs(demands: &[Demand], census: &Census, nodes: &Nodes, catalog: &Catalog) -> Vec<Vec<Timeline>> {
+fn needs(demands: &[Demand], instances: &Instances, nodes: &Nodes, catalog: &Catalog) -> Vec<Vec<Timeline>> {
     let mut needs = Vec::new();
     // Replicas of unknown size are equal parts of their device or, unplaced, of one device on their node.
     let mut replicas: BTreeMap<_, Vec<(usize, usize, Share)>> = BTreeMap::new();
@@ -142,7 +150,7 @@ fn needs(demands: &[Demand], census: &Census, nodes: &Nodes, catalog: &Catalog) 
         let mut timelines = Vec::new();
         for position in 0..devices {
             let placed = demand.placed.get(position);
-            let device = device_share(demand, placed, census, nodes, catalog);
+            let device = device_share(demand, placed, instances, nodes, catalog);
             let share = match part {
                 Part::Fraction(parts, of) => {
                     device.part(u64::from(parts) * u64::from(*count), u64::from(of) * devices as u64)
@@ -173,7 +181,13 @@ fn needs(demands: &[Demand], census: &Census, nodes: &Nodes, catalog: &Catalog) 
 }
 
 /// The part of a GPU that one device of a claim is. An unplaced generic GPU is the largest that its node has.
-fn device_share(demand: &Demand, placed: Option<&Device>, census: &Census, nodes: &Nodes, catalog: &Catalog) -> Share {
+fn device_share(
+    demand: &Demand,
+    placed: Option<&Device>,
+    instances: &Instances,
+    nodes: &Nodes,
+    catalog: &Catalog,
+) -> Share {
     let claim = demand.claim;
     let share = |card: Option<usize>, instance: Option<&MigInstance>| {
         let profile = instance.map_or(&claim.mig_profile, |instance| &instance.profile);
@@ -191,7 +205,7 @@ fn device_share(demand: &Demand, placed: Option<&Device>, census: &Census, nodes
             let possible = cards
                 .iter()
                 .filter(|&&card| claim.is_generic || nodes.cards[card].0.made_by.is_some())
-                .flat_map(|&card| placement::devices_for(claim, demand.time, card, census, catalog));
+                .flat_map(|&card| placement::devices_for(claim, demand.time, card, instances, catalog));
             possible.map(|(card, instance)| size(card, instance.as_ref())).max().unwrap_or(Share::WHOLE)
         }
         None => {
@@ -205,7 +219,8 @@ struct Bookings<'a> {
     nodes: Nodes,
     /// By GPU.
     loads: Vec<Load>,
-    census: &'a Census,
+    /// By GPU of the census.
+    labelled: Vec<IntervalSet>,
     catalog: &'a Catalog,
 }
 
@@ -266,10 +281,13 @@ impl Bookings<'_> {
         self.nodes.cards[card].1.listing == Listing::Implied
     }
 
-    /// Whether a label that the scheduler does not know may hold the GPU.
     fn is_labelled(&self, card: usize, time: Interval) -> bool {
-        let is_unknown = |owner: OwnerId| !self.nodes.cards[card].1.superseded.contains_key(&owner);
-        let mut series = self.census.series.get(card).into_iter().flatten();
-        series.any(|series| series.overlaps(time) && series.owner.is_some_and(is_unknown))
+        self.labelled.get(card).is_some_and(|times| times.overlaps(time))
     }
+}
+
+/// When a label that the scheduler does not know may hold the GPU.
+fn labelled_by_others(series: &[SeriesSummary], plan: &CardPlan) -> IntervalSet {
+    let is_unknown = |owner: OwnerId| !plan.superseded.contains_key(&owner);
+    series.iter().filter(|series| series.owner.is_some_and(is_unknown)).filter_map(|series| series.sampled).collect()
 }

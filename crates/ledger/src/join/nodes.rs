@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use gputhrift_model::catalog::{Catalog, names_agree};
 use gputhrift_model::roster::{Node, NodeState, Roster};
-use gputhrift_model::telemetry::{Card, Census};
+use gputhrift_model::telemetry::{Card, Census, key};
 use gputhrift_model::time::Interval;
 
 use super::labels::LabelIndex;
@@ -27,14 +27,16 @@ pub struct Nodes {
 
 impl Nodes {
     pub fn new(census: &Census, roster: &Roster, labels: &LabelIndex, catalog: &Catalog, bounds: Interval) -> Self {
-        let mut active: BTreeMap<Name, Option<Interval>> =
-            roster.nodes.iter().map(|node| ((node.cluster.as_str(), node.name.as_str()), None)).collect();
+        let mut active: BTreeMap<_, Option<Interval>> =
+            roster.nodes.iter().map(|node| ((key(&node.cluster), node.name.as_str()), None)).collect();
         for run in &roster.runs {
             for node in run.claims.iter().flat_map(|claim| &claim.nodes) {
-                let time = active.entry((&run.cluster, node)).or_default();
+                let time = active.entry((key(&run.cluster), node)).or_default();
                 *time = Some(time.map_or(run.time(bounds), |time| time.hull(run.time(bounds))));
             }
         }
+        let active: BTreeMap<Name, Option<Interval>> =
+            active.into_iter().map(|((cluster, node), time)| ((cluster.unwrap_or_default(), node), time)).collect();
         let listed: BTreeMap<Name, &Node> =
             roster.nodes.iter().map(|node| ((node.cluster.as_str(), node.name.as_str()), node)).collect();
         let mut matched = match_names(census, roster, labels, &active.keys().copied().collect());
@@ -72,7 +74,7 @@ impl Nodes {
     }
 
     pub fn find(&self, cluster: &str, name: &str) -> Option<usize> {
-        self.groups.binary_search_by(|group| (group.cluster.as_str(), group.name.as_str()).cmp(&(cluster, name))).ok()
+        self.groups.binary_search_by(|group| (key(&group.cluster), group.name.as_str()).cmp(&(key(cluster), name))).ok()
     }
 
     /// A GPU that exists only as far as runs hold it, because nothing lists their node's GPUs.

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gputhrift_model::catalog::{Catalog, compute_partitions, same_profile};
 use gputhrift_model::roster::{Claim, DeviceHint, GpuOrder, Part, Roster, Run};
-use gputhrift_model::telemetry::{Card, Census, MigInstance, OwnerId, SeriesSummary};
+use gputhrift_model::telemetry::{Card, MigInstance, OwnerId, SeriesSummary};
 use gputhrift_model::time::{Interval, IntervalSet, MINUTE};
 
+use super::instances::Instances;
 use super::labels::LabelIndex;
 use super::nodes::{Group, Nodes};
 use super::numbering::{self, Numbered};
@@ -33,7 +34,7 @@ pub struct Device {
 }
 
 pub fn place<'a>(
-    census: &Census,
+    instances: &Instances,
     roster: &'a Roster,
     nodes: &Nodes,
     labels: &LabelIndex,
@@ -65,13 +66,13 @@ pub fn place<'a>(
             };
             let mut labelled = by_label(&demand, run, nodes, labels, catalog);
             labelled.retain(|device| !is_taken(device));
-            demand.placed = by_hint(&demand, roster, census, nodes, &labelled)
+            demand.placed = by_hint(&demand, roster, instances, nodes, &labelled)
                 .unwrap_or(if labelled.len() <= claim.count as usize { labelled } else { Vec::new() });
             demands.push(demand);
         }
     }
     settle_shared_labels(&mut demands, roster);
-    by_elimination(&mut demands, census, nodes, catalog);
+    by_elimination(&mut demands, instances, nodes, catalog);
     demands
 }
 
@@ -79,7 +80,7 @@ pub fn place<'a>(
 fn by_hint(
     demand: &Demand,
     roster: &Roster,
-    census: &Census,
+    instances: &Instances,
     nodes: &Nodes,
     labelled: &[Device],
 ) -> Option<Vec<Device>> {
@@ -102,9 +103,8 @@ fn by_hint(
     if !numbers.is_empty() {
         let has_own_numbers = run.owner.kind.properties().has_own_gpu_numbers;
         // Slurm numbers MIG instances along with GPUs, and skips the GPUs that it was not given.
-        let mut series = group.cards.iter().flat_map(|&card| census.series.get(card)).flatten();
-        if series.any(|series| series.instance.is_some()) || has_own_numbers && is_partly_listed(group, &cards, roster)
-        {
+        let has_instances = group.cards.iter().any(|&card| instances.has_any(card));
+        if has_instances || has_own_numbers && is_partly_listed(group, &cards, roster) {
             return None;
         }
         let order = if has_own_numbers { run.record.gpu_order } else { Some(GpuOrder::Nvml) };
@@ -205,7 +205,7 @@ fn settle_shared_labels(demands: &mut [Demand], roster: &Roster) {
 }
 
 /// A claim that needs every device which no other run is known to hold, as one that fills its node does.
-fn by_elimination(demands: &mut [Demand], census: &Census, nodes: &Nodes, catalog: &Catalog) {
+fn by_elimination(demands: &mut [Demand], instances: &Instances, nodes: &Nodes, catalog: &Catalog) {
     let mut held: BTreeMap<(usize, Option<MigInstance>), Vec<Interval>> = BTreeMap::new();
     for demand in demands.iter().filter(|demand| demand.part == Part::All) {
         // Two runs that follow each other can overlap by a moment in the records.
@@ -224,9 +224,12 @@ fn by_elimination(demands: &mut [Demand], census: &Census, nodes: &Nodes, catalo
         } else {
             usize::from(demand.placed.is_empty())
         };
+        if missing == 0 {
+            continue;
+        }
         let cards = demand.nodes.iter().flat_map(|&node| nodes.cards_for(node, &claim.model, demand.time, catalog));
         let cards = cards.filter(|&card| nodes.cards[card].1.is_present(demand.time));
-        let devices = cards.flat_map(|card| devices_for(claim, demand.time, card, census, catalog));
+        let devices = cards.flat_map(|card| devices_for(claim, demand.time, card, instances, catalog));
         let is_own = |device: &(usize, Option<MigInstance>)| {
             demand.placed.iter().any(|own| (own.card, &own.instance) == (device.0, &device.1))
         };
@@ -235,7 +238,7 @@ fn by_elimination(demands: &mut [Demand], census: &Census, nodes: &Nodes, catalo
         });
         let free: Vec<_> = free.take(missing + 1).collect();
         let is_seen = |device: &(usize, Option<MigInstance>)| claim.mig_profile.is_empty() || device.1.is_some();
-        if missing > 0 && free.len() == missing && free.iter().all(is_seen) {
+        if free.len() == missing && free.iter().all(is_seen) {
             deduced.push((
                 number,
                 free.into_iter()
@@ -261,18 +264,15 @@ pub fn devices_for(
     claim: &Claim,
     time: Interval,
     card: usize,
-    census: &Census,
+    instances: &Instances,
     catalog: &Catalog,
 ) -> Vec<(usize, Option<MigInstance>)> {
-    let Some(series) = census.series.get(card) else { return vec![(card, None)] };
-    let mut instances: Vec<&MigInstance> =
-        series.iter().filter(|series| series.overlaps(time)).filter_map(|series| series.instance.as_ref()).collect();
-    instances.dedup();
+    let Some(present) = instances.during(card, time) else { return vec![(card, None)] };
     match claim.mig_profile.as_str() {
-        "" if instances.is_empty() => vec![(card, None)],
-        _ => instances
+        "" if present.is_empty() => vec![(card, None)],
+        _ => present
             .into_iter()
-            .filter(|instance| serves(claim, &instance.profile, &census.cards[card], catalog))
+            .filter(|instance| serves(claim, &instance.profile, &instances.census.cards[card], catalog))
             .map(|instance| (card, Some(instance.clone())))
             .collect(),
     }

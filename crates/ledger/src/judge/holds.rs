@@ -137,13 +137,13 @@ impl<'a> Hold<'a> {
         Self { owner: *owner, run: None, attribution, instance: instance.as_ref(), times, own: Some(track), total }
     }
 
-    /// An unplaced run has no samples, unless `guest` stands in for them.
+    /// The tracks are sorted by device and owner. An unplaced run has no samples, unless `guest` stands in for them.
     pub fn booked(booking: &'a Booking, tracks: &'a [Track], guest: Option<&'a Track>) -> Self {
         let is_placed = booking.attribution != Attribution::Unplaced;
         let track = |owner| {
-            tracks
-                .iter()
-                .find(|track| is_placed && (track.series.owner, &track.series.instance) == (owner, &booking.instance))
+            let wanted = (&booking.instance, owner);
+            let position = tracks.binary_search_by_key(&wanted, |track| (&track.series.instance, track.series.owner));
+            position.ok().filter(|_| is_placed).map(|position| &tracks[position])
         };
         Self {
             owner: booking.label,
