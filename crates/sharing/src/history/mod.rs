@@ -2,6 +2,7 @@
 
 mod pool;
 mod replay;
+mod rooms;
 mod sizing;
 
 use std::collections::BTreeMap;

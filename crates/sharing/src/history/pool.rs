@@ -1,11 +1,13 @@
 //! A plan's places, handed to runs as a scheduler would: the planned one if it is free, or else the smallest.
 
 use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
 
 use gputhrift_model::plan::{Class, GpuType, Mode, Plan, PlanInput, Workload};
 
 use super::WorkloadHistory;
-use crate::need::{Need, TOLERANCE, sm_share};
+use super::rooms::{Room, Rooms};
+use crate::need::{Need, sm_share};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Place {
@@ -28,17 +30,97 @@ pub struct Alone<'a> {
 pub struct Shared<'a> {
     pub card: &'a GpuType,
     pub mode: Mode,
-    memory_gib: f64,
-    load: f64,
+    room: Room,
     places: u32,
+    /// Its group, and its position there. `None` if only the workloads that are planned on it may use it.
+    group: Option<(usize, usize)>,
+}
+
+impl Shared<'_> {
+    fn free_room(&self) -> Room {
+        if self.places > 0 { self.room } else { Room::NONE }
+    }
+}
+
+/// Shared GPUs that the same workloads may join. Listing them for each workload would take quadratic memory.
+#[derive(Clone)]
+struct Group<'a> {
+    card: &'a GpuType,
+    /// For one replica.
+    most_memory_gib: f64,
+    /// Indices into the shared GPUs, in order.
+    gpus: Vec<usize>,
+    rooms: Rooms,
+}
+
+impl<'a> Group<'a> {
+    /// Adds a GPU to the group among the `known` ones that has its like, or to a new one. Returns its group and its
+    /// position there.
+    fn add(
+        all: &mut Vec<Self>,
+        known: &mut Vec<usize>,
+        card: &'a GpuType,
+        most_memory_gib: f64,
+        gpu: usize,
+    ) -> (usize, usize) {
+        let is_alike =
+            |&group: &usize| all[group].card.model == card.model && all[group].most_memory_gib == most_memory_gib;
+        let group = known.iter().copied().find(is_alike).unwrap_or_else(|| {
+            known.push(all.len());
+            all.push(Self { card, most_memory_gib, gpus: Vec::new(), rooms: Rooms::default() });
+            all.len() - 1
+        });
+        all[group].gpus.push(gpu);
+        (group, all[group].gpus.len() - 1)
+    }
+}
+
+/// Which workloads of its tenant may join a shared GPU.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Audience<'a> {
+    ReplicasOf(&'a str),
+    Batch,
+    BatchAndInteractive,
+}
+
+impl<'a> Audience<'a> {
+    fn of_gpu(mode: Mode, planned: &'a Workload) -> Option<Self> {
+        match (mode, planned.class) {
+            (Mode::Mps, Class::Serving) => Some(Self::ReplicasOf(&planned.name)),
+            (Mode::Mps, Class::Batch) => Some(Self::Batch),
+            (Mode::Mps, _) => None,
+            _ => Some(Self::BatchAndInteractive),
+        }
+    }
+
+    fn with(workload: &'a Workload) -> Vec<Self> {
+        match workload.class {
+            _ if workload.gpus != 1 => Vec::new(),
+            Class::Serving => vec![Self::ReplicasOf(&workload.name)],
+            Class::Batch => vec![Self::Batch, Self::BatchAndInteractive],
+            Class::Interactive => vec![Self::BatchAndInteractive],
+            _ => Vec::new(),
+        }
+    }
+}
+
+/// The places of one workload, in the order in which it tries them.
+#[derive(Clone, Default)]
+struct Choices {
+    planned: Vec<Place>,
+    /// It takes the first GPU with room in any of these.
+    groups: Vec<usize>,
+    /// Smallest first.
+    kinds: Vec<usize>,
 }
 
 #[derive(Clone)]
 pub struct Pool<'a> {
     pub alone: Vec<Alone<'a>>,
     pub shared: Vec<Shared<'a>>,
-    /// By workload: its planned places, and then the others that it could take, best first.
-    choices: Vec<Vec<Place>>,
+    groups: Vec<Group<'a>>,
+    /// By workload.
+    choices: Rc<[Choices]>,
     pub is_planned: Vec<bool>,
     workloads: &'a [Workload],
     headroom: f64,
@@ -48,11 +130,11 @@ impl<'a> Pool<'a> {
     pub fn new(history: &'a WorkloadHistory, input: &'a PlanInput, plan: &Plan) -> Self {
         let index: HashMap<&str, usize> =
             history.workloads.iter().enumerate().map(|(at, one)| (one.name.as_str(), at)).collect();
-        let mut choices = vec![Vec::new(); history.workloads.len()];
+        let mut choices = vec![Choices::default(); history.workloads.len()];
         let (mut alone, mut shared) = (Vec::<Alone>::new(), Vec::new());
         let mut kinds = BTreeMap::new();
-        // By tenant: each shared GPU, a workload planned on it, and the most memory for one replica.
-        let mut of_tenants: HashMap<&str, Vec<(usize, &Workload, f64)>> = HashMap::new();
+        let mut groups: Vec<Group> = Vec::new();
+        let mut groups_for: HashMap<(&str, Audience), Vec<usize>> = HashMap::new();
         for gpu in &plan.layout {
             let Some(card) = input.card_type(&gpu.model) else { continue };
             let members: Vec<usize> =
@@ -60,16 +142,16 @@ impl<'a> Pool<'a> {
             if let Some((sharing, &first)) = gpu.sharing().zip(members.first()) {
                 let size = card.vgpu_sizes.iter().find(|&&size| gpu.workloads[0].profile == Some(card.vgpu_name(size)));
                 let first = &history.workloads[first];
-                of_tenants.entry(&first.tenant).or_default().push((
-                    shared.len(),
-                    first,
-                    size.map_or(f64::INFINITY, |size| size.gb.into()),
-                ));
+                let most_memory_gib = size.map_or(f64::INFINITY, |size| size.gb.into());
+                let group = Audience::of_gpu(gpu.mode, first).map(|audience| {
+                    let known = groups_for.entry((&first.tenant, audience)).or_default();
+                    Group::add(&mut groups, known, card, most_memory_gib, shared.len())
+                });
                 for &member in members.iter() {
-                    choices[member].push(Place::Shared(shared.len()));
+                    choices[member].planned.push(Place::Shared(shared.len()));
                 }
-                let memory_gib = if size.is_some() { f64::INFINITY } else { card.memory_gib };
-                shared.push(Shared { card, mode: gpu.mode, memory_gib, load: 1.0, places: sharing.replicas });
+                let room = Room { memory_gib: if size.is_some() { f64::INFINITY } else { card.memory_gib }, load: 1.0 };
+                shared.push(Shared { card, mode: gpu.mode, room, places: sharing.replicas, group });
                 continue;
             }
             let used = gpu
@@ -89,50 +171,61 @@ impl<'a> Pool<'a> {
                 });
                 alone[kind.0].free += 1;
                 if let Some(member) = member {
-                    choices[member].push(Place::Alone(kind.0));
+                    choices[member].planned.push(Place::Alone(kind.0));
                 }
             }
         }
         let mut kinds: Vec<_> = kinds.into_values().collect();
         kinds
             .sort_by_key(|&(_, profile)| profile.map_or((u32::MAX, 0), |profile| (profile.memory_slices, profile.sms)));
-        let is_planned = choices.iter().map(|planned| !planned.is_empty()).collect();
+        for group in &mut groups {
+            group.rooms = Rooms::new(group.gpus.len());
+            for (position, &gpu) in group.gpus.iter().enumerate() {
+                group.rooms.set(position, shared[gpu].free_room());
+            }
+        }
+        let is_planned = choices.iter().map(|choices| !choices.planned.is_empty()).collect();
         for (workload, choices) in history.workloads.iter().zip(&mut choices) {
-            choices.sort();
-            choices.dedup();
+            choices.planned.sort();
+            choices.planned.dedup();
             let need = |card: &GpuType| Need::on(workload, card, input.headroom);
-            let joinable =
-                of_tenants.get(workload.tenant.as_str()).into_iter().flatten().filter(|&&(card, first, most)| {
-                    need(shared[card].card).is_some_and(|need| need.memory_gib <= most)
-                        && may_join(workload, first, shared[card].mode)
-                });
-            choices.extend(joinable.map(|&(card, ..)| Place::Shared(card)));
+            let open = Audience::with(workload).into_iter();
+            let open = open.filter_map(|audience| groups_for.get(&(workload.tenant.as_str(), audience))).flatten();
+            let fits = |group: &Group| need(group.card).is_some_and(|need| need.memory_gib <= group.most_memory_gib);
+            choices.groups = open.copied().filter(|&group| fits(&groups[group])).collect();
             let fitting = kinds.iter().filter(|&&(kind, profile)| {
                 need(alone[kind].card).is_some_and(|need| {
                     profile.is_none_or(|profile| workload.gpus == 1 && need.fits(profile, alone[kind].card))
                 })
             });
-            choices.extend(
-                fitting.filter(|&&(kind, _)| alone[kind].free >= workload.gpus).map(|&(kind, _)| Place::Alone(kind)),
-            );
+            choices.kinds = fitting.map(|&(kind, _)| kind).filter(|&kind| alone[kind].free >= workload.gpus).collect();
         }
-        Self { alone, shared, choices, is_planned, workloads: &history.workloads, headroom: input.headroom }
+        let workloads = &history.workloads;
+        Self { alone, shared, groups, choices: choices.into(), is_planned, workloads, headroom: input.headroom }
     }
 
     /// Whether it could run once the pool is empty.
     pub fn suits(&self, workload: usize) -> bool {
-        !self.choices[workload].is_empty()
+        let Choices { planned, groups, kinds } = &self.choices[workload];
+        !(planned.is_empty() && groups.is_empty() && kinds.is_empty())
     }
 
     pub fn take(&mut self, workload: usize) -> Option<Place> {
-        let one = &self.workloads[workload];
-        let place = self.choices[workload].iter().copied().find(|&place| match place {
+        let (one, choices) = (&self.workloads[workload], &self.choices[workload]);
+        let is_free = |place: &Place| match *place {
             Place::Alone(kind) => self.alone[kind].free >= one.gpus,
-            Place::Shared(card) => {
-                let (card, need) = (&self.shared[card], Need::of(one, self.shared[card].card, self.headroom));
-                card.places > 0 && need.memory_gib <= card.memory_gib + TOLERANCE && need.load <= card.load + TOLERANCE
+            Place::Shared(gpu) => {
+                self.shared[gpu].free_room().holds(Need::of(one, self.shared[gpu].card, self.headroom))
             }
-        })?;
+        };
+        let first_in = |&group: &usize| {
+            let group = &self.groups[group];
+            Some(Place::Shared(group.gpus[group.rooms.first_for(Need::of(one, group.card, self.headroom))?]))
+        };
+        let planned = choices.planned.iter().copied().find(is_free);
+        let place = planned
+            .or_else(|| choices.groups.iter().filter_map(first_in).min())
+            .or_else(|| choices.kinds.iter().copied().map(Place::Alone).find(is_free))?;
         self.occupy(workload, place);
         Some(place)
     }
@@ -163,19 +256,12 @@ impl<'a> Pool<'a> {
                 let card = &mut self.shared[card];
                 let need = Need::of(workload, card.card, self.headroom);
                 card.places = card.places.saturating_add_signed(sign);
-                card.memory_gib += f64::from(sign) * need.memory_gib;
-                card.load += f64::from(sign) * need.load;
+                card.room.memory_gib += f64::from(sign) * need.memory_gib;
+                card.room.load += f64::from(sign) * need.load;
+                if let Some((group, position)) = card.group {
+                    self.groups[group].rooms.set(position, card.free_room());
+                }
             }
         }
     }
-}
-
-/// `planned` is of the same tenant.
-fn may_join(workload: &Workload, planned: &Workload, mode: Mode) -> bool {
-    workload.gpus == 1
-        && match (mode, workload.class) {
-            (Mode::Mps, Class::Serving) => workload.name == planned.name,
-            (Mode::Mps, class) => class == Class::Batch && planned.class == Class::Batch,
-            (_, class) => matches!(class, Class::Batch | Class::Interactive),
-        }
 }

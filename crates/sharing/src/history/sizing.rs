@@ -1,6 +1,8 @@
 //! Chooses the replicas that a pool has places for: all that run now, and as many more as the history needs.
 
-use gputhrift_model::plan::{Class, Objective, PlanInput, Unplaced, Workload};
+use std::collections::HashSet;
+
+use gputhrift_model::plan::{Class, Objective, Plan, PlanInput, Unplaced, Workload};
 use gputhrift_model::time::Millis;
 
 use super::pool::Pool;
@@ -38,10 +40,8 @@ pub fn size(
         let replay = replay::replay(&sizing.history, pool.clone(), settings.switch_overhead);
         let mut turned_away = replay::turned_away(&sizing.history, pool.clone());
         // What found the fleet full would only be asked for again.
-        turned_away.retain(|&run| {
-            let workload = &history.workloads[history.runs[run].workload];
-            solution.plan.unplaced.iter().all(|one| one.name != workload.name)
-        });
+        let unplaced = unplaced_names(&solution.plan);
+        turned_away.retain(|&run| !unplaced.contains(history.workloads[history.runs[run].workload].name.as_str()));
         let mut wanted = Vec::new();
         if round == 1 {
             let all: Vec<usize> = (0..history.runs.len()).collect();
@@ -49,7 +49,7 @@ pub fn size(
         }
         let is_enough = replay.waiting_share <= settings.max_wait && replay.runs_without_place == 0;
         let mut spares = input.workloads.iter().filter(|one| one.is_spare);
-        let is_fleet_full = spares.any(|spare| solution.plan.unplaced.iter().any(|one| one.name == spare.name));
+        let is_fleet_full = spares.any(|spare| unplaced.contains(spare.name.as_str()));
         if wanted.is_empty() && !is_enough && !is_fleet_full {
             turned_away.retain(|&run| min_gpus(&history.workloads[history.runs[run].workload], empty) > 0.0);
             wanted = sizing.wanted_places(&turned_away, &pool, sizing.busiest_moment(&turned_away));
@@ -66,6 +66,10 @@ pub fn size(
         }
         round += 1;
     }
+}
+
+fn unplaced_names(plan: &Plan) -> HashSet<&str> {
+    plan.unplaced.iter().map(|one| one.name.as_str()).collect()
 }
 
 /// The choice of replicas is a heuristic, so only the bounds of the work that runs now are proven.
@@ -150,9 +154,10 @@ impl<'a> Sizing<'a> {
         }
         if kept < self.added.len() {
             let placed = placed_replicas(&input, &solution.plan.layout);
+            let unplaced = unplaced_names(&solution.plan);
             let mut crowded_out = Vec::new();
             for workload in &input.workloads {
-                let is_listed = solution.plan.unplaced.iter().any(|one| one.name == workload.name);
+                let is_listed = unplaced.contains(workload.name.as_str());
                 if !is_listed && placed[workload.name.as_str()] < workload.replicas {
                     let reason = "the fleet has no room for its past runs beside the work that runs now";
                     crowded_out.push(Unplaced { name: workload.name.clone(), reason: reason.to_owned() });
