@@ -45,7 +45,8 @@ pub struct PrometheusSettings {
     pub allow_partial: bool,
     /// Also read past pods and nodes from kube-state-metrics, if the server has those series.
     pub kube_state_metrics: bool,
-    /// When to fetch [five-minute summaries](scale.md#the-reduced-path) instead of most raw samples.
+    /// When to fetch [five-minute summaries](scale.md#the-reduced-path) instead of most raw samples. Only
+    /// `always` does so.
     pub reduce: Reduce,
     /// Ask the server to compress replies with gzip, which slows the server down. By default this is on only for HTTPS.
     pub compress: Option<bool>,

@@ -164,7 +164,7 @@ own workloads. If the settings name a server, explain asks it, with the token in
         /// Write no settings. Write to this folder the Slurm prolog and epilog that let dcgm-exporter label jobs
         #[arg(long, value_name = "DIR")]
         slurm_hooks: Option<PathBuf>,
-        /// Write no settings. Write Prometheus recording rules that speed up reports on a large fleet
+        /// Write no settings. Write Prometheus recording rules that calculate the summaries for --reduce always
         #[arg(long, value_name = "FILE", conflicts_with = "slurm_hooks")]
         recording_rules: Option<PathBuf>,
         #[command(flatten)]

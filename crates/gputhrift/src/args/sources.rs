@@ -71,8 +71,8 @@ pub struct Sources {
     #[arg(long, help_heading = SERVER)]
     allow_partial: bool,
 
-    /// When to fetch five-minute summaries in place of most raw samples. `auto` does so for long windows of large
-    /// fleets that are scraped often [default: auto]
+    /// When to fetch five-minute summaries in place of most raw samples. Only `always` does so, which sends less
+    /// data but takes longer [default: auto]
     #[arg(long, value_name = "WHEN", value_parser = one_of(REDUCTIONS), help_heading = SERVER)]
     reduce: Option<Reduce>,
 

@@ -2,8 +2,7 @@
 
 use gputhrift_io::settings::Reduce;
 use gputhrift_io::{Progress, SourceError};
-use gputhrift_model::signal::Signal;
-use gputhrift_model::time::{HOUR, Interval, Millis};
+use gputhrift_model::time::Interval;
 use gputhrift_model::words;
 
 use super::fetch::{Fetch, Fetched, Method};
@@ -11,18 +10,10 @@ use super::query::Querier;
 use super::reduce::{self, NodeEdges, Reducer};
 use super::selector::Selector;
 use crate::collector::SampleCollector;
-use crate::exporters::{Profile, Reply};
+use crate::exporters::Profile;
 
 /// So that one query holds hours of each series, and its labels are sent seldom.
 const NODES_PER_GROUP: usize = 32;
-/// A fleet with more is reduced where that pays, unless the settings say otherwise.
-const LARGE_FLEET_NODES: usize = 512;
-
-/// In a shorter window, sending the labels four times costs more than the summaries save.
-const LONG_READING: Millis = 12 * HOUR;
-/// The samples in five minutes from which reducing pays off. A summary is four values, and costs the server more than
-/// sending a few samples does.
-const DENSE_SAMPLES: f64 = 15.0;
 
 /// Tells when the jobs and pods that are known so far start and end, by the short name of their node.
 pub type AllocationEdges<'a> = &'a (dyn Fn() -> NodeEdges + Sync);
@@ -49,15 +40,9 @@ impl FetchStrategy<'_> {
         } else {
             vec![selector.clone()]
         };
-        let wants_reduced = || match querier.settings.reduce {
-            Reduce::Auto => {
-                nodes.len() > LARGE_FLEET_NODES
-                    && times.length() >= LONG_READING
-                    && self.is_dense(profile, &groups[groups.len() - 1], times)
-            }
-            choice => choice == Reduce::Always,
-        };
-        let reducer = (self.may_reduce && wants_reduced()).then(|| self.reducer(profile, times)).flatten();
+        // Reducing has been slower than raw samples wherever it was measured, so `auto` does not choose it.
+        let wants_reduced = querier.settings.reduce == Reduce::Always;
+        let reducer = (self.may_reduce && wants_reduced).then(|| self.reducer(profile, times)).flatten();
         // Without a UUID, halving by the index still splits the GPUs of each node.
         let shard_label = profile.labels.uuid.iter().chain(&profile.labels.index).next().map_or("", String::as_str);
         let method = reducer.as_ref().map_or(Method::Raw, Method::Reduced);
@@ -70,17 +55,6 @@ impl FetchStrategy<'_> {
         let exporters = self.collector.options.exporters;
         let names = self.selector.names();
         names.iter().find_map(|name| exporters.profile_of(name.as_bytes())).unwrap_or(&exporters.profiles()[0])
-    }
-
-    /// Checks the scrape interval of one group of nodes, in the middle of the window.
-    fn is_dense(&self, profile: &Profile, group: &Selector, times: Interval) -> bool {
-        // One query for both names would fail where a GPU has both, since the function drops the name.
-        profile.metrics_of(&[Signal::Utilization]).any(|metric| {
-            let promql = format!("max(count_over_time({}[5m]))", group.series(&metric.name));
-            let reply = self.querier.instant(&promql, times.start + times.length() / 2);
-            let mut counts = reply.into_iter().flat_map(Reply::into_series).flat_map(|series| series.points);
-            counts.any(|(_, count)| count >= DENSE_SAMPLES)
-        })
     }
 
     /// Returns the label that names the nodes, and its values.

@@ -149,16 +149,15 @@ fn groups_of_nodes_hold_each_card_once_whatever_its_name() {
 
 #[test]
 #[ignore = "needs real servers"]
-fn only_a_long_window_of_a_large_fleet_that_is_scraped_often_is_reduced_unasked() {
-    for (nodes, seconds, hours, is_reduced) in
-        [(513, 15, 8, true), (513, 15, 7, false), (513, 60, 8, false), (512, 15, 8, false)]
-    {
-        let lines = (0..nodes).flat_map(|node| {
-            let times = ((START + 3 * HOUR) / SECOND..(START + 5 * HOUR) / SECOND).step_by(seconds);
-            times.map(move |at| format!("DCGM_FI_{UTIL}{{UUID=\"GPU-{node}\",Hostname=\"n{node}\"}} 90 {at}\n"))
-        });
-        let server = Server::start("prometheus", &(lines.collect::<String>() + "# EOF\n"), &[]);
-        let report = by_tenant(&server.audit("http", None, first_hours(hours, "")).unwrap());
-        assert_eq!(codes(&report).contains(&Code::Reduced), is_reduced, "{nodes} nodes, every {seconds} s, {hours} h");
+fn even_a_large_fleet_that_is_scraped_often_is_reduced_only_when_asked() {
+    let lines = (0..513).flat_map(|node| {
+        let times = ((START + 3 * HOUR) / SECOND..(START + 5 * HOUR) / SECOND).step_by(15);
+        times.map(move |at| format!("DCGM_FI_{UTIL}{{UUID=\"GPU-{node}\",Hostname=\"n{node}\"}} 90 {at}\n"))
+    });
+    let server = Server::start("prometheus", &(lines.collect::<String>() + "# EOF\n"), &[]);
+    for (choice, is_reduced) in [("auto", false), ("always", true)] {
+        let request = first_hours(8, &format!("prometheus.reduce = '{choice}'"));
+        let report = by_tenant(&server.audit("http", None, request).unwrap());
+        assert_eq!(codes(&report).contains(&Code::Reduced), is_reduced, "{choice}");
     }
 }
