@@ -7,13 +7,12 @@ use gputhrift_model::roster::Roster;
 use gputhrift_model::time::{DAY, Interval, MINUTE, Millis, SECOND};
 use gputhrift_schedulers::settings::ClusterSettings;
 use gputhrift_schedulers::{LiveQuery, has_accounting, has_scheduler, read_live};
-use gputhrift_sources::judging::refuse_decades;
 use gputhrift_sources::prometheus::FetchWindow;
 use gputhrift_sources::{Collector, Input, Progress, ReadOptions, Secrets, Telemetry, read_inputs, read_paths};
 use gputhrift_store::Location;
 
 use crate::error::Error;
-use crate::judging::refuse_the_future;
+use crate::judging::{refuse_long_window, refuse_the_future};
 use crate::period::Period;
 use crate::request::Request;
 
@@ -95,7 +94,7 @@ impl Inputs {
         if self.is_live() {
             request.period = Period::Between { from, to };
             refuse_the_future(from, request)?;
-            refuse_decades(from, to.unwrap_or(now).min(now))?;
+            refuse_long_window(from, to.unwrap_or(now), request)?;
         }
         let to = to.unwrap_or(now).min(now);
         let margin = if self.for_reclaim { 0 } else { request.margin() };

@@ -6,7 +6,7 @@ use gputhrift_ledger::{CardRecord, Ledger};
 use gputhrift_model::catalog::Catalog;
 use gputhrift_model::telemetry::Card;
 use gputhrift_model::time::{Interval, Millis};
-use gputhrift_sources::judging::{JudgingError, JudgingOptions, LedgerBuilder};
+use gputhrift_sources::judging::{JudgingError, JudgingOptions, LedgerBuilder, refuse_decades};
 use gputhrift_sources::{Progress, Telemetry};
 
 use crate::caveats;
@@ -34,6 +34,11 @@ fn options(request: &Request) -> JudgingOptions<'_> {
 
 pub fn refuse_the_future(from: Option<Millis>, request: &Request) -> Result<(), Error> {
     Ok(options(request).refuse_the_future(from)?)
+}
+
+/// `to` is the end that was asked for, or else that of the data.
+pub fn refuse_long_window(from: Option<Millis>, to: Millis, request: &Request) -> Result<(), Error> {
+    Ok(refuse_decades(from, to.min(request.now))?)
 }
 
 /// Corrects the schedulers' records by the other sources. Call this once all records are in the roster.

@@ -122,9 +122,36 @@ fn a_window_of_decades_or_of_too_many_hours() {
 }
 
 #[test]
+fn a_window_of_decades_around_little_data() {
+    let folder = Folder::with(&[("usage.csv", &format!("{USAGE}1775001600,0,t,a,50\n1775001660,0,t,a,50\n"))]);
+    assert_eq!(folder.run("sync usage.csv --store kept.db").code, 0);
+    let server = gputhrift_testbed::Receiver::http();
+    let from_server = format!("sync --prometheus {} --store kept.db", server.url());
+    let others = ["report usage.csv", "report --store kept.db", "capacity usage.csv", "plan usage.csv --gpu h100"];
+    for command in others.into_iter().chain(["sync usage.csv --store kept.db", &from_server]) {
+        let done = folder.run(&format!("{command} --from 1990-01-01"));
+        assert!(done.code == 2 && done.stderr.contains("over ten years"), "{command}: {}", done.stderr);
+    }
+    for source in ["usage.csv", "--store kept.db"] {
+        assert_eq!(folder.run(&format!("report {source} --from 2017-01-01")).code, 0, "{source}");
+    }
+}
+
+#[test]
 fn jobs_with_more_gpus_than_there_can_be() {
     assert_refused(jobs(1, "2016-06-02", "n", 90_000), "report input", "no node has over 4,096");
     assert_refused(jobs(2_000, "2016-06-02", "n", 4_000), "report input", "`series` under [limits]");
+}
+
+#[test]
+fn a_few_lines_that_name_more_gpus_than_fit_in_memory() {
+    let listing = |rows: &str| format!("NODELIST|GRES|STATE\n{rows}");
+    let report = "report input --from 2026-01-01 --to 2026-01-01T00:10";
+    assert_refused(listing("n[1-200000]|gpu:h100:1024|idle\n"), report, "more than 2 million GPUs");
+    assert_refused(listing(&"n[1-200000]|(null)|idle\n".repeat(24)), report, "more than a million records");
+    assert_refused(listing("n[1-2000]|gpu:h100:500|idle\n"), report, "1,000,000 GPUs");
+    let report = "report input --from 2016-06-01 --to 2016-06-01T00:10";
+    assert_refused(jobs(1, "2016-06-02", "n[1-1000]", 900_000), report, "this process can have 1.5 GiB");
 }
 
 #[test]

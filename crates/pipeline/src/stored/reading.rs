@@ -17,7 +17,7 @@ use gputhrift_store::{DaySummary, SelectedDays, Store, StoredWindow, WindowDays,
 
 use super::caveats;
 use super::damage::{day_warning, describe_day};
-use crate::judging::refuse_the_future;
+use crate::judging::{refuse_long_window, refuse_the_future};
 use crate::period::Period;
 use crate::{Error, Request, bills};
 
@@ -35,6 +35,7 @@ fn requested_window(days: Vec<DaySummary>, store: &Store, request: &Request) -> 
     };
     let (from, to) = request.period.ends(all.end.min(request.now));
     refuse_the_future(from, request)?;
+    refuse_long_window(from.or(Some(all.start)), to.unwrap_or(all.end), request)?;
     let asked = Interval::new(from.unwrap_or(all.start), to.unwrap_or(all.end).min(request.now));
     Ok(StoredWindow::new(days, asked))
 }

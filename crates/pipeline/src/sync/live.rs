@@ -13,7 +13,7 @@ use gputhrift_store::{SavedListing, Shard, recall_listings, start_of_latest};
 use super::run::{Pass, SyncRun};
 use super::{accounting, notes};
 use crate::inputs::USUAL_ACCOUNTING;
-use crate::judging::{Frame, reconcile, refuse_the_future};
+use crate::judging::{Frame, reconcile, refuse_long_window, refuse_the_future};
 use crate::period::Period;
 use crate::{Error, Inputs, Request, caveats, serving};
 
@@ -45,6 +45,7 @@ impl SyncRun<'_> {
         let shard = self.source.shard;
         let (from, to) = self.request.period.ends(now);
         refuse_the_future(from, self.request)?;
+        refuse_long_window(from, to.unwrap_or(now), self.request)?;
         let mut start = match (from, settled) {
             (Some(from), _) => Start::At(from),
             // A damaged day is replaced, so all of it is read.

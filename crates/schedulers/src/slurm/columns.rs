@@ -201,7 +201,11 @@ impl Layout {
             Self::Csv(delimiter) if record.contains('"') => quoting::split(record, *delimiter),
             Self::Csv(delimiter) => record.split(char::from(*delimiter)).map(str::to_owned).collect(),
             // A spreadsheet that took each row for one cell has quoted the rows with commas.
-            Self::Delimited(delimiter) => unquoted(record).split(delimiter.as_str()).map(str::to_owned).collect(),
+            Self::Delimited(delimiter) => match *delimiter.as_bytes() {
+                // Searching for a character is much faster than searching for a string.
+                [only] => unquoted(record).split(char::from(only)).map(str::to_owned).collect(),
+                _ => unquoted(record).split(delimiter.as_str()).map(str::to_owned).collect(),
+            },
             Self::Ruled(starts) => {
                 let ends = starts.iter().skip(1).copied().chain([usize::MAX]);
                 starts
@@ -316,12 +320,13 @@ impl Header {
 
     /// One cell for each column, with any surplus given back to the columns of free text. `None` if the cells do
     /// not fit, and an error if they fit in ways that give different records.
-    pub fn align(&self, cells: &[String]) -> Option<Result<Vec<String>, String>> {
-        let mut aligned = self.align_from(Surplus::ToFirst, cells)?;
+    pub fn align(&self, cells: Vec<String>) -> Option<Result<Vec<String>, String>> {
         if cells.len() == self.fields.len() {
-            return Some(Ok(aligned));
+            let fits = self.fields.iter().zip(&cells).all(|(&field, cell)| self.admits(field, cell));
+            return fits.then(|| Ok(cells.into_iter().map(|cell| self.cleaned(cell)).collect()));
         }
-        let other = self.align_from(Surplus::ToLast, cells)?;
+        let mut aligned = self.align_from(Surplus::ToFirst, &cells)?;
+        let other = self.align_from(Surplus::ToLast, &cells)?;
         let state = self.fields.iter().position(|&field| field == Field::State);
         let has_real_state = |cells: &[String]| state.is_some_and(|state| is_job_state(&cells[state]));
         let is_used = |field: Field| !field.is_free_text() && !field.is_detail();
@@ -355,11 +360,18 @@ impl Header {
         }
         let joint = self.layout.joint();
         let mut rest = cells;
-        let cell = |width: usize| {
-            let text = rest.split_off(..width).unwrap_or_default().join(&joint);
-            if let Layout::Csv(_) = self.layout { text.trim().to_owned() } else { unquoted(text.trim()).into_owned() }
-        };
+        let cell = |width: usize| self.cleaned(rest.split_off(..width).unwrap_or_default().join(&joint));
         Some(widths.into_iter().map(cell).collect())
+    }
+
+    fn admits(&self, field: Field, cell: &str) -> bool {
+        field.admits(&unquoted(cell.trim()), self.subject)
+    }
+
+    /// Without the spaces and quotes around it.
+    fn cleaned(&self, cell: String) -> String {
+        let text = if let Layout::Csv(_) = self.layout { Cow::Borrowed(cell.trim()) } else { unquoted(cell.trim()) };
+        if text.len() == cell.len() { cell } else { text.into_owned() }
     }
 
     /// `cells` are those that `widths` has not taken yet.
@@ -372,9 +384,7 @@ impl Header {
     ) -> bool {
         let surplus = cells.len() - (self.fields.len() - widths.len());
         let Some(field) = self.fields.get(widths.len()) else { return surplus == 0 };
-        if !field.admits(&unquoted(cells[0].trim()), self.subject)
-            || surplus > 0 && !tried.insert((widths.len(), surplus))
-        {
+        if !self.admits(*field, &cells[0]) || surplus > 0 && !tried.insert((widths.len(), surplus)) {
             return false;
         }
         let most = if field.is_free_text() { surplus } else { 0 };

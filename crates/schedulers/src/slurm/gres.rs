@@ -1,5 +1,6 @@
 //! GPUs, shards, MPS, CPUs and memory in TRES and GRES strings.
 
+use foldhash::HashMap;
 use gputhrift_model::catalog::split_mig_profile;
 use gputhrift_model::hostlist;
 use gputhrift_model::roster::Resources;
@@ -66,6 +67,25 @@ pub fn parse(list: &str) -> Result<Vec<Gres>, String> {
         found.push(Gres { resource, model, mig_profile, count: count as u32, indices });
     }
     Ok(found)
+}
+
+/// Remembers what TRES lists mean, because many jobs have the same one.
+#[derive(Default)]
+pub struct TresCache(HashMap<String, (Vec<Gres>, Resources)>);
+
+impl TresCache {
+    pub fn read(&mut self, tres: &str) -> Result<(Vec<Gres>, Resources), String> {
+        const MOST_LISTS: usize = 10_000;
+        if let Some(known) = self.0.get(tres) {
+            return Ok(known.clone());
+        }
+        if self.0.len() == MOST_LISTS {
+            self.0.clear();
+        }
+        let meaning = (without_repeats(parse(tres)?), resources(tres));
+        self.0.insert(tres.to_owned(), meaning.clone());
+        Ok(meaning)
+    }
 }
 
 /// Splits before `(IDX:0-1)` or `(S:0)`. A detected type can have parentheses too, as `radeon_(tm)_pro_vii` does.

@@ -1,5 +1,6 @@
 //! Slurm's records, in one form for every source.
 
+use foldhash::HashMap;
 use gputhrift_io::blocks::Skipped;
 use gputhrift_io::{Origin, SourceError};
 use gputhrift_model::hostlist;
@@ -16,6 +17,10 @@ use super::sacctmgr::Event;
 use crate::collector::RosterCollector;
 
 const UNVERIFIED: &str = "in this format, a job's name or comment can imitate a record; JSON does not have this risk";
+/// A short hostlist can name this many nodes, and each node and each of its GPUs takes memory.
+const MOST_NODE_RECORDS: usize = 1_000_000;
+const MOST_GPUS: u64 = 2_000_000;
+const TOO_MANY_NODES: &str = "the listing has more than a million records of nodes, or more than 2 million GPUs";
 
 /// One record of one job, in whichever form it came. Text that the form lacks is empty.
 #[derive(Clone, Debug, Default)]
@@ -132,7 +137,15 @@ impl Listings {
 
     pub fn add_node(&mut self, node: NodeRecord) {
         self.records += 1;
-        self.nodes.push(node);
+        if self.nodes.len() <= MOST_NODE_RECORDS {
+            self.nodes.push(node);
+        }
+    }
+
+    fn has_too_many_nodes(&self) -> bool {
+        // sinfo repeats a node for each of its partitions.
+        let gpus: HashMap<&str, u64> = self.nodes.iter().map(|node| (node.name.as_str(), node.gpus())).collect();
+        self.nodes.len() > MOST_NODE_RECORDS || gpus.into_values().sum::<u64>() > MOST_GPUS
     }
 
     pub fn add_reservation(&mut self, cluster: &str, name: &str, times: Option<(Millis, Millis)>, nodes: Vec<String>) {
@@ -153,6 +166,9 @@ impl Listings {
     ) -> Result<(), SourceError> {
         if self.hosts.is_spent() {
             return Err(SourceError::input(place, hostlist::Budget::REFUSAL));
+        }
+        if self.has_too_many_nodes() {
+            return Err(SourceError::input(place, TOO_MANY_NODES));
         }
         match (&skipped.first, skipped.message(place)) {
             (Some((line, cause)), _) if self.records == 0 => {

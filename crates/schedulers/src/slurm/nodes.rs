@@ -45,7 +45,13 @@ impl NodeRecord {
     }
 
     pub fn has_gpus(&self) -> bool {
-        self.gres.iter().any(|gres| gres.resource == Resource::Gpu && gres.count > 0)
+        self.gpus() > 0
+    }
+
+    /// Each MIG instance counts as one.
+    pub fn gpus(&self) -> u64 {
+        let gpus = self.gres.iter().filter(|gres| gres.resource == Resource::Gpu);
+        gpus.map(|gres| u64::from(gres.count.min(Node::MOST_CARDS))).sum()
     }
 
     /// Adds what only an earlier record gives. sinfo has a row for each of a node's partitions.

@@ -27,6 +27,7 @@ struct RowReader<'a> {
     steps: u64,
     /// Of the next row.
     trust: Trust,
+    tres: gres::TresCache,
 }
 
 pub fn read(
@@ -67,6 +68,7 @@ pub fn read(
         off_by_an_hour: 0,
         has_local_times: false,
         steps: 0,
+        tres: gres::TresCache::default(),
         trust: if header.can_be_imitated() { Trust::SavedText } else { Trust::Exact },
     };
     rows::read(header, lines, skipped, |row| if lists_jobs { reader.add_job(row) } else { reader.add_nodes(row) })?;
@@ -132,7 +134,7 @@ impl RowReader<'_> {
         }
         let is_request = !has_started && !cell(Field::RequestedTres).is_empty() && !row.is_cut(Field::RequestedTres);
         let tres = cell(if is_request { Field::RequestedTres } else { Field::Tres });
-        let total = gres::without_repeats(gres::parse(tres)?);
+        let (total, resources) = self.tres.read(tres)?;
         let cpus = gres::resources_of(cell(Field::Cpus).parse().ok(), None);
         // squeue prints the reason in place of the nodes of a job that waits.
         let in_parentheses = cell(Field::Nodes).strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
@@ -177,7 +179,7 @@ impl RowReader<'_> {
             is_ineligible: eligible.is_none() && self.header.has(Field::Eligible),
             reason: reason.to_owned(),
             time_limit: times::limit(cell(Field::TimeLimit)).or(limit_in_minutes),
-            resources: gres::resources(tres).or(cpus),
+            resources: resources.or(cpus),
             total: if total.is_empty() { per_node } else { total },
             is_snapshot: self.header.is_snapshot,
             as_of: reached.filter(|_| end.is_none()),

@@ -97,10 +97,10 @@ impl<F: FnMut(&Row) -> Result<(), String>> RowFinder<'_, F> {
             // A short line before a whole job is no part of it, or its cells would pass for a name. An event has
             // nothing of value after its reason, so there the whole row is taken to be the rest of the reason.
             let last_stands_alone = || {
-                let is_whole = |(_, last): &(u64, String)| header.align(&header.split(last)).is_some();
+                let is_whole = |(_, last): &(u64, String)| header.align(header.split(last)).is_some();
                 header.subject != Subject::Events && self.pending.back().is_some_and(is_whole)
             };
-            match header.align(&cells).filter(|_| self.pending.len() == 1 || !last_stands_alone()) {
+            match header.align(cells).filter(|_| self.pending.len() == 1 || !last_stands_alone()) {
                 Some(cells) => {
                     self.pending.clear();
                     self.has_rows = true;

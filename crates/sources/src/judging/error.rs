@@ -9,7 +9,7 @@ pub enum JudgingError {
     Source(#[from] SourceError),
     #[error("the window starts at {0}, which is in the future")]
     WindowInFuture(String),
-    #[error("the window is over ten years; give a later --from")]
+    #[error("the window is over ten years; choose a shorter one")]
     WindowTooLong,
     #[error("the data runs from {from} to {to}, {problem}")]
     Data { from: String, to: String, problem: DataProblem },
@@ -26,6 +26,15 @@ pub enum JudgingError {
         count(*.0, "pair")
     )]
     TooManySeries(usize),
+    #[error(
+        "the scheduler's records hold {}, and {} of a device and a holder; read less at once, or give gputhrift more \
+         memory: it needs over {}, and this process can have {}",
+        count(*.gpus, "GPU"),
+        count(*.holdings, "pair"),
+        gibibytes(*.needed),
+        gibibytes(*.available)
+    )]
+    TooManyDevices { gpus: usize, holdings: usize, needed: u64, available: u64 },
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -31,7 +31,7 @@ pub fn refuse_too_many_devices(roster: &Roster, limits: &Limits) -> Result<(), J
             let workload = run.owner.workload.clone();
             return Err(JudgingError::TooManyGpus { workload, gpus, nodes, most: MOST_GPUS_PER_NODE });
         }
-        devices += if claim.part == Part::All || claim.devices.is_empty() { gpus } else { claim.devices.len() };
+        devices += super::devices::devices(claim) as usize;
     }
     if devices > limits.series as usize {
         return Err(JudgingError::TooManySeries(limits.series as usize));

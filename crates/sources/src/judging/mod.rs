@@ -1,5 +1,6 @@
 //! Builds the ledger from all that was read: finds the window, joins the roster to the GPUs, and classifies their time.
 
+mod devices;
 mod error;
 mod gpu_numbers;
 mod limits;
@@ -110,6 +111,10 @@ impl<'a> LedgerBuilder<'a> {
         if builder.used().length() > LONGEST_WINDOW {
             return Err(builder.refusal(DataProblem::TooLong));
         }
+        // An end that the user gives may lie far outside the data. One that is left open is the data's.
+        let data = Some(span).filter(|span| span.length() > 0);
+        let end = to.or(data.map(|data| data.end)).unwrap_or(options.now).min(options.now);
+        refuse_decades(from.or(data.map(|data| data.start)), end)?;
         Ok(builder)
     }
 
@@ -188,6 +193,7 @@ impl<'a> LedgerBuilder<'a> {
         // A last sample stands for one interval, which is no longer than all the samples' time.
         let reach = Interval::new(used.start, (used.end + self.span.length()).min(bounds.end));
         limits::refuse_too_many_devices(roster, options.limits)?;
+        devices::refuse_beyond_memory(roster, bounds)?;
         let claimed = limits::claimed_hours(roster, bounds);
         let stored = if to_store.is_some() { claimed } else { 0 };
         self.refuse_too_many_hours(claimed, stored)?;
