@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import exporting
+import inputs
 import servers
 import serving
 from bench import Bench, during
@@ -207,6 +208,10 @@ BENCHMARKS: dict[str, Callable[[Bench], None]] = {
         bill,
         serving.server,
         exporting.export,
+        inputs.tasks,
+        inputs.notebooks,
+        inputs.parquet,
+        inputs.stray,
     ]
 }
 
