@@ -7,9 +7,9 @@ use gputhrift_model::time::{Interval, Millis};
 use super::error::JudgingError;
 use super::limits::memory_bytes;
 
-/// Both are a little under what a report was measured to need.
+/// Both are lower bounds, so that nothing is refused that would fit.
 const BYTES_PER_GPU: u64 = 2_500;
-const BYTES_PER_HOLDING: u64 = 1_000;
+const BYTES_PER_HOLDING: u64 = 150;
 
 pub fn refuse_beyond_memory(roster: &Roster, bounds: Interval) -> Result<(), JudgingError> {
     let mut holdings = 0;
