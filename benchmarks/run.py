@@ -12,6 +12,7 @@ import exporting
 import inputs
 import servers
 import serving
+import windows
 from bench import Bench, during
 from bill import HOURS, Bill
 from fleet import DAY, HOUR, START, Fleet, spill_to
@@ -38,13 +39,18 @@ def table(bench: Bench) -> None:
     fleet = Fleet(bench.gpus or 1_024, WEEK)
     file = bench.table(fleet)
     print(f"A week of {fleet.gpus:,} GPUs: {fleet.rows:,} rows, {file.stat().st_size / 1e6:.0f} MB")
-    text, as_json, plain, window = in_turn(
+    others = bench.programs[1:]
+    text, as_json, plain, window, *_ = in_turn(
         bench.rounds,
         [
             ("gputhrift report, all levers", partial(run, bench.program, "report", file)),
             ("The same, with every finding as JSON", partial(bench.report, file)),
             ("DuckDB, GROUP BY", partial(duckdb, GROUP_BY, file)),
             ("DuckDB, the 30-minute window", partial(duckdb, WINDOW, file)),
+            *[
+                (f"The report, with {name}", partial(run, it, "report", file))
+                for name, it in others
+            ],
         ],
     )
     for name, ours in [("text", text), ("JSON", as_json)]:
@@ -206,6 +212,9 @@ BENCHMARKS: dict[str, Callable[[Bench], None]] = {
         day,
         replay,
         bill,
+        windows.month,
+        windows.year,
+        windows.accounting,
         serving.server,
         exporting.export,
         inputs.tasks,
