@@ -44,7 +44,9 @@ def check_totals(bench: Bench, folder: Path, source: list[object]) -> None:
                     f"SELECT cluster, {day}::TEXT, sum({column}) FROM read_parquet(?) GROUP BY ALL"
                 )
                 result = duckdb.execute(query, [f"{folder}/{table}{ending}"]).fetchall()
-                found = {(cluster, date): total or 0 for cluster, date, total in result}
+                found = {
+                    (cluster or "(unknown)", date): total or 0 for cluster, date, total in result
+                }
                 for key in wanted.keys() | found.keys():
                     expected = wanted.get(key, {}).get(name) or 0
                     if abs(found.get(key, 0) - expected) > 1e-3:

@@ -159,7 +159,7 @@ def server(bench: Bench) -> None:
     print(f"The server, with {DAYS} days of {fleet.gpus:,} GPUs whose jobs last a day")
     table, store = bench.folder / "served.csv", bench.folder / "served.db"
     fleet.write_table(table)
-    every_minutes, pause = (0.5, 5.0) if fleet.gpus > 64 else (0.01, 0.0)
+    every_minutes, pause = (0.5, 5.0) if fleet.gpus > 64 else (0.05, 0.0)
     for name, program in bench.programs:
         print(f"  {name}", flush=True)
         try:

@@ -139,8 +139,13 @@ pub fn store(options: StoreOptions, mut settings: Settings, output: &Output) -> 
             let days = count(stored::prune(&mut store, time, yes)?, "day");
             note(&if yes { format!("Removed {days}.") } else { format!("This would remove {days}; --yes does it.") });
         }
-        Task::Export { folder, scope } => {
-            let written = stored::export(&mut store, &scope.request(settings, now())?, &folder)?;
+        Task::Export { folder, only, keep_other_days, scope } => {
+            let layout = match only {
+                Some(only) => only.layout(),
+                None if keep_other_days => stored::ExportLayout::SomePartitions,
+                None => stored::ExportLayout::Both,
+            };
+            let written = stored::export_as(layout, &mut store, &scope.request(settings, now())?, &folder)?;
             output.warn(&written.warnings);
             for (name, rows) in &written.files {
                 note(&format!("Wrote {} to {}.", count(*rows, "row"), folder.join(name).display()))

@@ -8,6 +8,7 @@ use gputhrift_model::time::Millis;
 use gputhrift_model::units::Rate;
 use gputhrift_pipeline::period;
 use gputhrift_store::Shard;
+use gputhrift_pipeline::stored::ExportLayout;
 use jiff::tz::TimeZone;
 
 use super::{Scope, Sources, scope};
@@ -111,13 +112,35 @@ pub enum Task {
         #[arg(long)]
         yes: bool,
     },
-    /// Write hours.parquet, cards.parquet, spans.parquet, nodes.parquet and, if a bill is stored, bill.parquet into a
-    /// folder
+    /// Write the hours, GPUs, spans, nodes and bill as Parquet, for DuckDB, Trino or Spark
     Export {
-        /// Folder for the files. It is created if it does not exist
+        /// Folder for the files. It is created if it does not exist, and an earlier export in it is replaced
         #[arg(value_name = "DIR")]
         folder: PathBuf,
+        /// Write only one of the two layouts
+        #[arg(long, value_name = "LAYOUT")]
+        only: Option<OneLayout>,
+        /// Replace only the whole UTC days that the window touches. This writes only the partitioned layout
+        #[arg(long, conflicts_with = "only")]
+        keep_other_days: bool,
         #[command(flatten)]
         scope: Box<Scope>,
     },
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum OneLayout {
+    /// One file for each table, such as hours.parquet
+    Flat,
+    /// One folder for each table, partitioned by day and cluster
+    Partitioned,
+}
+
+impl OneLayout {
+    pub fn layout(self) -> ExportLayout {
+        match self {
+            Self::Flat => ExportLayout::Flat,
+            Self::Partitioned => ExportLayout::Partitioned,
+        }
+    }
 }
