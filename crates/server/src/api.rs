@@ -1,9 +1,13 @@
 //! Handlers of the JSON API.
 
 use gputhrift_ledger::Dimension;
+use gputhrift_levers::whatif::whole_between;
 use gputhrift_pipeline::fixes;
+use gputhrift_report::reclaim::ReclaimLog;
 use gputhrift_report::{CsvTable, Format};
 use gputhrift_savings::summary;
+use schemars::JsonSchema;
+use serde::Serialize;
 
 use crate::context::RequestContext;
 use crate::findings::deciding;
@@ -12,7 +16,7 @@ use crate::reply::{HttpError, HttpResult, Reply};
 use crate::reports::ReportQuery;
 use crate::state::Task;
 use crate::status::current_status;
-use crate::{downloads, findings, planning, reclaiming};
+use crate::{downloads, findings, paging, planning, reclaiming};
 
 /// Any format other than JSON is sent as a download.
 pub fn in_format(
@@ -45,9 +49,19 @@ pub fn report(context: &RequestContext) -> HttpResult {
     let asked = context.query()?;
     let query = if context.get("by").is_some() { asked } else { ReportQuery { by: vec![Dimension::Tenant], ..asked } };
     let audience = crate::pages::monthly::audience(context)?;
+    let most_findings = context.parsed("findings", whole_between(0, u32::MAX))?;
+    let is_json = matches!(context.get("format"), None | Some("json"));
+    if most_findings.is_some() && !is_json {
+        return Err(HttpError::bad("`findings` applies only to JSON"));
+    }
     context.take_turn(query.period)?;
     let cached = context.cached_report(&query)?;
-    if matches!(context.get("format"), None | Some("json")) {
+    if let Some(most) = most_findings {
+        let mut report = cached.report.clone();
+        report.findings.truncate(most as usize);
+        return Ok(Reply::json(&report));
+    }
+    if is_json {
         return Ok(Reply::json(&cached.report));
     }
     let name = crate::pages::monthly::download_name(context, &cached, audience);
@@ -91,8 +105,20 @@ pub fn queue(context: &RequestContext) -> HttpResult {
     ))
 }
 
+/// The reclaim audit log, or one page of it.
+#[derive(Serialize, JsonSchema)]
+pub struct LogPage {
+    #[serde(flatten)]
+    page: paging::Page,
+    #[serde(flatten)]
+    log: ReclaimLog,
+}
+
 pub fn log(context: &RequestContext) -> HttpResult {
-    Ok(Reply::json(&reclaiming::log(context)?))
+    let mut log = reclaiming::log(context)?;
+    let (items, page) = paging::page(context, &log.entries.iter().map(|entry| &entry.at).collect::<Vec<_>>())?;
+    log.entries = log.entries.drain(items).collect();
+    Ok(Reply::json(&LogPage { page, log }))
 }
 
 pub fn keep(context: &RequestContext) -> HttpResult {

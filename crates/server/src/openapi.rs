@@ -23,6 +23,7 @@ fn description(parameter: &str) -> &'static str {
         }
         "by" => "Up to three keys to group the breakdown by, such as tenant,day",
         "format" => "json (the default), or a download in html, markdown, csv or focus",
+        "findings" => "List only this many of the largest findings in the JSON. All figures still count every finding",
         "limit" => "The most items on one page, up to 1000. Without it, the whole list is sent",
         "cursor" => {
             "Where the page starts. It is part of `next` in the previous page. If the list has changed since then, the \

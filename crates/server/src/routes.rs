@@ -2,7 +2,7 @@
 
 use gputhrift_report::capacity::CapacityReport;
 use gputhrift_report::plan::PlanReport;
-use gputhrift_report::reclaim::{ReclaimLog, ReclaimReport};
+use gputhrift_report::reclaim::ReclaimReport;
 use gputhrift_report::whatif::WhatIf;
 use gputhrift_report::{Explanation, Report};
 
@@ -55,7 +55,7 @@ pub const ROUTES: &[Route] = &[
     get("/icon.svg", Anyone, pages::icon),
     get("/api/v1/report", SignedIn, api::report).gives::<Report>(
         "Get the same report as `gputhrift report`. With a filter, `history` is left out",
-        Some(&[&PERIOD, &FILTERS, &["by", "format", "table", "view"]]),
+        Some(&[&PERIOD, &FILTERS, &["by", "format", "table", "view", "findings"]]),
     ),
     get("/api/v1/explain", SignedIn, explaining::explain).gives::<Explanation>(
         "Get the timeline of one workload",
@@ -89,8 +89,10 @@ pub const ROUTES: &[Route] = &[
     ),
     get("/api/v1/reclaim", SignedIn, api::queue)
         .gives::<ReclaimReport>("Get the result of the latest reclaim run", Some(&[&["tenant", "user"]])),
-    get("/api/v1/reclaim/log", SignedIn, api::log)
-        .gives::<ReclaimLog>("Get the reclaim audit log", Some(&[&PERIOD, &["tenant", "user", "workload", "cluster"]])),
+    get("/api/v1/reclaim/log", SignedIn, api::log).gives::<api::LogPage>(
+        "Get the reclaim audit log",
+        Some(&[&PERIOD, &["tenant", "user", "workload", "cluster"], &paging::PARAMETERS]),
+    ),
     post("/api/v1/reclaim/keep", SignedIn, api::keep).gives::<crate::reclaiming::Kept>(
         "Protect an idle workload from reclaim for a limited time",
         Some(&[&["subject", "for", "reason"]]),

@@ -7,8 +7,8 @@ use gputhrift_model::settings::values;
 use gputhrift_model::time::Millis;
 use gputhrift_model::units::Rate;
 use gputhrift_pipeline::period;
-use gputhrift_store::Shard;
 use gputhrift_pipeline::stored::ExportLayout;
+use gputhrift_store::Shard;
 use jiff::tz::TimeZone;
 
 use super::{Scope, Sources, scope};

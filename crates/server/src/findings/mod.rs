@@ -28,10 +28,8 @@ use crate::snapshot::{DEFAULT_PERIOD, Snapshot};
 pub struct FindingList<'a> {
     pub schema_version: u32,
     pub currency: String,
-    /// The number of findings on all pages together.
-    pub total: usize,
-    /// The path and query of the next page. Null on the last page, and without `limit`.
-    pub next: Option<String>,
+    #[serde(flatten)]
+    pub page: paging::Page,
     /// The period's findings, largest first, followed by tracked findings that no longer appear in the period.
     #[schemars(with = "Vec<FindingStatus>")]
     findings: Statuses<'a>,
@@ -249,10 +247,10 @@ pub fn list(context: &RequestContext) -> HttpResult {
     }
     let cached = context.report_in_scope()?;
     let all = entries(&cached, &decisions);
-    let paging::Page { items, next } = paging::page(context, &all.iter().map(|entry| entry.id).collect::<Vec<_>>())?;
+    let (items, page) = paging::page(context, &all.iter().map(|entry| entry.id).collect::<Vec<_>>())?;
     let currency = cached.report.currency.clone();
     with_statuses(context, &all[items], |findings| {
-        Reply::json(&FindingList { schema_version: SCHEMA_VERSION, currency, total: all.len(), next, findings })
+        Reply::json(&FindingList { schema_version: SCHEMA_VERSION, currency, page, findings })
     })
 }
 

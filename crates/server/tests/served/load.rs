@@ -86,6 +86,13 @@ fn the_pages_of_the_findings_make_up_the_whole_list() {
     assert_eq!((pages.len(), json!(pages.concat())), (4, whole["findings"].clone()));
     assert!(whole["next"].is_null() && whole["total"] == pages.concat().len());
 
+    let short = served.json("", "/api/v1/report?findings=2");
+    let mut full = served.json("", "/api/v1/report");
+    full["findings"].as_array_mut().unwrap().truncate(2);
+    assert_eq!(short, full);
+    let log = served.json("", "/api/v1/reclaim/log?limit=5");
+    assert_eq!(log, json!({ "total": 0, "next": null, "schema_version": 1, "entries": [] }));
+
     let second = served.json("", "/api/v1/findings?limit=30")["next"].as_str().unwrap().to_owned();
     assert_eq!(served.get("", &format!("{second}&node=n1")).status, 409);
     for bad in ["limit=0", "limit=1001", "limit=x", "cursor=30-0", "limit=1&cursor=x"] {
