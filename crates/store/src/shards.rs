@@ -14,7 +14,7 @@ use crate::error::StoreError;
 use crate::groups::{COMMON_GROUP, GroupId};
 use crate::migrations::is_split;
 use crate::store::Store;
-use crate::summary::{DaySummary, SHORTEST_GAP};
+use crate::summary::{DaySummary, SHORTEST_GAP, extent};
 
 const MOST_SHARDS: u16 = 1_024;
 
@@ -157,7 +157,7 @@ fn gaps(readings: &Readings) -> Vec<(Shard, IntervalSet)> {
 
 impl Store {
     /// The shards that are behind or missing in this time. Shards run at slightly different times, so a few minutes
-    /// are not reported. Neither is time for which the store has no GPUs at all, such as before the first sample.
+    /// are not reported. Neither is the time before the store's first data, where each shard starts to search.
     pub fn shard_gaps(&mut self, days: &[DaySummary], time: Interval) -> Result<Vec<ShardGap>, StoreError> {
         let rows = self.read(|database| {
             if !is_split(database)? {
@@ -173,11 +173,12 @@ impl Store {
             let times = clusters.entry(row[0].text()).or_default().entry(shard).or_default();
             *times = times.union(&codec::from_json(&row[2]).unwrap_or_default());
         }
-        let present: IntervalSet = days.iter().flat_map(|day| day.present.within(time)).collect();
+        let since_first_data = extent(days).and_then(|all| Interval::new(all.start, END_OF_TIME).intersect(time));
+        let wanted = IntervalSet::from_iter(since_first_data);
         let mut found = Vec::new();
         for (cluster, readings) in clusters {
             for (shard, time) in gaps(&readings) {
-                let time = time.intersection(&present);
+                let time = time.intersection(&wanted);
                 if time.length() >= SHORTEST_GAP {
                     found.push(ShardGap { cluster: cluster.clone(), shard, time });
                 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use gputhrift_model::time::{self, Interval, Millis, utc_date};
+use gputhrift_model::time::{self, END_OF_TIME, Interval, Millis, utc_date};
 use gputhrift_model::warning::Warning;
 use gputhrift_report::document::SCHEMA_VERSION;
 use gputhrift_report::rfc3339;
@@ -55,7 +55,7 @@ pub fn overview(store: &mut Store, zone: &TimeZone) -> Result<StoreStatus, Error
         month: month.month,
     });
     let mut shard_gaps = Vec::new();
-    for found in store.shard_gaps(&days, all.unwrap_or_default())? {
+    for found in store.shard_gaps(&days, Interval::new(0, END_OF_TIME))? {
         let (cluster, shard) = (found.cluster, found.shard.to_string());
         let of_shard = |time| ShardGap { cluster: cluster.clone(), shard: shard.clone(), gap: gap(time) };
         shard_gaps.extend(found.time.iter().map(of_shard));

@@ -18,6 +18,7 @@ mod live;
 mod months;
 mod nodes;
 mod nodes_lever;
+mod shards;
 mod totals;
 mod upkeep;
 
