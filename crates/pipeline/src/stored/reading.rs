@@ -54,6 +54,8 @@ pub fn read_intact_days(
     let window = requested_window(store.days()?, store, request)?;
     let zone = &request.settings.timezone;
     let all = window.present.hull().unwrap_or_default();
+    // First, so that a shard that catches up during the reading cannot leave hours out without a warning.
+    let shard_gaps = store.shard_gaps(&window.days, window.given())?;
     let packer = gputhrift_sources::packer();
     let WindowDays { mut selection, trim, reported, followed, damaged } =
         window.select(store, WindowDetail::All, &packer, catalog, zone)?;
@@ -104,7 +106,7 @@ pub fn read_intact_days(
         warnings: [
             damaged.iter().copied().map(day_warning).collect(),
             caveats::of_window(&window, request, settled.is_some()),
-            caveats::missing_shards(&store.shard_gaps(&window.days, given)?, zone),
+            caveats::missing_shards(&shard_gaps, zone),
             caveats::silent_clusters(&ledger, zone),
             caveats::lacking_labels(&ledger, request),
         ]
