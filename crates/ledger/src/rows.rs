@@ -310,6 +310,11 @@ impl DerefMut for Holding {
 }
 
 impl Span {
+    /// It has no readings, so any part of it is the same but for its time.
+    pub(crate) fn is_blank(&self) -> bool {
+        self.state == State::Unmeasured && self.sums.iter().all(|&(_, time)| time == 0)
+    }
+
     pub fn means(&self) -> Means {
         let mean = |position: usize, signal: Signal| {
             let (sum, time) = self.sums[position];

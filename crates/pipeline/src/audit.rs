@@ -27,7 +27,7 @@ use gputhrift_store::{ClosedMonth, Store};
 
 use crate::error::Error;
 use crate::inputs::Inputs;
-use crate::judging::{Frame, reconcile};
+use crate::judging::{Frame, reconcile, refuse_long_window};
 use crate::period::Period;
 use crate::request::Request;
 use crate::settings::Settings;
@@ -328,6 +328,11 @@ fn read_sources(
         warnings.push(Warning::new(Code::Coverage, message));
     }
 
+    // A bill without any other input gives the window itself.
+    if let Some(covered) = billed.bill.covered().hull().filter(|_| ledger.window.is_none()) {
+        let (from, to) = request.period.ends(covered.end);
+        refuse_long_window(from.or(Some(covered.start)), to.unwrap_or(covered.end), &request)?;
+    }
     warnings.extend(caveats::bill_outside_window(&billed.bill, ledger.window, zone));
     let prices = bills::price(&mut ledger, &billed.bill, &request, &catalog);
 

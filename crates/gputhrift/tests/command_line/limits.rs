@@ -117,8 +117,10 @@ fn a_window_of_decades_or_of_too_many_hours() {
     let server = gputhrift_testbed::Receiver::http();
     assert_refused("", &format!("report --prometheus {} --from 1990-01-01", server.url()), "over ten years");
     assert_refused(jobs(1, "2026-01-01", "n[1-2000]", 16_000), "report input", "`gpu_hours` under [limits]");
-    let year = jobs(1, "2017-06-01", "n[1-256]", 2_048);
-    assert_refused(year, "sync input --store kept.db", "this process can have 1.5 GiB");
+    let charge = |year| format!("USD,{year}-01-01,{year}-01-02,Usage,AWS,i-1,p5.48xlarge,24,Hours,10\n");
+    let titles = "BillingCurrency,ChargePeriodStart,ChargePeriodEnd,ChargeCategory,ProviderName,ResourceId,\
+        ChargeDescription,ConsumedQuantity,ConsumedUnit,EffectiveCost\n";
+    assert_refused(format!("{titles}{}{}", charge(1971), charge(2026)), "report input", "over ten years");
 }
 
 #[test]
@@ -135,6 +137,19 @@ fn a_window_of_decades_around_little_data() {
     for source in ["usage.csv", "--store kept.db"] {
         assert_eq!(folder.run(&format!("report {source} --from 2017-01-01")).code, 0, "{source}");
     }
+}
+
+#[test]
+fn days_without_telemetry_are_stored_hour_by_hour() {
+    // A stray sample lies six days back, and local days start in the middle of an hour.
+    let folder = Folder::with(&[("usage.csv", &format!("{USAGE}1774483300,0,t,a,50\n"))]);
+    assert_eq!(folder.run("sync usage.csv --store kept.db --timezone Asia/Kolkata").code, 0);
+    let hours = |source: &str, window: &str| {
+        let done = folder.run(&format!("report {source} --timezone Asia/Kolkata --format json{window}"));
+        serde_json::from_str::<serde_json::Value>(&done.stdout).unwrap()["fleet"]["gpu_hours"].take()
+    };
+    assert_eq!(hours("--store kept.db", ""), hours("usage.csv", ""));
+    assert_eq!(hours("--store kept.db", " --from 2026-03-28 --to 2026-03-30")["unmeasured"], 48.0);
 }
 
 #[test]

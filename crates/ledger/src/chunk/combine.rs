@@ -4,11 +4,12 @@ use std::convert::Infallible;
 
 use gputhrift_model::roster::{Demand, Roster};
 use gputhrift_model::telemetry::{Labels, Owner};
-use gputhrift_model::time::{self, DAY, Interval, IntervalSet};
+use gputhrift_model::time::{self, DAY, Interval, IntervalSet, Millis};
 use rayon::prelude::*;
 
 use super::data::{CardParts, LedgerChunk};
 use super::identity;
+use crate::rows::{HoldingData, Span};
 
 impl LedgerChunk {
     /// No two chunks may cover the same GPU at the same time. If they describe something differently, the later one
@@ -29,24 +30,54 @@ impl LedgerChunk {
         self.cards.iter().flat_map(|record| record.present.iter()).collect()
     }
 
-    /// A chunk for each UTC day of `time`, in order.
-    pub fn into_days(mut self, time: Interval) -> Vec<(Interval, Self)> {
-        let first = time::floor(time.start, DAY);
-        let days = (time.end - first + DAY - 1) / DAY;
-        let whole_days = IntervalSet::from_iter([Interval::new(first, first + days * DAY)]);
-        self.cards.retain_mut(|record| record.keep(&whole_days));
-        if days <= 1 {
-            let mut day = Self::join(vec![self]);
-            day.roster.reservations.retain(|reservation| whole_days.overlaps(reservation.time));
-            day.roster.history = day.roster.history.within(time);
-            keep_demand(&mut day.roster.cpu_runs, time);
-            keep_demand(&mut day.roster.pending, time);
-            return vec![(time, day)];
+    /// A chunk for each UTC day of `time`, in order. Each is made only when it is asked for.
+    pub fn into_days(self, time: Interval) -> impl Iterator<Item = (Interval, Self)> {
+        let mut later = vec![(time, self)];
+        std::iter::from_fn(move || {
+            let (mut time, mut chunk) = later.pop()?;
+            loop {
+                let first = time::floor(time.start, DAY);
+                let days = (time.end - first + DAY - 1) / DAY;
+                let whole_days = Interval::new(first, first + days * DAY);
+                let kept = IntervalSet::from_iter([whole_days]);
+                chunk.cards.retain_mut(|record| record.keep(&kept));
+                if days <= 1 {
+                    return Some((time, chunk.into_day(whole_days, time)));
+                }
+                let middle = first + days / 2 * DAY;
+                later.push((Interval::new(middle, time.end), chunk.clone()));
+                time.end = middle;
+            }
+        })
+    }
+
+    fn into_day(mut self, whole_day: Interval, time: Interval) -> Self {
+        for holding in self.cards.iter_mut().flat_map(|record| record.holdings.iter_mut().chain(&mut record.beside)) {
+            if holding.spans.iter().any(|span| span.interval.length() > DAY) {
+                cut_long_spans(holding, whole_day);
+            }
         }
-        let middle = first + days / 2 * DAY;
-        let mut pieces = self.clone().into_days(Interval::new(time.start, middle));
-        pieces.extend(self.into_days(Interval::new(middle, time.end)));
-        pieces
+        let mut day = Self::join(vec![self]);
+        day.roster.reservations.retain(|reservation| reservation.time.intersect(whole_day).is_some());
+        day.roster.history = day.roster.history.within(time);
+        keep_demand(&mut day.roster.cpu_runs, time);
+        keep_demand(&mut day.roster.pending, time);
+        day
+    }
+}
+
+/// Cuts the blank spans that the judge left whole at the slots of one day, which are all that the holding has rows for.
+fn cut_long_spans(holding: &mut HoldingData, day: Interval) {
+    let mut edges: Vec<Millis> = holding.hours.times().map(|row| row.slot).chain([day.end]).collect();
+    edges.sort_unstable();
+    edges.dedup();
+    for span in std::mem::take(&mut holding.spans) {
+        if span.interval.length() <= DAY {
+            holding.spans.push(span);
+            continue;
+        }
+        let parts = edges.windows(2).filter_map(|slot| span.interval.intersect(Interval::new(slot[0], slot[1])));
+        holding.spans.extend(parts.map(|interval| Span { interval, ..span.clone() }));
     }
 }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use gputhrift_model::signal::{Readings, Signal};
 use gputhrift_model::telemetry::state_rule::{Appearance, SampleJudge};
-use gputhrift_model::time::{HOUR, Interval, MINUTE, Millis};
+use gputhrift_model::time::{DAY, HOUR, Interval, MINUTE, Millis};
 use gputhrift_model::units::Share;
 
 use super::holds::Hold;
@@ -60,10 +60,13 @@ impl<'a> Recorder<'a> {
             for (run, inside) in
                 runs.into_iter().filter_map(|run| Some((extent(&tiles[run.clone()]), in_window(&run)?)))
             {
-                if cuts_spans {
-                    spans.extend(calendar.cut(inside).map(|(_, time)| span(time)));
-                } else {
+                if !cuts_spans {
                     spans.push(span(run));
+                } else if inside.length() > DAY && span(inside).is_blank() {
+                    // Years without telemetry are cut only one day at a time, by `LedgerChunk::into_days`.
+                    spans.push(span(inside));
+                } else {
+                    spans.extend(calendar.cut(inside).map(|(_, time)| span(time)));
                 }
             }
             spans

@@ -14,7 +14,7 @@ use gputhrift_model::units::Share;
 use gputhrift_model::warning::Warning;
 use gputhrift_sharing::gpu_type::{self, GpuTypeError};
 use gputhrift_sharing::history::peak;
-use gputhrift_sharing::history::{GRAIN, ReplicaRun, WorkloadHistory};
+use gputhrift_sharing::history::{Activity, GRAIN, ReplicaRun, WorkloadHistory};
 use rayon::prelude::*;
 
 use super::readings::UsageReadings;
@@ -190,7 +190,7 @@ impl<'a> Observer<'a> {
             readings.kv_cache_peak = readings.kv_cache_peak.into_iter().chain(kv_cache).reduce(f64::max);
             let held = self.shares(allocation).map(|(time, share)| (time, share.cards()));
             let is_running = self.is_running(allocation);
-            let run = ReplicaRun { workload: 0, time, is_running, activity: activity.into() };
+            let run = ReplicaRun { workload: 0, time, is_running, activity: Activity::new(&activity) };
             observed.runs.push((run, peak(held).0));
         }
         self.settle(&mut observed, readings, &ledger.allocations[allocations[0]], cards);

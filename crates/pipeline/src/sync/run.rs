@@ -86,17 +86,13 @@ impl SyncRun<'_> {
         // The series go first, so that they are not left out if the sync ends after it has moved the cursor.
         self.store_serving(std::mem::take(&mut telemetry.serving))?;
         drop(telemetry);
-        let mut days = chunk.into_days(time);
-        if let Some(keep_days) = self.request.settings.store.keep_days {
-            let too_old =
-                days.extract_if(.., |(time, _)| time::floor(time.start, DAY) + DAY <= self.oldest_kept()).count();
-            let message =
-                format!("The sync skipped {} of old data, because `keep_days` is {keep_days}.", count(too_old, "day"));
-            if too_old > 0 {
-                self.warnings.push(Warning::new(Code::Stored, message));
+        let keep_days = self.request.settings.store.keep_days;
+        let mut too_old = 0;
+        for (time, chunk) in chunk.into_days(time) {
+            if keep_days.is_some() && time::floor(time.start, DAY) + DAY <= self.oldest_kept() {
+                too_old += 1;
+                continue;
             }
-        }
-        for (time, chunk) in days {
             let update = DayUpdate {
                 source: &self.source,
                 cursor: self.cursor,
@@ -124,6 +120,11 @@ impl SyncRun<'_> {
             self.read = Some(self.read.map_or(time, |read| read.hull(time)));
             self.changed_days += usize::from(outcome.has_changed);
             self.passed_over = self.passed_over.union(&outcome.passed_over);
+        }
+        if let Some(keep_days) = keep_days.filter(|_| too_old > 0) {
+            let message =
+                format!("The sync skipped {} of old data, because `keep_days` is {keep_days}.", count(too_old, "day"));
+            self.warnings.push(Warning::new(Code::Stored, message));
         }
         self.warnings.retain(|earlier| warnings.iter().all(|later| later.code != earlier.code));
         self.warnings.extend(warnings);

@@ -1,5 +1,6 @@
 //! Sizes a pool for what ran at the same time, and replays what ran on it.
 
+mod activity;
 mod pool;
 mod replay;
 mod rooms;
@@ -10,6 +11,7 @@ use std::collections::BTreeMap;
 use gputhrift_model::plan::Workload;
 use gputhrift_model::time::{Interval, MINUTE, Millis};
 
+pub use activity::Activity;
 pub use replay::PoolReplay;
 pub use sizing::{SizedPool, size};
 
@@ -31,8 +33,8 @@ pub struct ReplicaRun {
     pub time: Interval,
     /// It had not ended when the history did.
     pub is_running: bool,
-    /// For each [`GRAIN`] of the clock from the one that it starts in, in the unit of its workload's `compute`.
-    pub activity: std::sync::Arc<[f32]>,
+    /// In the unit of its workload's `compute`.
+    pub activity: Activity,
 }
 
 impl WorkloadHistory {
@@ -41,7 +43,7 @@ impl WorkloadHistory {
     fn raise_needs(&mut self, slowdowns: &[f64], most: f64) -> bool {
         let mut peaks = vec![0.0_f32; self.workloads.len()];
         for run in self.runs.iter().filter(|run| slowdowns[run.workload] > most) {
-            peaks[run.workload] = run.activity.iter().copied().fold(peaks[run.workload], f32::max);
+            peaks[run.workload] = run.activity.iter().map(|(_, mean)| mean).fold(peaks[run.workload], f32::max);
         }
         let mut has_grown = false;
         for ((one, &slowdown), peak) in

@@ -111,11 +111,9 @@ pub fn replay(history: &WorkloadHistory, mut pool: Pool, switch_overhead: f64) -
         };
         let unit = gputhrift_model::plan::Workload { compute: 1.0, ..history.workloads[run.workload].clone() };
         let scale = Need::of(&unit, card, 0.0).compute;
-        let grains = (at.div_euclid(GRAIN)..).zip(run.activity.iter());
-        grains
-            .filter(|(_, active)| **active > 0.0)
-            .map(|(grain, &active)| (grain, f64::from(active) * scale))
-            .collect::<Vec<_>>()
+        let first = at.div_euclid(GRAIN);
+        let grains = run.activity.iter().map(|(grain, active)| (first + grain as i64, f64::from(active) * scale));
+        grains.collect::<Vec<_>>()
     };
     // A run that ends inside a grain does not meet the one that takes its place there, but is taken to.
     let mut together: HashMap<(usize, i64), (f64, u32)> = HashMap::new();

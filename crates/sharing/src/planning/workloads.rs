@@ -169,7 +169,7 @@ fn resolve_models(
         speeds.push(*speed as f32);
     }
     for run in history.runs.iter_mut().filter(|run| speeds[run.workload] != 1.0) {
-        run.activity = run.activity.iter().map(|active| active * speeds[run.workload]).collect();
+        run.activity = run.activity.scaled(speeds[run.workload]);
     }
     for (name, (_, speed)) in known.iter().filter(|(_, (_, speed))| *speed != 1.0) {
         let target = target.as_deref().unwrap_or_default();

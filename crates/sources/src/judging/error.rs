@@ -51,14 +51,6 @@ pub enum DataProblem {
         count(*.hours as usize, "GPU-hour")
     )]
     TooManyHours { hours: u64, limit: u64 },
-    #[error(
-        "and the window would hold at least {}; shorten it with --from and --to, or give gputhrift more memory: \
-         it needs over {}, and this process can have {}",
-        count(*.hours as usize, "GPU-hour"),
-        gibibytes(*.needed),
-        gibibytes(*.available)
-    )]
-    TooLittleMemory { hours: u64, needed: u64, available: u64 },
 }
 
 fn gibibytes(bytes: u64) -> String {

@@ -1,6 +1,6 @@
 //! Estimates the size of the ledger in advance, because a few samples or jobs can produce very many rows.
 
-use gputhrift_ledger::{CardPlan, Span};
+use gputhrift_ledger::CardPlan;
 use gputhrift_model::roster::{Part, Roster};
 use gputhrift_model::telemetry::{Card, Census};
 use gputhrift_model::time::{DAY, HOUR, Interval, IntervalSet, Millis};
@@ -59,11 +59,6 @@ pub fn gpu_hours(census: &Census, cards: &[(Card, CardPlan)], bounds: Interval) 
         plan.present.iter().flat_map(IntervalSet::iter).chain(sampled).collect::<IntervalSet>()
     });
     present.map(|times| times.iter().map(|time| hours(time, bounds)).sum::<u64>()).sum()
-}
-
-/// A lower bound on the memory for this many allocated GPU-hours that are to be stored, and so have a span each.
-pub fn ledger_bytes(stored_hours: u64) -> u64 {
-    stored_hours * size_of::<Span>() as u64
 }
 
 /// The lowest of the limits that the machine, the container and `ulimit` set.

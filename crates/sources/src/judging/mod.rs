@@ -113,8 +113,9 @@ impl<'a> LedgerBuilder<'a> {
         }
         // An end that the user gives may lie far outside the data. One that is left open is the data's.
         let data = Some(span).filter(|span| span.length() > 0);
-        let end = to.or(data.map(|data| data.end)).unwrap_or(options.now).min(options.now);
-        refuse_decades(from.or(data.map(|data| data.start)), end)?;
+        if let Some(end) = to.or(data.map(|data| data.end)) {
+            refuse_decades(from.or(data.map(|data| data.start)), end.min(options.now))?;
+        }
         Ok(builder)
     }
 
@@ -131,18 +132,12 @@ impl<'a> LedgerBuilder<'a> {
         JudgingError::Data { from, to, problem }
     }
 
-    fn refuse_too_many_hours(&self, hours: u64, stored_hours: u64) -> Result<(), JudgingError> {
+    fn refuse_too_many_hours(&self, hours: u64) -> Result<(), JudgingError> {
         let limit = self.options.limits.gpu_hours;
         if hours > limit {
             return Err(self.refusal(DataProblem::TooManyHours { hours, limit }));
         }
-        let needed = limits::ledger_bytes(stored_hours);
-        match limits::memory_bytes() {
-            Some(available) if available < needed => {
-                Err(self.refusal(DataProblem::TooLittleMemory { hours, needed, available }))
-            }
-            _ => Ok(()),
-        }
+        Ok(())
     }
 
     pub fn ledger(&self, catalog: &Catalog, progress: &dyn Progress) -> Result<Ledger, JudgingError> {
@@ -194,12 +189,10 @@ impl<'a> LedgerBuilder<'a> {
         let reach = Interval::new(used.start, (used.end + self.span.length()).min(bounds.end));
         limits::refuse_too_many_devices(roster, options.limits)?;
         devices::refuse_beyond_memory(roster, bounds)?;
-        let claimed = limits::claimed_hours(roster, bounds);
-        let stored = if to_store.is_some() { claimed } else { 0 };
-        self.refuse_too_many_hours(claimed, stored)?;
+        self.refuse_too_many_hours(limits::claimed_hours(roster, bounds))?;
         let mut joined =
             join(telemetry.census(), roster, catalog, self.sampled.map_or(bounds, |sampled| sampled.hull(bounds)));
-        self.refuse_too_many_hours(limits::gpu_hours(telemetry.census(), &joined.cards, bounds), stored)?;
+        self.refuse_too_many_hours(limits::gpu_hours(telemetry.census(), &joined.cards, bounds))?;
         let judge = Judge {
             thresholds: options.thresholds,
             catalog,
