@@ -12,6 +12,7 @@ import exporting
 import inputs
 import servers
 import serving
+import storing
 import windows
 from bench import Bench, during
 from bill import HOURS, Bill
@@ -138,22 +139,6 @@ def sync(bench: Bench) -> None:
     print(f"  Stored: {bench.last_report()}")
 
 
-def day(bench: Bench) -> None:
-    """A sync rewrites its day, so the day's last hour costs the most to store."""
-    gpus, store = bench.gpus or 100_000, bench.folder / "day.db"
-    print(f"The last hour of a day of {gpus:,} GPUs, from a table into SQLite")
-    earlier = bench.table(Fleet(gpus, 23 * HOUR, step=300))
-    last = bench.folder / "last.csv"
-    Fleet(gpus, 3 * HOUR, start=START + 21 * HOUR).write_table(last)
-    store.unlink(missing_ok=True)
-    run(bench.program, "sync", earlier, "--store", store)
-    in_turn(1, [("gputhrift sync", partial(run, bench.program, "sync", last, "--store", store))])
-    in_turn(1, [("gputhrift report, of that day", partial(bench.report, "--store", store))])
-    status = bench.folder / "status.json"
-    run(bench.program, "store", "status", "--store", store, "--output", status)
-    print(f"  The day takes {json.loads(status.read_text())['bytes'] / 1e6:,.1f} MB")
-
-
 def replay(bench: Bench) -> None:
     """No node of a fleet that is paid for in advance can be given back, so no work is placed."""
     fleet = Fleet(bench.gpus or 1_024, 30 * DAY, free_tenths=3)
@@ -209,7 +194,7 @@ BENCHMARKS: dict[str, Callable[[Bench], None]] = {
         prometheus,
         reduction,
         sync,
-        day,
+        storing.day,
         replay,
         bill,
         windows.month,

@@ -89,6 +89,7 @@ impl<'a> View<'a> {
         self.charges[card].steady()
     }
 
+    #[inline]
     pub fn tally_of(&self, id: HoldingId) -> Tally {
         if let Some(tally) = self.held[id.card].get(id.holding) {
             return tally.clone();
@@ -216,11 +217,12 @@ impl<'a> View<'a> {
         self.charges[card].at(slot)
     }
 
-    /// The charges of a holding's hours, with some of the repeats left out.
+    /// The charges from a holding's first hour to its last, without the repeats.
     pub fn charges_while_held(&self, id: HoldingId) -> impl Iterator<Item = Option<Charge>> {
         let steady = self.steady_charge(id.card);
-        let rows = steady.is_none().then(|| self.ledger.holding(id).hours.times()).into_iter().flatten();
-        steady.into_iter().chain(rows.map(move |row| self.charge_at(id.card, row.slot)))
+        let slots = if steady.is_none() { self.ledger.holding(id).hours.slots() } else { None };
+        let changing = slots.into_iter().flat_map(move |(first, last)| self.charges[id.card].between(first, last));
+        steady.into_iter().chain(changing)
     }
 
     /// The charge of a holding's last hour.
@@ -269,8 +271,7 @@ impl<'a> View<'a> {
 
     /// What freeing a holding saves. It is cash only if all of its hours are rented.
     pub fn kind_of(&self, id: HoldingId) -> SavingKind {
-        let (first, last) = self.ledger.holding(id).hours.slots().unwrap_or_default();
-        let mut charges = self.charges[id.card].between(first, last);
+        let mut charges = self.charges_while_held(id);
         let is_rented = charges.all(|charge| charge.is_some_and(|charge| charge.kind == SavingKind::Cash));
         if is_rented { SavingKind::Cash } else { SavingKind::Capacity }
     }

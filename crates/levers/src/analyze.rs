@@ -1,7 +1,6 @@
 //! Runs every lever on a view of the ledger.
 
-use std::collections::BTreeSet;
-
+use foldhash::HashSet;
 use gputhrift_model::words::duration;
 use rayon::prelude::*;
 
@@ -13,7 +12,7 @@ pub fn analyze_all(context: &mut LeverContext) -> Vec<(Lever, Analysis)> {
     let mut analyses = in_parallel(&first, context);
 
     let proposals = analyses.iter().flat_map(|(_, analysis)| &analysis.proposals);
-    let wasteful: BTreeSet<String> = proposals
+    let wasteful: HashSet<String> = proposals
         .filter(|proposal| proposal.source == SavingSource::Waste)
         .map(|proposal| proposal.subject.to_string())
         .collect();

@@ -174,7 +174,7 @@ pub struct Proposal {
 
 /// A finding that is ready to be combined with those of other levers.
 pub struct SavingClaim {
-    pub finding: Finding,
+    pub finding: Box<Finding>,
     /// Indices into [`LeverContext::workloads`].
     pub workloads: Vec<usize>,
     /// Empty if the saving does not depend on any run.
@@ -325,7 +325,15 @@ impl Proposal {
         };
         finding.count_as_own_kind();
         let Self { workloads, one_off_part, source, change, is_priced_by_month, .. } = self;
-        SavingClaim { finding, workloads, occurrences, one_off_part, source, change, is_priced_by_month }
+        SavingClaim {
+            finding: finding.into(),
+            workloads,
+            occurrences,
+            one_off_part,
+            source,
+            change,
+            is_priced_by_month,
+        }
     }
 }
 

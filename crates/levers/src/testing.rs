@@ -128,7 +128,7 @@ impl Fleet {
 
         let (_, analysis) = analyze_all(&mut context).into_iter().find(|&(one, _)| one == lever).unwrap();
         let status = analysis.status();
-        let findings = analysis.proposals.into_iter().map(|proposal| proposal.into_claim(lever, &context).finding);
+        let findings = analysis.proposals.into_iter().map(|proposal| *proposal.into_claim(lever, &context).finding);
         LeverResult { findings: findings.collect(), status, needs: analysis.needs, figures: analysis.figures }
     }
 
@@ -152,6 +152,7 @@ impl Fleet {
             roster,
             cuts_spans: false,
             watches: false,
+            packer: None,
         };
         let joined = join(census, roster, &options.catalog, window);
         let cards = joined.cards.iter().enumerate();

@@ -1,9 +1,9 @@
 //! The ledger grouped by workload, with the settings that apply to each.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashMapExt};
+use foldhash::HashSet;
 use gputhrift_billing::{Amount, Charge, Tally, View};
 use gputhrift_ledger::{Allocation, CardRecord, Holding, HoldingId, Ledger, State};
 use gputhrift_model::finding::SavingKind;
@@ -39,9 +39,10 @@ pub struct Workload<'a> {
     /// It mostly fails, so advice on how to run it more cheaply would mislead.
     pub is_failing: bool,
     pub has_whole_gpus: bool,
-    /// For each reported signal, the sum of value × time and the sum of time. Hours with dormant or stuck time, or with
+    /// For each reported signal, its encoded mean. Hours with dormant or stuck time, or with
     /// restarts, are left out.
-    sums: Vec<(Signal, f64, f64)>,
+    means: Box<[(Signal, f64)]>,
+    is_measured_enough: bool,
     peak_gib: Option<f64>,
 }
 
@@ -137,60 +138,83 @@ pub fn unmatched_names<'a>(site: &'a SiteData, ledger: &Ledger, config: &LeverCo
     names
 }
 
-pub fn gather<'a>(view: &'a View<'a>, config: &LeverConfig) -> Vec<Workload<'a>> {
-    // A workload is large, so the map holds only its index.
-    let mut workloads = Vec::with_capacity(view.ledger.allocations.len());
-    let mut numbers = HashMap::with_capacity(view.ledger.allocations.len());
-    let mut shared = Arc::default();
-    for (number, allocation) in view.ledger.allocations.iter().enumerate() {
-        let own = workload_settings(config, allocation);
-        if own != *shared {
-            shared = Arc::new(own);
-        }
-        let name = workload_name(allocation, &shared);
-        let mut parts: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for &id in allocation.holdings.iter().filter(|&&id| view.keeps(id)) {
-            let key = (view.ledger.cards[id.card].model_name(), view.kind_of(id));
-            parts.entry(key).or_insert_with(|| Vec::with_capacity(1)).push((id, view.ledger.holding(id)));
-        }
-        for ((model, kind), holdings) in parts {
-            let times = || holdings.iter().flat_map(|(_, holding)| &holding.shares).map(|&(time, _)| time);
-            let Some(time) = times().reduce(Interval::hull) else { continue };
-            let key = (telemetry::key(&allocation.cluster), &allocation.tenant, name.clone(), model, kind);
-            let workload = *numbers.entry(key).or_insert(workloads.len());
-            if workload == workloads.len() {
-                workloads.push(Workload {
-                    name: name.clone(),
-                    allocation,
-                    card: &view.ledger.cards[holdings[0].0.card],
-                    kind,
-                    settings: shared.clone(),
-                    runs: Vec::with_capacity(1),
-                    view,
-                    tally: None,
-                    is_reclaimed: false,
-                    is_failing: false,
-                    has_whole_gpus: true,
-                    sums: Default::default(),
-                    peak_gib: None,
-                });
-            }
-            let nodes: BTreeSet<&String> =
-                holdings.iter().map(|(id, _)| &view.ledger.cards[id.card].card.node).collect();
-            let gpus = peak(times().map(|time| (time, 1.0))).0.round() as u32;
-            workloads[workload].runs.push(WorkloadRun {
-                number,
-                allocation,
-                time,
-                gpus,
-                nodes: nodes.len() as u32,
-                holdings,
-            });
-        }
+/// A run's holdings on one GPU model and under one kind of price.
+struct Part<'a> {
+    name: String,
+    card: &'a CardRecord,
+    kind: SavingKind,
+    run: WorkloadRun<'a>,
+}
+
+impl Part<'_> {
+    /// The parts of one workload have the same key.
+    fn key(&self) -> impl Ord {
+        let allocation = self.run.allocation;
+        (telemetry::key(&allocation.cluster), &allocation.tenant, &self.name, self.card.model_name(), self.kind)
     }
-    workloads.sort_by_cached_key(|workload| {
-        (workload.cluster(), workload.tenant(), workload.name.clone(), workload.model(), workload.kind)
-    });
+}
+
+fn parts_of<'a>(view: &'a View<'a>, config: &LeverConfig, number: usize) -> Vec<Part<'a>> {
+    let ledger = view.ledger;
+    let allocation = &ledger.allocations[number];
+    let name = workload_name(allocation, &workload_settings(config, allocation));
+    let kept = allocation.holdings.iter().filter(|&&id| view.keeps(id));
+    let mut keyed: Vec<_> = kept.map(|&id| ((ledger.cards[id.card].model_name(), view.kind_of(id)), id)).collect();
+    keyed.sort_by_key(|&(key, _)| key);
+    let part = |keyed: &[((&str, SavingKind), HoldingId)]| {
+        let holdings: Vec<_> = keyed.iter().map(|&(_, id)| (id, ledger.holding(id))).collect();
+        let times = || holdings.iter().flat_map(|(_, holding)| &holding.shares).map(|&(time, _)| time);
+        let time = times().reduce(Interval::hull)?;
+        let (gpus, nodes) = if holdings.len() == 1 {
+            (1, 1)
+        } else {
+            let nodes: HashSet<&String> = holdings.iter().map(|(id, _)| &ledger.cards[id.card].card.node).collect();
+            (peak(times().map(|time| (time, 1.0))).0.round() as u32, nodes.len() as u32)
+        };
+        let ((_, kind), first) = keyed[0];
+        let run = WorkloadRun { number, allocation, holdings, time, gpus, nodes };
+        Some(Part { name: name.clone(), card: &ledger.cards[first.card], kind, run })
+    };
+    keyed.chunk_by(|a, b| a.0 == b.0).filter_map(part).collect()
+}
+
+pub fn gather<'a>(view: &'a View<'a>, config: &LeverConfig) -> Vec<Workload<'a>> {
+    let numbers = (0..view.ledger.allocations.len()).into_par_iter();
+    let mut parts: Vec<Part> = numbers.flat_map_iter(|number| parts_of(view, config, number)).collect();
+    parts.par_sort_by(|a, b| a.key().cmp(&b.key()));
+    let lengths: Vec<usize> = parts.chunk_by(|a, b| a.key() == b.key()).map(<[Part]>::len).collect();
+
+    let mut workloads = Vec::with_capacity(lengths.len());
+    let mut parts = parts.into_iter();
+    // Most workloads have the same settings as the one before.
+    let mut settings = Arc::default();
+    for length in lengths {
+        let Some(Part { name, card, kind, run }) = parts.next() else { break };
+        let allocation = run.allocation;
+        let own = workload_settings(config, allocation);
+        if own != *settings {
+            settings = Arc::new(own);
+        }
+        let mut runs = Vec::with_capacity(length);
+        runs.push(run);
+        runs.extend(parts.by_ref().take(length - 1).map(|part| part.run));
+        workloads.push(Workload {
+            name,
+            allocation,
+            card,
+            kind,
+            settings: settings.clone(),
+            runs,
+            view,
+            tally: None,
+            is_reclaimed: false,
+            is_failing: false,
+            has_whole_gpus: true,
+            means: Box::default(),
+            is_measured_enough: false,
+            peak_gib: None,
+        });
+    }
     workloads.par_iter_mut().for_each(Workload::sum_up);
     workloads
 }
@@ -204,6 +228,7 @@ impl<'a> Workload<'a> {
             }
             self.tally = Some(tally.into());
         }
+        self.is_measured_enough = self.tally().coverage() >= Some(MEASURED_ENOUGH);
         let mut peak_mib = None;
         let mut sums = [(0.0, 0.0); Signal::COUNT];
         for run in &self.runs {
@@ -227,7 +252,7 @@ impl<'a> Workload<'a> {
             }
         }
         let reported = Signal::ALL.into_iter().zip(sums).filter(|&(_, (_, time))| time > 0.0);
-        self.sums = reported.map(|(signal, (sum, time))| (signal, sum, time)).collect();
+        self.means = reported.map(|(signal, (sum, time))| (signal, sum / time)).collect();
         self.peak_gib = peak_mib.map(|mib| f64::from(mib) / 1024.0);
     }
 
@@ -311,14 +336,12 @@ impl<'a> Workload<'a> {
 
     /// The mean of a stored signal, in the signal's unit. It is `None` if too little of the time was measured.
     pub fn mean(&self, signal: Signal) -> Option<f64> {
-        let &(_, sum, time) = self.sums.iter().find(|&&(one, ..)| one == signal)?;
-        let tally = self.tally();
-        let unmeasured = tally.state(State::Unmeasured).hours() / tally.allocated().hours();
-        (1.0 - unmeasured >= MEASURED_ENOUGH).then(|| signal.decode(sum / time))
+        let &(_, mean) = self.means.iter().find(|&&(one, ..)| one == signal)?;
+        self.is_measured_enough.then(|| signal.decode(mean))
     }
 
     pub fn reports(&self, signal: Signal) -> bool {
-        self.sums.iter().any(|&(one, ..)| one == signal)
+        self.means.iter().any(|&(one, ..)| one == signal)
     }
 
     pub fn activity(&self) -> Option<f64> {

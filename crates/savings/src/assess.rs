@@ -15,6 +15,7 @@ use gputhrift_model::site::SiteData;
 use gputhrift_model::time::DAY;
 use gputhrift_model::words::{duration, percent};
 use gputhrift_replay::fleet::{Case, Cut, Cutter, Fleet};
+use rayon::prelude::*;
 
 use crate::cash::{self, Divisions};
 use crate::combine;
@@ -129,7 +130,7 @@ impl<'a> LeverInputs<'a> {
         for (lever, analysis) in analyze_all(&mut context).into_iter().filter(|(lever, _)| applied.contains(lever)) {
             let status = analysis.status();
             levers.push(LeverStatus { name: lever, status, needs: analysis.needs, figures: analysis.figures });
-            claims.extend(analysis.proposals.into_iter().map(|proposal| proposal.into_claim(lever, &context)));
+            claims.par_extend(analysis.proposals.into_par_iter().map(|proposal| proposal.into_claim(lever, &context)));
             other_bills += analysis.monthly_bill;
         }
         let total = view.total();
@@ -141,15 +142,14 @@ impl<'a> LeverInputs<'a> {
     fn assess_fleet(&self, view: &View) -> FleetAssessment {
         let mut analyzed = self.analyze(view, Lever::ALL);
         let allocations: Vec<_> =
-            analyzed.claims.iter().map(|claim| selection::allocations(claim, &analyzed.context)).collect();
+            analyzed.claims.par_iter().map(|claim| selection::allocations(claim, &analyzed.context)).collect();
         let holdings = analyzed.combine();
         analyzed.divide(&holdings);
         let claims = std::mem::take(&mut analyzed.claims);
         let repeats = Repeats::new(&claims, view.ledger);
         let month = analyzed.context.month;
         let assumption = month_assumption(month, view.held_by_anyone().coverage());
-        let mut found = Vec::new();
-        for ((claim, holdings), allocations) in claims.into_iter().zip(holdings).zip(allocations) {
+        let found = claims.into_par_iter().zip(holdings).zip(allocations).map(|((claim, holdings), allocations)| {
             let one_off_part = repeats.one_off_part(&claim);
             let freed = if frees_time(&claim) { holdings } else { Vec::new() };
             let mut finding = claim.finding;
@@ -159,10 +159,11 @@ impl<'a> LeverInputs<'a> {
                     finding.assumptions.push(assumption.clone());
                 }
             }
-            found.push((Arc::new(finding), Extent { allocations, freed }));
-        }
-        found.sort_by(|a, b| size(&b.0).partial_cmp(&size(&a.0)).unwrap_or(Ordering::Equal));
-        let (findings, extents): (Vec<_>, Vec<_>) = found.into_iter().unzip();
+            (size(&finding), (Arc::from(finding), Extent { allocations, freed }))
+        });
+        let mut found: Vec<_> = found.collect();
+        found.par_sort_by(|a, b| b.0.partial_cmp(&a.0).unwrap_or(Ordering::Equal));
+        let (findings, extents): (Vec<_>, Vec<_>) = found.into_iter().map(|(_, found)| found).unzip();
         FleetAssessment { assessment: analyzed.into_assessment(findings, &extents), extents }
     }
 
@@ -198,7 +199,7 @@ struct Analyzed<'a> {
 impl Analyzed<'_> {
     /// Makes sure that no hour is saved twice. Returns, for each claim, the holdings whose time its fix frees.
     fn combine(&mut self) -> Vec<Vec<HoldingId>> {
-        let holdings = self.claims.iter().map(|claim| cash::holdings(claim, &self.context)).collect();
+        let holdings = self.claims.par_iter().map(|claim| cash::holdings(claim, &self.context)).collect();
         combine::in_order(&mut self.claims, &self.context, self.unheld_bill);
         for SavingClaim { finding, .. } in &mut self.claims {
             finding.monthly_saving_alone = finding.monthly_saving_alone.map(|money| money.min(self.bill));
@@ -209,9 +210,8 @@ impl Analyzed<'_> {
     /// Divides each claim into cash and capacity.
     fn divide(&mut self, holdings: &[Vec<HoldingId>]) {
         let divisions = Divisions::new(&self.claims, holdings, &self.context);
-        for (claim, holdings) in self.claims.iter_mut().zip(holdings) {
-            divisions.divide(claim, holdings, &self.context);
-        }
+        let claims = self.claims.par_iter_mut().zip(holdings);
+        claims.for_each(|(claim, holdings)| divisions.divide(claim, holdings, &self.context));
         cash::limit_to_bill(&mut self.claims, self.bill);
     }
 

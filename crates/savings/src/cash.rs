@@ -6,6 +6,7 @@ use gputhrift_levers::{Finding, Lever, LeverContext, SavingClaim, WorkChange};
 use gputhrift_model::finding::{Estimate, SavingKind};
 use gputhrift_model::words::percent;
 use gputhrift_replay::fleet::{Case, Change, Cut, Cutter, Gain};
+use rayon::prelude::*;
 
 /// A smaller part of a saving is within the error of the replay, and is not called cash.
 const SMALLEST_CASH_PART: f64 = 0.01;
@@ -124,16 +125,18 @@ impl Divisions {
         if changing.is_empty() {
             return Self::default();
         }
-        let changes = Case::ALL.map(|case| {
+        let mut changes: [Vec<Change>; 3] = Default::default();
+        changes.par_iter_mut().zip(Case::ALL).for_each(|(changes, case)| {
             let mut cutter = Cutter::new(context.view.ledger);
             let change = |&(claim, _): &(&SavingClaim, _)| Change {
                 cuts: cuts(claim, context, case, &mut cutter),
                 rank: claim.finding.lever as usize,
                 keeps_cpus: matches!(claim.change, WorkChange::SharedGpus),
             };
-            changing.iter().map(change).collect::<Vec<_>>()
+            *changes = changing.iter().map(change).collect();
         });
         let gains = context.fleet().gains(context.view, &changes);
+        drop(changes);
 
         let mut by_holding: HashMap<HoldingId, Vec<_>> = HashMap::default();
         for ((claim, holdings), gains) in changing.into_iter().zip(gains.by_change) {
@@ -146,7 +149,7 @@ impl Divisions {
                 _ => Division::new(gains, |gain| (gain.cash, gain.unpaid)),
             };
             for &id in holdings {
-                by_holding.entry(id).or_default().push((origin(&claim.finding), division));
+                by_holding.entry(id).or_insert_with(|| Vec::with_capacity(1)).push((origin(&claim.finding), division));
             }
         }
         Self { by_holding, high_part: gains.high_part }

@@ -4,6 +4,7 @@
 use gputhrift_billing::Amount;
 use gputhrift_levers::{Lever, LeverContext, SavingClaim, SavingSource, Workload, lineage};
 use gputhrift_model::finding::Estimate;
+use rayon::prelude::*;
 
 /// What the levers so far have left of one workload.
 struct Remainder {
@@ -54,7 +55,7 @@ fn draws_on_workloads(claim: &SavingClaim) -> bool {
 /// The claims must be in the levers' order. `unallocated` is the part of the monthly bill that no workload causes.
 pub fn in_order(claims: &mut [SavingClaim], context: &LeverContext, unallocated: f64) {
     let mut remainders: Vec<Remainder> =
-        context.workloads.iter().map(|workload| Remainder::of(workload, context)).collect();
+        context.workloads.par_iter().map(|workload| Remainder::of(workload, context)).collect();
     for claim in claims.iter_mut().filter(|claim| draws_on_workloads(claim)) {
         take_expected(claim, &mut remainders);
     }

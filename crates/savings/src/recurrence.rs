@@ -43,7 +43,7 @@ impl Repeats {
                 let allocation = &ledger.allocations[occurrence.allocation];
                 for link in links(occurrence, allocation) {
                     let key = (finding.lever, finding.pattern, allocation.tenant.as_str(), link);
-                    groups.entry(key).or_default().push(occurrence);
+                    groups.entry(key).or_insert_with(|| Vec::with_capacity(1)).push(occurrence);
                 }
             }
         }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use gputhrift_model::catalog::Catalog;
 use gputhrift_model::roster::Roster;
 use gputhrift_model::time::{Interval, IntervalSet};
+use gputhrift_model::units::Share;
 
 use super::bridge;
 use crate::calendar::Calendar;
@@ -55,9 +56,10 @@ impl CardRecord {
                 return false;
             }
             let holding: &mut HoldingData = holding;
-            let shares =
-                holding.shares.iter().flat_map(|&(time, share)| times.within(time).map(move |time| (time, share)));
-            holding.shares = shares.collect();
+            if holding.shares.iter().any(|&(time, _)| times.within(time).next() != Some(time)) {
+                let inside = |&(time, share): &(Interval, Share)| times.within(time).map(move |time| (time, share));
+                holding.shares = holding.shares.iter().flat_map(inside).collect();
+            }
             holding.hours.keep(times);
             holding.contradicted = holding.contradicted.intersection(times);
             for spans in [&mut holding.spans, &mut holding.stills, &mut holding.suspects] {

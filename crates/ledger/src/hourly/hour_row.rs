@@ -72,6 +72,7 @@ pub struct HeldTotals {
 
 impl HeldTotals {
     /// The share, if all rows have the same one.
+    #[inline]
     pub fn steady_share(&self) -> Option<Share> {
         self.share.filter(|_| !self.has_other_shares)
     }

@@ -75,6 +75,11 @@ impl Packer {
         }
     }
 
+    /// A holding of this run that has no readings, if one was packed.
+    pub(crate) fn unmeasured(&self, run: usize) -> Option<&Holding> {
+        self.unmeasured.get(run)?.get()
+    }
+
     fn share(&self, holding: &mut Holding) {
         let Some(first) = holding.run.and_then(|run| self.unmeasured.get(run)) else { return };
         let first = first.get_or_init(|| holding.clone());

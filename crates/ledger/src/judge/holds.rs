@@ -161,6 +161,10 @@ impl<'a> Hold<'a> {
         segments::tiles(segments_of(self.own), segments_of(self.total), part)
     }
 
+    pub fn has_no_readings(&self) -> bool {
+        self.own.is_none() && self.total.is_none()
+    }
+
     /// The mask of the signals in any of its tiles.
     pub fn signals(&self) -> SignalMask {
         self.own.iter().chain(&self.total).fold(0, |mask, track| mask | track.signals.ever)

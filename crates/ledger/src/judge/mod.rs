@@ -20,8 +20,9 @@ use self::holds::{Hold, Track};
 use self::recorder::Recorder;
 use self::segments::ValidityRule;
 use crate::calendar::Calendar;
+use crate::hourly::Packer;
 use crate::join::CardPlan;
-use crate::rows::{CardRecord, Holding, Listing};
+use crate::rows::{CardRecord, Holding, Listing, State};
 use crate::shares::{self, Claimant, Timeline};
 use crate::watch::Watch;
 pub use segments::cadence;
@@ -42,6 +43,8 @@ pub struct Judge<'a> {
     pub cuts_spans: bool,
     /// Also records a [`Watch`] of each device.
     pub watches: bool,
+    /// Takes each record that is made.
+    pub packer: Option<&'a Packer>,
 }
 
 impl Judge<'_> {
@@ -87,6 +90,9 @@ impl Judge<'_> {
             let watches =
                 Watch::of_card(series, self.validity(cadence), &|instance| self.gauge(model, instance), model);
             record.watches = watches.into_iter().map(Into::into).collect();
+        }
+        if let Some(packer) = self.packer {
+            packer.pack(&mut record);
         }
         record
     }
@@ -139,6 +145,9 @@ impl Judge<'_> {
             Hold::booked(booking, &tracks, booking.guest.and_then(|_| guest_tracks.next()).or(still.as_ref()))
         });
         let record = |(hold, shares): (Hold, Timeline)| {
+            if let Some(known) = self.known_holding(&hold, &shares) {
+                return Some(known.clone());
+            }
             let gauge = gauge(hold.instance);
             self.holding(hold, shares, &gauge)
         };
@@ -172,6 +181,17 @@ impl Judge<'_> {
             beside: found.beside.into_iter().zip(beside).filter_map(record).collect(),
             ..CardRecord::default()
         }
+    }
+
+    /// Without telemetry, the GPUs of a run mostly have equal holdings, so one is made for all of them.
+    fn known_holding(&self, hold: &Hold, shares: &Timeline) -> Option<&Holding> {
+        let known = self.packer?.unmeasured(hold.run?).filter(|_| hold.has_no_readings())?;
+        let &[(time, share)] = &shares[..] else { return None };
+        let is_same = (known.owner, known.attribution, known.held) == (hold.owner, hold.attribution, time)
+            && known.instance.as_ref() == hold.instance
+            && known.shares == [(time.intersect(self.bounds)?, share)]
+            && known.spans.iter().all(|span| span.state == State::Unmeasured && span.sums == [(0, 0); 5]);
+        is_same.then_some(known)
     }
 
     fn holding(&self, mut hold: Hold, shares: Timeline, gauge: &SampleJudge) -> Option<Holding> {

@@ -30,7 +30,7 @@ pub fn analyze(context: &LeverContext) -> Analysis {
 
     let clocks = if has_clock { Clocks::new(context) } else { Clocks::default() };
     let workloads: Vec<_> = context.each().filter(|(_, workload)| workload.has_whole_gpus).collect();
-    let slow_hours = workloads.par_iter().map(|&(index, workload)| {
+    let slow_hours = workloads.par_iter().filter_map(|&(index, workload)| {
         let (mut throttled, mut straggling) = (Vec::new(), Vec::new());
         if has_clock || stragglers::could_have_one(workload) {
             for hour in job_hours(context, index, workload) {
@@ -40,7 +40,8 @@ pub fn analyze(context: &LeverContext) -> Analysis {
                 }
             }
         }
-        (throttled, stragglers::proposal(context, index, &straggling))
+        let straggler = stragglers::proposal(context, index, &straggling);
+        (straggler.is_some() || !throttled.is_empty()).then_some((throttled, straggler))
     });
     let (throttled, straggling): (Vec<_>, Vec<_>) = slow_hours.unzip();
     analysis.proposals.extend(throttling::proposals(context, &Vec::from_iter(throttled.into_iter().flatten())));

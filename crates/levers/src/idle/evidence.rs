@@ -22,7 +22,8 @@ pub fn evidence(waste: &Waste, view: &View) -> Vec<String> {
         WasteKind::Stuck => "fully active, with no memory traffic and no other sign of work",
         WasteKind::Suspect => "fully active with no sign of work, but with too few signals to be sure",
     };
-    let mut evidence = vec![format!("{} GPU-hours {what}, on {}.", quantity(waste.seen.hours()), some_of(&devices))];
+    let mut evidence = Vec::with_capacity(3);
+    evidence.push(format!("{} GPU-hours {what}, on {}.", quantity(waste.seen.hours()), some_of(&devices)));
     if let Some(longest) = waste.runs.iter().rev().max_by_key(|run| run.time.length()) {
         let (length, start) = (duration(longest.time.length()), moment(longest.time.start, view.zone));
         evidence.push(format!(

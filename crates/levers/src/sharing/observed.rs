@@ -99,7 +99,7 @@ impl<'a> Observer<'a> {
     pub fn observe_some(&self, is_wanted: impl Fn(&Observed, &GpuType) -> bool + Sync) -> Observations {
         let mut found = Observations::default();
         let mut keys = self.keys(&mut found);
-        keys.sort_unstable();
+        keys.par_sort_unstable();
         let namesakes = keys.chunk_by(|a, b| a.0.name == b.0.name);
         let groups: Vec<_> = namesakes.flat_map(|all| all.chunk_by(|a, b| a.0 == b.0).zip(1..)).collect();
         let observed = groups.par_iter().filter_map(|&(runs, seen)| {

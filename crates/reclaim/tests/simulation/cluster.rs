@@ -135,6 +135,7 @@ impl Environment for Cluster<'_> {
             roster: &roster,
             cuts_spans: false,
             watches: true,
+            packer: None,
         };
         let joined = join(&census, &roster, self.catalog, bounds).cards;
         let cards = joined

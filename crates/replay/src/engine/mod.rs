@@ -2,9 +2,9 @@
 
 mod host;
 mod needed;
+mod node_sets;
 pub mod queue;
 mod simulation;
-mod stopped;
 #[cfg(test)]
 mod tests;
 

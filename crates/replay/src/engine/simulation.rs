@@ -1,14 +1,14 @@
 //! Steps through the starts and ends of tasks. Like a real scheduler, it never looks at when a task will end.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::VecDeque;
 
 use foldhash::HashMap;
 use gputhrift_model::time::{Interval, MINUTE, Millis};
 
 use super::host::Host;
 use super::needed::NeededTimes;
-use super::stopped::StoppedNodes;
+use super::node_sets::{RunningKey, RunningNodes, StoppedNodes};
 use super::{Mobility, Node, Outcome, Policy, Task, Timing};
 
 /// The shortest time between two searches for nodes to drain.
@@ -52,8 +52,7 @@ pub struct Simulation<'a> {
     /// Only the tasks that run have one.
     places: HashMap<usize, Place>,
     stopped: StoppedNodes,
-    /// The running nodes: whether each is removable, its free GPUs, and its index.
-    running: BTreeSet<(bool, u64, usize)>,
+    running: RunningNodes,
     /// When each node became empty, in order.
     emptied: VecDeque<(Millis, usize)>,
     needed: NeededTimes<'a>,
@@ -73,7 +72,7 @@ impl<'a> Simulation<'a> {
             states: nodes.iter().map(state).collect(),
             places: HashMap::default(),
             stopped: StoppedNodes::all(nodes),
-            running: BTreeSet::new(),
+            running: RunningNodes::default(),
             emptied: VecDeque::new(),
             needed: NeededTimes::new(nodes, timing),
             moves: 0,
@@ -163,18 +162,18 @@ impl<'a> Simulation<'a> {
         }
     }
 
-    fn key(&self, node: usize) -> (bool, u64, usize) {
+    fn key(&self, node: usize) -> RunningKey {
         (self.nodes[node].is_removable, self.states[node].host.free_gpus(), node)
     }
 
     fn start(&mut self, node: usize) {
-        self.stopped.set(node, false);
+        self.stopped.remove(node);
         self.running.insert(self.key(node));
     }
 
     fn stop(&mut self, node: usize) {
-        self.stopped.set(node, true);
-        self.running.remove(&self.key(node));
+        self.stopped.insert(node);
+        self.running.remove(self.key(node));
     }
 
     /// The tasks on a node that were not recorded there.
@@ -215,8 +214,8 @@ impl<'a> Simulation<'a> {
     fn best_running_node(&self, task: usize, is_allowed: impl Fn(usize) -> bool) -> Option<usize> {
         let Task { size, node: recorded, .. } = self.tasks[task];
         [false, true].into_iter().find_map(|is_removable| {
-            let with_gpus = self.running.range((is_removable, size.gpus, 0)..=(is_removable, u64::MAX, usize::MAX));
-            let fitting = with_gpus.map(|key| key.2).filter(|&node| is_allowed(node) && self.accepts(node, task));
+            let with_gpus = self.running.with_free(is_removable, size.gpus);
+            let fitting = with_gpus.filter(|&node| is_allowed(node) && self.accepts(node, task));
             let scored = fitting
                 .take(NODES_SCORED)
                 .map(|node| (self.states[node].host.score(size), (Some(node) == recorded, Reverse(node))));
@@ -245,7 +244,7 @@ impl<'a> Simulation<'a> {
     }
 
     fn put(&mut self, task: usize, node: usize) -> Place {
-        self.running.remove(&self.key(node));
+        self.running.remove(self.key(node));
         let shared_gpu = self.states[node].host.take(self.tasks[task].size);
         self.states[node].tasks.push(task);
         self.start(node);
@@ -253,7 +252,7 @@ impl<'a> Simulation<'a> {
     }
 
     fn lift(&mut self, task: usize, Place { node, shared_gpu, .. }: Place) {
-        let was_running = self.running.remove(&self.key(node));
+        let was_running = self.running.remove(self.key(node));
         self.states[node].host.release(self.tasks[task].size, shared_gpu);
         self.states[node].tasks.retain(|&other| other != task);
         if was_running {
@@ -283,7 +282,7 @@ impl<'a> Simulation<'a> {
         let staying = || self.running.iter().filter(|key| self.is_staying(key.2));
         let mut room: u64 = staying().map(|key| key.1).sum();
         let mut candidates = Vec::new();
-        for &(is_removable, _, node) in staying() {
+        for (is_removable, _, node) in staying() {
             let state = &self.states[node];
             let can_fit = self.nodes[node].size.gpus <= room;
             if is_removable && can_fit && state.tasks.iter().all(|&task| self.is_movable(task)) {

@@ -45,7 +45,7 @@ impl<'a> Cutter<'a> {
 
     /// Takes exactly these times.
     pub fn exactly(&mut self, wanted: &[Cut]) -> Vec<Cut> {
-        let mut cuts = Vec::new();
+        let mut cuts = Vec::with_capacity(wanted.len());
         for of_holding in wanted.chunk_by(|a, b| a.holding == b.holding) {
             let holding = of_holding[0].holding;
             let wanted: IntervalSet = of_holding.iter().map(|cut| cut.time).collect();

@@ -102,7 +102,7 @@ impl Fleet {
         let mut times: HashMap<HoldingId, (Vec<Interval>, bool)> = HashMap::default();
         for (position, change) in changes.iter().enumerate() {
             for &cut in &change.cuts {
-                let (removed, keeps_cpus) = times.entry(cut.holding).or_default();
+                let (removed, keeps_cpus) = times.entry(cut.holding).or_insert_with(|| (Vec::with_capacity(1), false));
                 removed.push(cut.time);
                 *keeps_cpus |= change.keeps_cpus;
                 for &node in &self.nodes_of_card[cut.holding.card] {

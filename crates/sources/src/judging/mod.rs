@@ -193,6 +193,7 @@ impl<'a> LedgerBuilder<'a> {
         let mut joined =
             join(telemetry.census(), roster, catalog, self.sampled.map_or(bounds, |sampled| sampled.hull(bounds)));
         self.refuse_too_many_hours(limits::gpu_hours(telemetry.census(), &joined.cards, bounds))?;
+        let packer = crate::packer().for_runs_of(roster);
         let judge = Judge {
             thresholds: options.thresholds,
             catalog,
@@ -203,6 +204,7 @@ impl<'a> LedgerBuilder<'a> {
             roster,
             cuts_spans: to_store.is_some(),
             watches: self.watches,
+            packer: Some(&packer),
         };
         let dormant =
             joined.cards.par_iter().take(telemetry.census().cards.len()).enumerate().map(|(number, (card, plan))| {
@@ -213,14 +215,12 @@ impl<'a> LedgerBuilder<'a> {
             });
         joined.mark_dormant_runs(&dormant.collect::<Result<Vec<_>, JudgingError>>()?);
         progress.start(ProgressStage::AnalyzingGpus, joined.cards.len() as u64);
-        let packer = crate::packer().for_runs_of(roster);
         let cards = joined.cards.into_par_iter().enumerate().filter(|(_, (_, plan))| !plan.is_guest);
         let judged = cards.map(|(number, (card, plan))| {
             let guests = plan.bookings.iter().filter_map(|booking| booking.guest).map(|guest| telemetry.series(guest));
             let judge = Judge { bounds: to_store.map_or(bounds, |bounds_of| bounds_of(&card)), ..judge };
             let guests = guests.collect::<Result<Vec<_>, _>>()?;
-            let mut judged = judge.card(&card, &telemetry.series(number)?, &plan, &guests);
-            packer.pack(&mut judged);
+            let judged = judge.card(&card, &telemetry.series(number)?, &plan, &guests);
             progress.advance(1);
             Ok(judged)
         });
