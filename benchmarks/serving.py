@@ -67,8 +67,9 @@ class Server:
                 pass
             return reply.status
 
-    def all_at_once(self, requests: Sequence[tuple[str, str]]) -> Counter[int]:
-        with ThreadPoolExecutor(len(requests)) as pool:
+    def in_parallel(self, most: int, requests: Sequence[tuple[str, str]]) -> Counter[int]:
+        """The server closes a connection after five minutes, so the queue must stay short."""
+        with ThreadPoolExecutor(most) as pool:
             return Counter(pool.map(lambda request: self.status(*request), requests))
 
 
@@ -102,7 +103,7 @@ def period(start: int, days: int) -> str:
 
 def many_periods(server: Server) -> Counter[int]:
     starts = range(0, 36 * DAY, DAY)
-    return server.all_at_once([(VIEWERS[0], f"/?{period(start, 30)}") for start in starts])
+    return server.in_parallel(8, [(VIEWERS[0], f"/?{period(start, 30)}") for start in starts])
 
 
 def many_viewers(server: Server) -> Counter[int]:
@@ -118,7 +119,7 @@ def many_viewers(server: Server) -> Counter[int]:
             f"/api/v1/report?by=workload,day&{period(number * HOUR, DAYS)}",
         ]
     ]
-    return server.all_at_once(requests)
+    return server.in_parallel(20, requests)
 
 
 def unread_downloads(server: Server) -> Counter[int]:
