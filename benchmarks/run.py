@@ -212,7 +212,7 @@ BENCHMARKS: dict[str, Callable[[Bench], None]] = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("benchmarks", nargs="+", choices=BENCHMARKS)
+    parser.add_argument("benchmarks", nargs="+", choices=["all", *BENCHMARKS])
     parser.add_argument("--program", type=Path, default=Path("target/release/gputhrift"))
     parser.add_argument("--folder", type=Path, default=Path("target/benchmarks"), help="for data")
     parser.add_argument("--rounds", type=int, default=5)
@@ -224,7 +224,7 @@ def main() -> None:
     bench = Bench(
         options.program, options.folder.resolve(), options.rounds, options.gpus, options.baseline
     )
-    for name in options.benchmarks:
+    for name in BENCHMARKS if "all" in options.benchmarks else options.benchmarks:
         BENCHMARKS[name](bench)
 
 

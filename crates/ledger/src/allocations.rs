@@ -40,10 +40,13 @@ impl Ledger {
             unavailable: roster.nodes.iter().filter(|node| !node.unavailable.is_empty()).cloned().collect(),
         };
         let ids = ledger.holdings_by_owner();
-        ledger.allocations.reserve_exact(ids.len());
+        // A run on a thousand GPUs is one allocation, so room for each holding would mostly stay empty.
+        let runs = ids.chunk_by(|&a, &b| ledger.run_key(a) == ledger.run_key(b)).count();
+        ledger.allocations.reserve_exact(runs);
         for id in ids {
             ledger.allocate(id, owners, roster);
         }
+        ledger.allocations.shrink_to_fit();
         ledger.qualify_duplicate_subjects();
         ledger.add_pending(roster);
         ledger

@@ -1,18 +1,22 @@
 //! Input past each limit is refused by a process that has 1.5 GiB for data and a minute on the processor.
 
 use std::io::{Cursor, Write};
-use std::process::Command;
+use std::process::{Command, Output};
 
 use super::{Folder, USAGE};
 
-#[track_caller]
-fn assert_refused(input: impl AsRef<[u8]>, arguments: &str, phrase: &str) {
+fn run_capped(input: impl AsRef<[u8]>, arguments: &str, data_kib: usize) -> Output {
     let folder = Folder::with(&[("few.toml", "limits.series = 1000")]);
     std::fs::write(folder.0.path().join("input"), input).unwrap();
-    let capped = ["-c", r#"ulimit -d 1572864 -t 60 && exec "$@""#, "-", env!("CARGO_BIN_EXE_gputhrift")];
+    let script = format!(r#"ulimit -d {data_kib} -t 60 && exec "$@""#);
     let mut command = Command::new("bash");
-    command.args(capped).args(arguments.split(' ')).current_dir(folder.0.path()).env("RAYON_NUM_THREADS", "2");
-    let done = command.output().unwrap();
+    command.args(["-c", &script, "-", env!("CARGO_BIN_EXE_gputhrift")]).args(arguments.split(' '));
+    command.current_dir(folder.0.path()).env("RAYON_NUM_THREADS", "2").output().unwrap()
+}
+
+#[track_caller]
+fn assert_refused(input: impl AsRef<[u8]>, arguments: &str, phrase: &str) {
+    let done = run_capped(input, arguments, 1_536 << 10);
     let said = String::from_utf8_lossy(&done.stderr);
     assert!(
         done.status.code() == Some(2) && said.contains(phrase) && said.len() < 1_000,
@@ -137,6 +141,16 @@ fn a_window_of_decades_around_little_data() {
     for source in ["usage.csv", "--store kept.db"] {
         assert_eq!(folder.run(&format!("report {source} --from 2017-01-01")).code, 0, "{source}");
     }
+}
+
+/// As a row for each GPU and hour, this would take 680 MB.
+#[test]
+fn a_year_without_telemetry_takes_little_memory() {
+    let done = run_capped(jobs(1, "2017-06-01", "n[1-32]", 256), "report input --gpu-price 2 --format json", 384 << 10);
+    assert!(done.status.success(), "{}", String::from_utf8_lossy(&done.stderr));
+    let report: serde_json::Value = serde_json::from_slice(&done.stdout).unwrap();
+    assert_eq!(report["fleet"]["gpu_hours"]["unmeasured"], 256.0 * 8_760.0);
+    assert_eq!(report["fleet"]["cost"], 2.0 * 256.0 * 8_760.0);
 }
 
 #[test]
