@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gputhrift_ledger::{Corrections, JobIndex, nodes_of, take_connected_runs};
 use gputhrift_model::roster::{Node, Roster, Run};
-use gputhrift_model::telemetry::{Card, short_node_name};
+use gputhrift_model::telemetry::{Card, clusters_agree, short_node_name};
 use gputhrift_model::time::{Interval, Millis};
 
 use crate::error::StoreError;
@@ -62,7 +62,8 @@ pub fn revise(store: &mut Store, roster: &Roster) -> Result<(), StoreError> {
 
 /// Returns the runs and nodes of earlier imports that share a node with this import, and that `own` lacks.
 pub fn recall(store: &mut Store, own: &Roster, cards: &[Card], time: Interval) -> Result<Roster, StoreError> {
-    let notes = store.notes_since(SOURCE, time.start)?;
+    let mut notes = store.notes_since(SOURCE, time.start)?;
+    leave_out_other_clusters(&mut notes, own, cards);
     let known: BTreeSet<_> = own.runs.iter().map(|run| (run.owner.label_key(), run.start)).collect();
     let mut others: Vec<Run> =
         notes.runs.into_iter().map(|(run, listed)| Run { end: run.end.or(Some(listed)), ..run }).collect();
@@ -87,6 +88,19 @@ pub fn recall(store: &mut Store, own: &Roster, cards: &[Card], time: Interval) -
     }
     bound_by_their_imports(&mut recalled.nodes);
     Ok(recalled)
+}
+
+/// Another cluster may have nodes of the same names, and this import says nothing about those.
+fn leave_out_other_clusters(notes: &mut SavedListing, own: &Roster, cards: &[Card]) {
+    let noted = notes.runs.iter().map(|(run, _)| &run.cluster).chain(notes.nodes.iter().map(|node| &node.cluster));
+    let noted: BTreeSet<&String> = noted.collect();
+    let listed = own.runs.iter().map(|run| &run.cluster).chain(own.nodes.iter().map(|node| &node.cluster));
+    // A cluster label need not be the scheduler's name for the cluster, so it counts only if a listing has that name.
+    let labelled = cards.iter().map(|card| &card.cluster).filter(|cluster| noted.contains(cluster));
+    let clusters: BTreeSet<String> = listed.chain(labelled).cloned().collect();
+    let is_own = |cluster: &str| clusters.is_empty() || clusters.iter().any(|own| clusters_agree(own, cluster));
+    notes.runs.retain(|(run, _)| is_own(&run.cluster));
+    notes.nodes.retain(|node| is_own(&node.cluster));
 }
 
 /// A file says nothing about the time before the first import of a node, or after the last.

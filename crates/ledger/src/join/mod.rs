@@ -248,7 +248,7 @@ impl Bookings<'_> {
         rest
     }
 
-    /// Books an unplaced device on whichever GPUs of the nodes have room, or else on a new one of the first.
+    /// Books an unplaced device on whichever GPUs of the nodes have room, or else on a new one.
     fn spread(&mut self, demand: &Demand, mut need: Timeline, nodes: &[usize]) {
         let unplaced = |card| Device { card, instance: None, label: None, attribution: Attribution::Unplaced };
         for card in self.best_first(demand, nodes, &need) {
@@ -257,12 +257,18 @@ impl Bookings<'_> {
                 return;
             }
         }
-        let card = self.nodes.imply_card(nodes[0], &demand.claim.model);
+        let card = self.nodes.imply_card(self.overflow_node(nodes), &demand.claim.model);
         self.loads.push(Load::new(None));
         self.book(demand.run, &unplaced(card), need);
     }
 
-    /// The known GPUs of the nodes, then the implied ones of the first node.
+    /// The node that gets what the known GPUs have no room for. That is rather one whose GPUs are all unknown.
+    fn overflow_node(&self, nodes: &[usize]) -> usize {
+        let is_unknown = |&node: &usize| self.nodes.groups[node].cards.iter().all(|&card| self.is_implied(card));
+        nodes.iter().copied().find(is_unknown).unwrap_or(nodes[0])
+    }
+
+    /// The known GPUs of the nodes, then the implied ones of the [overflow node](Self::overflow_node).
     fn best_first(&self, demand: &Demand, nodes: &[usize], need: &Timeline) -> Vec<usize> {
         let cards_of = |node: usize| self.nodes.cards_for(node, &demand.claim.model, demand.time, self.catalog);
         let is_implied = |card: usize| self.is_implied(card);
@@ -272,7 +278,8 @@ impl Bookings<'_> {
         if let Some(card) = known().find(|&card| drawbacks(card) == [false; 3]) {
             return vec![card];
         }
-        let mut cards: Vec<usize> = known().chain(cards_of(nodes[0]).filter(|&card| is_implied(card))).collect();
+        let mut cards: Vec<usize> =
+            known().chain(cards_of(self.overflow_node(nodes)).filter(|&card| is_implied(card))).collect();
         cards.sort_by_cached_key(|&card| drawbacks(card));
         cards
     }

@@ -79,3 +79,13 @@ fn a_listing_without_a_window_shows_its_gpus() {
     let listing = list(&[node(json!({}), json!({ "nvidia.com/gpu": 8 }))]);
     assert_eq!(by_tenant(&run(&[("cluster.json", listing.as_bytes())], request("")).unwrap()).fleet.gpus, 8);
 }
+
+#[test]
+fn a_jobs_node_that_is_not_listed_gets_the_gpus_that_the_listed_one_has_no_room_for() {
+    let jobs = "JobID|Account|State|Start|End|NodeList|AllocTRES\n\
+        1|a|COMPLETED|2026-04-01T00:00:00|2026-04-01T10:00:00|n1,n2|gres/gpu=4,node=2\n";
+    let nodes = "NODELIST|GRES|STATE\nn1|gpu:h100:2|idle\n";
+    let audit = run(&[("jobs.txt", jobs.as_bytes()), ("sinfo.txt", nodes.as_bytes())], request("")).unwrap();
+    let by_node = audit.view().tallies(&[gputhrift_ledger::Dimension::Node]);
+    assert_eq!(Vec::from_iter(by_node.values().map(|tally| tally.allocated().hours())), [20.0, 20.0]);
+}
