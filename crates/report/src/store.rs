@@ -32,6 +32,8 @@ pub struct StoreStatus {
     pub settled: Option<String>,
     /// The number of UTC days that have data.
     pub days: usize,
+    /// The number of days that still have an older format, and so are missing from the SQL totals.
+    pub unmigrated_days: usize,
     /// The compressed size of the stored days, in bytes.
     pub bytes: usize,
     /// The periods of 15 minutes or more for which the store has no telemetry.
@@ -146,6 +148,12 @@ impl StoreStatus {
             self.format,
             settled.unwrap_or_default()
         ));
+        if self.unmigrated_days > 0 {
+            page.paragraph(format!(
+                "The SQL totals lack {} in an older format. Reports include that time. The next sync will migrate it.",
+                count(self.unmigrated_days, "day")
+            ));
+        }
         if let Some(damaged) = self.damaged.as_ref().filter(|&damaged| *damaged != Damaged::default()) {
             let days = damaged.days.iter().map(|day| format!("The day {day} (UTC)"));
             page.heading("Damaged");

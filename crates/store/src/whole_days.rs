@@ -1,7 +1,7 @@
 //! Formats 1 to 3 keep each day in one row. Such a day is read as it is, until a sync splits it into parts.
 
 use gputhrift_model::catalog::Catalog;
-use gputhrift_model::time::{Interval, Millis};
+use gputhrift_model::time::{END_OF_TIME, Interval, Millis};
 
 use crate::codec::{self, DayDetail};
 use crate::database::{Database, Row, try_to_read};
@@ -28,6 +28,11 @@ pub(crate) fn remove(database: &mut dyn Database, day: Millis) -> Result<bool, S
 }
 
 impl Store {
+    /// The number of days that still have an older format.
+    pub fn count_whole_days(&mut self) -> Result<usize, StoreError> {
+        self.read(|database| Ok(list(database, Interval::new(0, END_OF_TIME))?.len()))
+    }
+
     /// Splits the whole days in this time, newest first, and returns how many. Each day has its own transaction, so a
     /// migration that is killed loses only that day's work. A damaged day stays as it is.
     pub fn split_whole_days(&mut self, starts: Interval, catalog: &Catalog) -> Result<usize, StoreError> {

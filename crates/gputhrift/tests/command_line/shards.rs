@@ -233,6 +233,7 @@ mod services {
         assert_eq!(gaps.collect::<Vec<_>>(), ["\"2/5\" 4.0", "\"3/5\" 7.0"]);
         let closing = cluster.folder.run(&format!("store close {} --store {store}", &moment(cluster.start)[..7]));
         assert!(closing.code == 2 && closing.stderr.contains("shard 2/5"), "{}", closing.stderr);
+        assert!(cluster.folder.run(&format!("store export rows --store {store}")).stderr.contains("shard 2/5"));
 
         for shard in ["2/5", "3/5"] {
             cluster.run(&cluster.sync(&store, shard, 7));

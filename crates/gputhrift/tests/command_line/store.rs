@@ -134,3 +134,39 @@ fn a_store_that_only_reclaim_has_used_does_not_hide_the_sources() {
     assert_eq!(folder.run("sync").code, 0);
     assert_eq!([&source()["format"], &source()["notes"][0]], ["store", "synced as raw samples"]);
 }
+
+#[test]
+fn an_import_leaves_another_clusters_nodes_of_the_same_name_alone() {
+    let jobs = |id: u32, hour: u32| {
+        let row = format!("{id}|a|COMPLETED|2026-04-01T0{hour}:00:00|2026-04-01T1{hour}:00:00|n1|gres/gpu=2");
+        format!("JobID|Account|State|Start|End|NodeList|AllocTRES\n{row}\n")
+    };
+    let settings = |name: &str| format!("[[cluster]]\nname = '{name}'\nfiles = ['{name}.txt', 'nodes.txt']");
+    let folder = Folder::with(&[
+        ("nodes.txt", "NODELIST|GRES|STATE\nn1|gpu:h100:2|idle\n"),
+        ("west.txt", &jobs(1, 4)),
+        ("east.txt", &jobs(2, 2)),
+        ("west.toml", &settings("west")),
+        ("east.toml", &settings("east")),
+    ]);
+    let day = "--store kept.db --from 2026-04-01 --to 2026-04-02";
+    for name in ["west", "east"] {
+        assert_eq!(folder.run(&format!("sync --config {name}.toml {day}")).code, 0);
+    }
+    let report = folder.run(&format!("report {day} --by cluster --format csv")).stdout;
+    for name in ["west", "east"] {
+        assert!(report.contains(&format!("\n{name},48.0000,28.0000,20.0000,")), "{report}");
+    }
+}
+
+#[test]
+fn an_export_whose_filter_matches_nothing_keeps_the_earlier_one() {
+    let folder = Folder::with(&[("usage.csv", USAGE)]);
+    assert_eq!(folder.run("sync usage.csv").code, 0);
+    assert_eq!(folder.run("store export lake").code, 0);
+    let hours = || std::fs::read(folder.0.path().join("lake/hours.parquet")).unwrap();
+    let before = hours();
+    let done = folder.run("store export lake --tenant typo");
+    assert!(done.code == 2 && done.stderr.contains("the filter matches nothing"), "{}", done.stderr);
+    assert_eq!(hours(), before);
+}

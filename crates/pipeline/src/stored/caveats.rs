@@ -98,7 +98,8 @@ pub fn missing_shards(gaps: &[ShardGap], zone: &TimeZone) -> Vec<Warning> {
         let ShardGap { cluster, time, .. } = &gaps[0];
         let message = format!(
             "The store lacks {} of the {} {}{}, starting at {}. The GPUs of {} are left out for that time, or have \
-             unknown activity. Check that the sync of each shard is running.",
+             unknown activity. Check that the sync of each shard is running. If that time is in the past, \
+             sync it again with --from, for each of the shards that you now use.",
             duration(time.length()),
             if gaps.len() == 1 { "shard" } else { "shards" },
             some_of(gaps.iter().map(|gap| gap.shard.to_string())),

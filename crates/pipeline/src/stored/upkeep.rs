@@ -68,6 +68,7 @@ pub fn overview(store: &mut Store, zone: &TimeZone) -> Result<StoreStatus, Error
         to: all.map(|all| at(all.end)),
         settled: store.settled()?.map(at),
         days: days.iter().filter(|day| !day.present.is_empty()).count(),
+        unmigrated_days: store.count_whole_days()?,
         bytes: days.iter().map(|day| day.bytes).sum(),
         gaps: telemetry_gaps(&days).iter().map(gap).collect(),
         shard_gaps,

@@ -19,6 +19,7 @@ use gputhrift_store::{Store, extent};
 
 use self::folder::ExportFolder;
 use self::tables::{BILL, CARDS, HOURS, NODES, SPANS};
+use super::caveats::missing_shards;
 use super::damage::day_warning;
 use super::reading::read_intact_days;
 use crate::period::Period;
@@ -42,7 +43,7 @@ pub enum ExportLayout {
 pub struct Exported {
     /// The name and the number of rows of each folder and file.
     pub files: Vec<(String, usize)>,
-    /// One for each damaged day.
+    /// One for each damaged day, and for the shards that are behind.
     pub warnings: Vec<Warning>,
 }
 
@@ -52,7 +53,8 @@ pub fn export(store: &mut Store, request: &Request, folder: &Path) -> Result<Exp
 
 pub fn export_as(layout: ExportLayout, store: &mut Store, request: &Request, path: &Path) -> Result<Exported, Error> {
     let is_filtered = !request.filter.conditions().is_empty();
-    let all = extent(&store.days()?).unwrap_or_default();
+    let summaries = store.days()?;
+    let all = extent(&summaries).unwrap_or_default();
     let (from, to) = request.period.ends(all.end);
     let mut wanted = Interval::new(from.unwrap_or(all.start), to.unwrap_or(all.end).min(request.now));
     if layout == ExportLayout::SomePartitions {
@@ -65,13 +67,15 @@ pub fn export_as(layout: ExportLayout, store: &mut Store, request: &Request, pat
     }
     let no_data = |store: &Store| Error::BadInput(format!("{} has no data in the requested window", store.name));
     let stored = wanted.intersect(all).ok_or_else(|| no_data(store))?;
+    let shard_gaps = store.shard_gaps(&summaries, stored)?;
     let mut folder = ExportFolder::open(path, layout)?;
     let (days, damaged) = write_ledger(store, request, pieces(stored, DAY).map(whole_days), wanted, &mut folder)?;
-    let warnings: Vec<Warning> = damaged.into_iter().map(day_warning).collect();
+    let mut warnings: Vec<Warning> = damaged.into_iter().map(day_warning).collect();
     if days.is_empty() {
         let damage = warnings.first().map(|damage| Error::Failure(format!("{}: {}", store.name, damage.message)));
         return Err(damage.unwrap_or_else(|| no_data(store)));
     }
+    warnings.extend(missing_shards(&shard_gaps, &request.settings.timezone));
     // A bill is about instances, and no filter by owner or node can be applied to all of its rows.
     if !is_filtered {
         write_bill(store, wanted, &days, layout, &mut folder)?;
@@ -101,6 +105,7 @@ fn write_ledger(
     let prices = request.settings.price_book(None);
     let (mut written, mut all_damaged) = (Vec::new(), BTreeSet::new());
     let mut request = request.clone();
+    let mut keeps_any = false;
     for day in days {
         let Some(piece) = day.intersect(wanted) else { continue };
         request.period = Period::Between { from: Some(piece.start), to: Some(piece.end) };
@@ -112,6 +117,7 @@ fn write_ledger(
         let Some(mut ledger) = found.map(|found| found.ledger) else { continue };
         request.settings.assign_owners(&mut ledger);
         let view = View::new(&ledger, &prices, &request.filter, &request.settings.timezone);
+        keeps_any |= view.cards().next().is_some();
         for (cluster, cards) in by_cluster(&ledger) {
             let mut add = |name, table| folder.add(name, day, Some(cluster), table);
             for some in cards.chunks(GPUS_AT_ONCE) {
@@ -123,6 +129,12 @@ fn write_ledger(
         }
         folder.end_day()?;
         written.push(day.start);
+    }
+    // A mistyped filter would otherwise replace an earlier export with empty tables.
+    if !keeps_any && !written.is_empty() {
+        return Err(Error::BadInput(
+            "the filter matches nothing in the requested window, so nothing was exported".into(),
+        ));
     }
     Ok((written, all_damaged))
 }

@@ -106,6 +106,7 @@ fn a_migration_that_fails_halfway_is_readable_and_resumes(databases: &Databases)
     assert!(store.split_whole_days(Interval::new(0, END_OF_TIME), &Catalog::with(&[])).is_err());
     assert_eq!([groups(&kept, 1), groups(&kept, 2)], [vec![Groups::All], vec![Groups::One(0), Groups::One(1)]]);
     kept.assert_equals(&sources, request(""));
+    assert_eq!(kept.status().unmigrated_days, 2);
     let folder = TempDir::new().unwrap();
     let backup = Kept(folder.path().join("backup.db").display().to_string());
     assert_eq!(stored::backup(&mut kept.open(), backup.0.as_ref()).unwrap(), []);
