@@ -262,10 +262,13 @@ impl Bookings<'_> {
         self.book(demand.run, &unplaced(card), need);
     }
 
-    /// The node that gets what the known GPUs have no room for. That is rather one whose GPUs are all unknown.
+    /// The node that gets what the known GPUs have no room for. That is the first, unless the scheduler lists all of
+    /// its GPUs and none of another node's.
     fn overflow_node(&self, nodes: &[usize]) -> usize {
-        let is_unknown = |&node: &usize| self.nodes.groups[node].cards.iter().all(|&card| self.is_implied(card));
-        nodes.iter().copied().find(is_unknown).unwrap_or(nodes[0])
+        let cards = |node: usize| self.nodes.groups[node].cards.iter().copied();
+        let is_listed = cards(nodes[0]).any(|card| self.nodes.cards[card].1.listing == Listing::Scheduler);
+        let is_unknown = |&node: &usize| cards(node).all(|card| self.is_implied(card));
+        if is_listed { nodes.iter().copied().find(is_unknown).unwrap_or(nodes[0]) } else { nodes[0] }
     }
 
     /// The known GPUs of the nodes, then the implied ones of the [overflow node](Self::overflow_node).
