@@ -42,7 +42,7 @@ pub struct View<'a> {
 
 /// Fills the cell without holding its lock. `make` runs in parallel, so a thread that waited for the cell could be
 /// waiting for itself.
-pub(crate) fn kept_in<T>(cell: &OnceLock<T>, make: impl FnOnce() -> T) -> &T {
+pub fn kept_in<T>(cell: &OnceLock<T>, make: impl FnOnce() -> T) -> &T {
     cell.get().unwrap_or_else(|| {
         let made = make();
         cell.get_or_init(|| made)

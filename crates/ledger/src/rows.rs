@@ -285,7 +285,8 @@ impl Holding {
     }
 
     /// Whether the two are known to be equal without a look at their data.
-    pub fn is_shared_with(&self, other: &Self) -> bool {
+    #[cfg(test)]
+    pub(crate) fn is_shared_with(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.data, &other.data)
     }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
-use gputhrift_billing::{Amount, Basis, Owned, View};
+use gputhrift_billing::{Amount, Basis, Owned, View, kept_in};
 use gputhrift_ledger::{Allocation, Ledger};
 use gputhrift_model::roster::Node;
 use gputhrift_model::site::{Facility, SiteData};
@@ -139,12 +139,7 @@ impl<'a> LeverContext<'a> {
 
     /// The replay of the whole ledger, whatever the filter keeps.
     pub fn fleet(&self) -> &Fleet {
-        if let Some(fleet) = self.fleet.get() {
-            return fleet;
-        }
-        // The replay runs in parallel, so a thread that waited for the cell could be waiting for itself.
-        let fleet = replay_fleet(self.view, self.config);
-        self.fleet.get_or_init(|| fleet)
+        kept_in(&self.fleet, || replay_fleet(self.view, self.config))
     }
 
     /// The attempts of each job, and the nodes on which they keep failing.

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
-use gputhrift_billing::{TokenCost, View};
+use gputhrift_billing::{TokenCost, View, kept_in};
 use gputhrift_ledger::{Filter, HoldingId};
 use gputhrift_levers::failures::{Training, trainings};
 use gputhrift_levers::{Finding, Horizon, Lever, LeverConfig, LeverContext, LeverStatus, MonthScale, SavingClaim};
@@ -63,13 +63,12 @@ pub fn assess(
     let inputs = LeverInputs { config, site, horizon, inventory, cache };
     let everything = Filter::default();
     let is_whole = *view.filter == everything;
-    // The cell is filled only afterward, because a thread that waits for parallel work may pick up another report.
-    let whole = cache.whole.get().unwrap_or_else(|| {
-        let made = match is_whole {
-            true => inputs.assess_fleet(view),
-            false => inputs.assess_fleet(&View::new(view.ledger, view.prices, &everything, view.zone)),
-        };
-        cache.whole.get_or_init(|| made)
+    let whole = kept_in(&cache.whole, || {
+        if is_whole {
+            inputs.assess_fleet(view)
+        } else {
+            inputs.assess_fleet(&View::new(view.ledger, view.prices, &everything, view.zone))
+        }
     });
     if is_whole { whole.assessment.clone() } else { inputs.narrow(whole, view) }
 }

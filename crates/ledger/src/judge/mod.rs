@@ -22,7 +22,7 @@ use self::segments::ValidityRule;
 use crate::calendar::Calendar;
 use crate::hourly::Packer;
 use crate::join::CardPlan;
-use crate::rows::{CardRecord, Holding, Listing, State};
+use crate::rows::{CardRecord, Holding, Listing, Span};
 use crate::shares::{self, Claimant, Timeline};
 use crate::watch::Watch;
 pub use segments::cadence;
@@ -190,7 +190,7 @@ impl Judge<'_> {
         let is_same = (known.owner, known.attribution, known.held) == (hold.owner, hold.attribution, time)
             && known.instance.as_ref() == hold.instance
             && known.shares == [(time.intersect(self.bounds)?, share)]
-            && known.spans.iter().all(|span| span.state == State::Unmeasured && span.sums == [(0, 0); 5]);
+            && known.spans.iter().all(Span::is_blank);
         is_same.then_some(known)
     }
 
