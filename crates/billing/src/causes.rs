@@ -7,12 +7,13 @@ use std::sync::Arc;
 
 use gputhrift_ledger::{CardRecord, FreeSpan, Pool};
 use gputhrift_model::cause::Cause;
+use gputhrift_model::once::kept_in;
 use gputhrift_model::time::{END_OF_TIME, Interval};
 use gputhrift_model::units::GpuTime;
 use rayon::prelude::*;
 
 use crate::tally::Amount;
-use crate::view::{View, kept_in};
+use crate::view::View;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ByCause([Amount; Cause::ALL.len()]);

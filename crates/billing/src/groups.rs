@@ -3,23 +3,28 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use foldhash::HashMap;
 use gputhrift_ledger::{Allocation, CardRecord, Dimension, Listing, UNALLOCATED};
+use gputhrift_model::once::kept_in;
 use gputhrift_model::roster::SchedulerRecord;
 use gputhrift_model::time::Millis;
 use jiff::civil::Date;
 use rayon::prelude::*;
+use smallvec::SmallVec;
 
-use crate::tally::{Amount, Tally};
-use crate::view::{View, kept_in};
+use crate::tally::Tally;
+use crate::view::View;
 
 const UNKNOWN: &str = "(unknown)";
 
 /// One part of a group's key. It is converted to text last, when only a few keys are left.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(PartialEq, Eq, Hash)]
 enum KeyPart<'a> {
     Name(Cow<'a, str>),
     Day(Option<Date>),
 }
+
+type Groups<'a> = HashMap<SmallVec<[KeyPart<'a>; 2]>, Box<Tally>>;
 
 impl KeyPart<'_> {
     fn into_text(self) -> String {
@@ -35,62 +40,83 @@ impl<'a> View<'a> {
     /// order of `by`.
     pub fn tallies(&self, by: &[Dimension]) -> BTreeMap<Vec<String>, Tally> {
         let cards: Vec<_> = self.capacity().collect();
-        let by_day = by.contains(&Dimension::Day);
-        let add_card = |mut groups: BTreeMap<Vec<KeyPart<'a>>, Tally>, &(card, record): &(usize, &'a CardRecord)| {
-            let mut key = Vec::new();
-            let mut add = |allocation, slot, tally: &Tally| {
-                key.clear();
-                key.extend(by.iter().map(|&dimension| self.key_part(dimension, record, allocation, slot)));
-                match groups.get_mut(&key) {
-                    Some(sum) => sum.merge(tally),
-                    None => _ = groups.insert(key.clone(), tally.clone()),
-                }
-            };
-            for (id, holding) in self.holdings_on(card).filter(|(_, holding)| !holding.hours.is_empty()) {
-                let allocation = Some(&self.ledger.allocations[holding.allocation]);
-                let (first, last) = holding.hours.slots().unwrap_or_default();
-                if !by_day || last < self.calendar.next_day(first) {
-                    add(allocation, first, &self.tally_of(id));
-                    continue;
-                }
-                let mut rows = holding.hours.times().peekable();
-                while let Some(start) = rows.peek().map(|row| row.slot) {
-                    let next_day = self.calendar.next_day(start);
-                    let day = std::iter::from_fn(|| rows.next_if(|row| row.slot < next_day));
-                    add(allocation, start, &self.sum(card, day));
-                }
-            }
-            if self.filter.keeps_whole(record) && !self.free[card].is_empty() {
-                let mut add = |slot, free: Amount| {
-                    if !free.is_empty() {
-                        add(None, slot, &Tally::of_free(free));
-                    }
-                };
-                if by_day {
-                    let mut hours = record.hours.iter().peekable();
-                    while let Some(start) = hours.peek().map(|hour| hour.slot) {
-                        let next_day = self.calendar.next_day(start);
-                        let day = std::iter::from_fn(|| hours.next_if(|hour| hour.slot < next_day));
-                        add(start, self.sum_free(card, day));
-                    }
-                } else {
-                    add(0, self.free[card]);
-                }
-            }
+        let add_card = |mut groups, &(card, _): &(usize, _)| {
+            self.add_card(card, by, &mut groups);
             groups
         };
-        let groups =
-            cards.par_iter().with_min_len(64).fold(BTreeMap::new, add_card).reduce(BTreeMap::new, |mut all, more| {
-                for (key, tally) in more {
-                    all.entry(key).or_default().merge(&tally);
+        let parts: Vec<Groups> = cards.par_iter().with_min_len(64).fold(Groups::default, add_card).collect();
+        let mut all: BTreeMap<Vec<String>, Tally> = BTreeMap::new();
+        for (key, tally) in parts.into_iter().flatten() {
+            all.entry(key.into_iter().map(KeyPart::into_text).collect()).or_default().merge(&tally);
+        }
+        all
+    }
+
+    fn add_card(&self, card: usize, by: &[Dimension], groups: &mut Groups<'a>) {
+        let record = &self.ledger.cards[card];
+        let by_day = by.contains(&Dimension::Day);
+        let key = |allocation, slot| by.iter().map(|&one| self.key_part(one, record, allocation, slot)).collect();
+        for (id, holding) in self.holdings_on(card) {
+            let Some((first, last)) = holding.hours.slots() else { continue };
+            let allocation = Some(&self.ledger.allocations[holding.allocation]);
+            if !by_day || last < self.calendar.next_day(first) {
+                self.add_holding(id, groups.entry(key(allocation, first)).or_default());
+                continue;
+            }
+            self.each_day(
+                holding.hours.times(),
+                |row| row.slot,
+                |start, rows| {
+                    groups.entry(key(allocation, start)).or_default().merge(&self.sum(card, rows));
+                },
+            );
+        }
+        if !self.filter.keeps_whole(record) || self.free[card].is_empty() {
+            return;
+        }
+        if !by_day {
+            return groups.entry(key(None, 0)).or_default().unallocated += self.free[card];
+        }
+        self.each_day(
+            record.hours.iter(),
+            |hour| hour.slot,
+            |start, hours| {
+                let free = self.sum_free(card, hours);
+                if !free.is_empty() {
+                    groups.entry(key(None, start)).or_default().unallocated += free;
                 }
-                all
-            });
-        groups.into_iter().map(|(key, tally)| (key.into_iter().map(KeyPart::into_text).collect(), tally)).collect()
+            },
+        );
+    }
+
+    /// Passes the rows of each local day to `add`, with the slot of the first.
+    fn each_day<T>(
+        &self,
+        rows: impl Iterator<Item = T>,
+        slot: impl Fn(&T) -> Millis,
+        mut add: impl FnMut(Millis, &mut dyn Iterator<Item = T>),
+    ) {
+        let mut rows = rows.peekable();
+        while let Some(start) = rows.peek().map(&slot) {
+            let next_day = self.calendar.next_day(start);
+            add(start, &mut std::iter::from_fn(|| rows.next_if(|row| slot(row) < next_day)));
+        }
     }
 
     pub fn total(&self) -> Tally {
-        kept_in(&self.total, || self.tallies(&[]).into_values().next().unwrap_or_default()).clone()
+        let sum = || {
+            if !self.keeps_all {
+                return self.tallies(&[]).into_values().next().unwrap_or_default();
+            }
+            let mut all = self.held_by_anyone().clone();
+            all.unallocated = self.free.iter().copied().sum();
+            all
+        };
+        kept_in(&self.total, sum).clone()
+    }
+
+    pub fn by_day(&self) -> &BTreeMap<Vec<String>, Tally> {
+        kept_in(&self.by_day, || self.tallies(&[Dimension::Day]))
     }
 
     /// Sums a GPU's activity that is in no total (see [`CardRecord::beside`]), without prices.

@@ -54,7 +54,7 @@ pub use settings::{
 pub use tally::{Amount, Tally};
 pub use tokens::{TokenCost, TokenUse};
 pub use totals::{ChargeTotals, known_sum};
-pub use view::{View, kept_in};
+pub use view::View;
 
 /// A cost is called the bill if at least this part of it comes from one. A bill comes a few days late, so it seldom
 /// covers all of a period.

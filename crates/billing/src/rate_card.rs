@@ -6,6 +6,7 @@ use gputhrift_ledger::{Allocation, CardRecord};
 use gputhrift_model::patterns::{glob_matches, model_matches};
 use gputhrift_model::time::{self, END_OF_TIME, Interval};
 use jiff::tz::TimeZone;
+use smallvec::SmallVec;
 
 use crate::settings::ChargeRule;
 use crate::tokens::Metering;
@@ -13,7 +14,7 @@ use crate::tokens::Metering;
 const ALWAYS: Interval = Interval { start: -END_OF_TIME, end: END_OF_TIME };
 
 /// Times that follow each other and cover all of time, each with the position of its rule.
-type Schedule = Vec<(Interval, Option<usize>)>;
+type Schedule = SmallVec<[(Interval, Option<usize>); 1]>;
 
 pub(crate) struct RateCard<'a> {
     rules: &'a [ChargeRule],
@@ -31,6 +32,9 @@ impl<'a> RateCard<'a> {
     }
 
     pub fn schedule(&self, allocation: &Allocation, record: &CardRecord, metering: &Metering) -> Schedule {
+        if self.rules.is_empty() {
+            return [(ALWAYS, None)].into();
+        }
         let matching = |(position, rule)| Some((position, conditions_met(rule, allocation, record, metering)?));
         self.schedule_of(self.rules.iter().enumerate().filter_map(matching).collect())
     }

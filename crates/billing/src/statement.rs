@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 
 use gputhrift_ledger::{Allocation, CardRecord, HoldingId, UNALLOCATED};
+use gputhrift_model::telemetry::key;
 use gputhrift_model::time::{self, Interval, Millis};
 use gputhrift_model::units::{Fraction, GpuTime};
 use jiff::civil::Date;
+use smallvec::SmallVec;
 
 use crate::line_filter::LineFilter;
 use crate::line_parts::{LineParts, PartKey, Pricing};
@@ -19,8 +21,10 @@ use crate::tokens::{Metering, tokens_in};
 use crate::view::View;
 
 type Lines = BTreeMap<LineKey, LineParts>;
-/// The usage of one payer on one GPU, by month, item and pricing.
-type UsageByMonth = BTreeMap<(Interval, Item, Pricing), LineUsage>;
+/// A month, an item and a pricing.
+type UsageKey = (Interval, Item, Pricing);
+/// The usage of one payer on one GPU.
+type UsageByMonth = BTreeMap<UsageKey, LineUsage>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Extent {
@@ -112,11 +116,12 @@ impl View<'_> {
                             let key = line_key(month, payer, item, record);
                             rate_times.entry(key).and_modify(|all| *all = all.hull(part)).or_insert(part);
                         }
-                        *on_card.entry((month, payer, item, pricing)).or_default() += usage;
+                        *on_card.entry((month, payer.0, key(payer.1), item, pricing)).or_default() += usage;
                     }
                 }
             }
-            for ((month, payer, item, pricing), usage) in on_card {
+            for ((month, tenant, cost_centre, item, pricing), usage) in on_card {
+                let payer = (tenant, cost_centre.unwrap_or_default());
                 let parts = lines.entry(line_key(month, payer, item, record)).or_default();
                 *parts.entry(PartKey { pricing, ..on_node.clone() }).or_default() += usage;
             }
@@ -177,9 +182,9 @@ impl View<'_> {
         pricing: Option<Pricing>,
         mut covering: Vec<&mut ReservationBalance>,
         months: &Periods,
-    ) -> Vec<((Interval, Item, Pricing), LineUsage)> {
+    ) -> SmallVec<[(UsageKey, LineUsage); 1]> {
         let rows = &self.ledger.holding(id).hours;
-        let Some((first, last)) = rows.slots() else { return Vec::new() };
+        let Some((first, last)) = rows.slots() else { return SmallVec::new() };
         let first_month = months.containing(first);
         if let Some(pricing) = pricing.clone()
             && covering.is_empty()
@@ -188,7 +193,7 @@ impl View<'_> {
             && first_month == months.containing(last)
         {
             let tally = self.tally_of(id);
-            return vec![((first_month, item, pricing), LineUsage::new(tally.allocated(), tally.useful_time()))];
+            return [((first_month, item, pricing), LineUsage::new(tally.allocated(), tally.useful_time()))].into();
         }
         let mut usage = UsageByMonth::new();
         for row in rows.times_during(time) {

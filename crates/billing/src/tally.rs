@@ -20,6 +20,7 @@ pub struct Amount {
 }
 
 impl Amount {
+    #[inline]
     pub(crate) fn add(&mut self, time: GpuTime, charge: Option<Charge>) {
         self.time += time;
         let Some(charge) = charge else { return self.unpriced += time };
@@ -54,6 +55,7 @@ impl Amount {
 }
 
 impl AddAssign for Amount {
+    #[inline]
     fn add_assign(&mut self, other: Self) {
         self.time += other.time;
         self.unpriced += other.unpriced;
@@ -102,10 +104,6 @@ impl Tally {
         }
     }
 
-    pub(crate) fn of_free(unallocated: Amount) -> Self {
-        Self { unallocated, ..Self::default() }
-    }
-
     pub fn merge(&mut self, other: &Self) {
         self.unallocated += other.unallocated;
         for (own, theirs) in self.states.iter_mut().zip(other.states) {
@@ -121,8 +119,12 @@ impl Tally {
         self.states[state as usize]
     }
 
+    pub fn amount_in(&self, states: &[State]) -> Amount {
+        states.iter().map(|&state| self.state(state)).sum()
+    }
+
     pub fn idle(&self) -> Amount {
-        [State::Sparse, State::Dormant].map(|state| self.state(state)).into_iter().sum()
+        self.amount_in(&[State::Sparse, State::Dormant])
     }
 
     pub fn allocated(&self) -> Amount {

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::AddAssign;
 
 use gputhrift_ledger::{Allocation, HoldingId};
-use gputhrift_model::finding::SavingKind;
 use gputhrift_model::serving::TokenCounts;
 use gputhrift_model::time::{Interval, IntervalSet, MINUTE, Millis};
 use gputhrift_model::units::{Fraction, GpuTime, Money};
@@ -139,11 +138,6 @@ impl<'a> Metering<'a> {
 }
 
 impl View<'_> {
-    /// The GPU time and cost of a holding during `time`, at any kind of price.
-    pub fn amount_during(&self, id: HoldingId, time: Interval) -> Amount {
-        [SavingKind::Cash, SavingKind::Capacity].into_iter().map(|kind| self.worth(id, time, kind)).sum()
-    }
-
     /// The cost of the runs that report tokens, over the time in which they do. A run's cost is divided among its
     /// models by their tokens. `service_of` names the service that a run belongs to.
     pub fn token_costs(&self, service_of: impl Fn(&Allocation) -> String) -> Vec<TokenCost> {

@@ -1,11 +1,13 @@
 //! A view of the ledger with prices and a filter, from which all costs are summed.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use gputhrift_ledger::{
-    Calendar, CardHour, CardRecord, Filter, FreeSpan, Holding, HoldingId, HourRow, HourTime, Ledger,
+    Calendar, CardHour, CardRecord, Filter, FreeSpan, Holding, HoldingId, HourRow, HourTime, Ledger, State,
 };
 use gputhrift_model::finding::SavingKind;
+use gputhrift_model::once::kept_in;
 use gputhrift_model::time::{Interval, Millis};
 use gputhrift_model::units::{GpuTime, Share};
 use jiff::tz::TimeZone;
@@ -26,7 +28,7 @@ pub struct View<'a> {
     pub filter: &'a Filter,
     pub zone: &'a TimeZone,
     pub(crate) calendar: Calendar,
-    keeps_all: bool,
+    pub(crate) keeps_all: bool,
     /// By GPU.
     charges: Vec<Steps<Option<Charge>>>,
     /// For each GPU, one entry for each of its holdings. It is empty where they all follow from the holdings' totals.
@@ -35,18 +37,10 @@ pub struct View<'a> {
     pub(crate) free: Vec<Amount>,
     held_by_anyone: OnceLock<Tally>,
     pub(crate) total: OnceLock<Tally>,
+    pub(crate) by_day: OnceLock<BTreeMap<Vec<String>, Tally>>,
     pub(crate) free_time: OnceLock<Arc<[Vec<FreeSpan>]>>,
     pub(crate) coverage: Coverage,
     pub(crate) billed_scopes: OnceLock<BilledScopes>,
-}
-
-/// Fills the cell without holding its lock. `make` runs in parallel, so a thread that waited for the cell could be
-/// waiting for itself.
-pub fn kept_in<T>(cell: &OnceLock<T>, make: impl FnOnce() -> T) -> &T {
-    cell.get().unwrap_or_else(|| {
-        let made = make();
-        cell.get_or_init(|| made)
-    })
 }
 
 impl<'a> View<'a> {
@@ -68,6 +62,7 @@ impl<'a> View<'a> {
             free: Vec::new(),
             held_by_anyone: OnceLock::new(),
             total: OnceLock::new(),
+            by_day: OnceLock::new(),
             free_time: OnceLock::new(),
             coverage,
             billed_scopes: OnceLock::new(),
@@ -85,31 +80,55 @@ impl<'a> View<'a> {
 
     /// Returns the GPU's charge if it is the same in every hour.
     #[inline]
-    pub(crate) fn steady_charge(&self, card: usize) -> Option<Option<Charge>> {
+    pub fn steady_charge(&self, card: usize) -> Option<Option<Charge>> {
         self.charges[card].steady()
     }
 
-    #[inline]
     pub fn tally_of(&self, id: HoldingId) -> Tally {
-        if let Some(tally) = self.held[id.card].get(id.holding) {
-            return tally.clone();
+        let mut tally = Tally::default();
+        self.add_holding(id, &mut tally);
+        tally
+    }
+
+    pub fn add_holding(&self, id: HoldingId, tally: &mut Tally) {
+        if let Some(own) = self.held[id.card].get(id.holding) {
+            return tally.merge(own);
         }
         let totals = self.ledger.holding(id).hours.totals();
-        let mut tally = Tally::default();
         tally.add_time(totals.steady_share().unwrap_or_default(), totals.sums, self.charge_at(id.card, 0));
-        tally
+    }
+
+    /// The holding's time in these states. It is quicker than a whole [`Tally`].
+    pub fn amount_in(&self, id: HoldingId, states: &[State]) -> Amount {
+        if let Some(tally) = self.held[id.card].get(id.holding) {
+            return tally.amount_in(states);
+        }
+        let (totals, charge) = (self.ledger.holding(id).hours.totals(), self.charge_at(id.card, 0));
+        let mut amount = Amount::default();
+        for time in states.iter().map(|&state| totals.sums.states[state as usize]).filter(|&time| time > 0) {
+            amount.add(totals.steady_share().unwrap_or_default().over(time), charge);
+        }
+        amount
+    }
+
+    pub fn allocated(&self, id: HoldingId) -> Amount {
+        self.amount_in(id, &State::ALL)
     }
 
     /// All allocated time in the ledger, whatever the filter keeps.
     pub fn held_by_anyone(&self) -> &Tally {
-        self.held_by_anyone.get_or_init(|| {
-            let mut all = Tally::default();
-            for (card, record) in self.ledger.cards.iter().enumerate() {
-                for holding in 0..record.holdings.len() {
-                    all.merge(&self.tally_of(HoldingId { card, holding }));
-                }
+        let add_card = |mut all: Tally, (card, record): (usize, &CardRecord)| {
+            for holding in 0..record.holdings.len() {
+                self.add_holding(HoldingId { card, holding }, &mut all);
             }
             all
+        };
+        kept_in(&self.held_by_anyone, || {
+            let parts = self.ledger.cards.par_iter().enumerate().fold(Tally::default, add_card);
+            parts.reduce(Tally::default, |mut all, more| {
+                all.merge(&more);
+                all
+            })
         })
     }
 
@@ -173,6 +192,7 @@ impl<'a> View<'a> {
         (0..self.ledger.cards.len()).flat_map(|card| self.holdings_on(card))
     }
 
+    #[inline]
     pub fn keeps(&self, id: HoldingId) -> bool {
         let allocation = || &self.ledger.allocations[self.ledger.holding(id).allocation];
         self.keeps_all || self.filter.keeps_holding(&self.ledger.cards[id.card], allocation())
@@ -247,12 +267,22 @@ impl<'a> View<'a> {
     /// The GPU time and cost of a holding during `time`, as far as that lies in the window and freeing
     /// it would save that `kind`. Freeing unpriced time is known to save only capacity.
     pub fn worth(&self, id: HoldingId, time: Interval, kind: SavingKind) -> Amount {
+        self.amount_where(id, time, |charge| charge.map_or(SavingKind::Capacity, |charge| charge.kind) == kind)
+    }
+
+    /// The GPU time and cost of a holding during `time`, at any kind of price.
+    pub fn amount_during(&self, id: HoldingId, time: Interval) -> Amount {
+        self.amount_where(id, time, |_| true)
+    }
+
+    #[inline]
+    fn amount_where(&self, id: HoldingId, time: Interval, counts: impl Fn(Option<Charge>) -> bool) -> Amount {
         let shares = &self.ledger.holding(id).shares;
         let first = shares.partition_point(|(held, _)| held.end <= time.start);
         let mut amount = Amount::default();
         for (part, share) in shares[first..].iter().map_while(|&(held, share)| Some((held.intersect(time)?, share))) {
             let mut add = |part: Interval, charge: Option<Charge>| {
-                if charge.map_or(SavingKind::Capacity, |charge| charge.kind) == kind {
+                if counts(charge) {
                     amount.add(share.over(part.length()), charge);
                 }
             };
@@ -280,7 +310,7 @@ impl<'a> View<'a> {
     pub fn energy_kwh(&self) -> Option<f64> {
         let of_card = |(card, record): (usize, &CardRecord)| {
             if self.filter.keeps_whole(record) {
-                return record.hours.totals().kwh;
+                return record.hours.totals().kwh();
             }
             let rows = self.holdings_on(card).flat_map(|(id, _)| self.rows_with_hours(id));
             let parts = rows.filter_map(|(row, hour)| {

@@ -145,7 +145,7 @@ pub fn store(options: StoreOptions, mut settings: Settings, output: &Output) -> 
                 None if keep_other_days => stored::ExportLayout::SomePartitions,
                 None => stored::ExportLayout::Both,
             };
-            let written = stored::export_as(layout, &mut store, &scope.request(settings, now())?, &folder)?;
+            let written = stored::export(layout, &mut store, &scope.request(settings, now())?, &folder)?;
             output.warn(&written.warnings);
             for (name, rows) in &written.files {
                 note(&format!("Wrote {} to {}.", count(*rows, "row"), folder.join(name).display()))

@@ -1,13 +1,15 @@
 //! Joins the GPUs' records into one ledger, and their holdings into allocations.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use gputhrift_model::roster::{CpuRun, Demand, NodeHistory, NodeState, Roster};
 use gputhrift_model::telemetry::{self, Card, Labels, Owner, OwnerId};
-use gputhrift_model::time::Interval;
+use gputhrift_model::time::{Interval, Millis};
 use rayon::prelude::*;
+use smallvec::{SmallVec, smallvec};
 
-use crate::rows::{Allocation, CardRecord, Holding, HoldingData, HoldingId, Ledger};
+use crate::rows::{Allocation, CardRecord, Holding, HoldingId, Ledger};
+use crate::tags::{TagInterner, Tags};
 
 impl Ledger {
     /// `window` is the report's. GPUs that have no time in it are left out, unless none has any: an
@@ -39,14 +41,12 @@ impl Ledger {
             reservations: roster.reservations.clone(),
             unavailable: roster.nodes.iter().filter(|node| !node.unavailable.is_empty()).cloned().collect(),
         };
-        let ids = ledger.holdings_by_owner();
-        // A run on a thousand GPUs is one allocation, so room for each holding would mostly stay empty.
-        let runs = ids.chunk_by(|&a, &b| ledger.run_key(a) == ledger.run_key(b)).count();
-        ledger.allocations.reserve_exact(runs);
-        for id in ids {
-            ledger.allocate(id, owners, roster);
+        ledger.allocations = ledger.allocations(owners, roster);
+        for (number, allocation) in ledger.allocations.iter().enumerate() {
+            for id in &allocation.holdings {
+                ledger.cards[id.card].holdings[id.holding].allocation = number;
+            }
         }
-        ledger.allocations.shrink_to_fit();
         ledger.qualify_duplicate_subjects();
         ledger.add_pending(roster);
         ledger
@@ -57,78 +57,103 @@ impl Ledger {
         if self.allocations.is_sorted_by(|a, b| telemetry::key(&a.cluster) == telemetry::key(&b.cluster)) {
             return;
         }
-        let mut clusters: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
-        for allocation in &self.allocations {
-            clusters.entry(allocation.subject.clone()).or_default().insert(allocation.cluster.clone());
-        }
-        for allocation in self.allocations.iter_mut().filter(|allocation| clusters[&allocation.subject].len() > 1) {
-            allocation.subject = format!("{}:{}", allocation.cluster, allocation.subject);
-        }
-    }
-
-    fn holdings_by_owner(&self) -> Vec<HoldingId> {
-        let per_card = self.cards.iter().enumerate();
-        let mut ids: Vec<HoldingId> = per_card
-            .flat_map(|(card, record)| (0..record.holdings.len()).map(move |holding| HoldingId { card, holding }))
-            .collect();
-        ids.par_sort_by_cached_key(|&id| (self.run_key(id), self.holding(id).held.start, id));
-        ids
-    }
-
-    fn run_key(&self, id: HoldingId) -> (Option<usize>, Option<OwnerId>, Option<&str>) {
-        match self.holding(id) {
-            Holding { run: Some(run), .. } => (Some(*run), None, None),
-            holding => (None, holding.owner, telemetry::key(&self.cards[id.card].card.cluster)),
+        let mut all = Vec::from_iter(&mut self.allocations);
+        all.par_sort_by(|a, b| a.subject.cmp(&b.subject));
+        for namesakes in all.chunk_by_mut(|a, b| a.subject == b.subject) {
+            if namesakes.iter().any(|other| other.cluster != namesakes[0].cluster) {
+                for allocation in namesakes {
+                    allocation.subject = format!("{}:{}", allocation.cluster, allocation.subject);
+                }
+            }
         }
     }
 
-    /// Without a scheduler to say, the devices that one named workload holds at overlapping times are one run.
-    fn allocate(&mut self, id: HoldingId, owners: &[(Owner, Labels)], roster: &Roster) {
-        let Holding { owner, run, .. } = *self.holding(id);
-        let HoldingData { held, worked, attribution, .. } = **self.holding(id);
-        let continues = self.allocations.last().is_some_and(|last| {
-            let overlaps = !last.owner.workload.is_empty() && held.start < last.held.end;
-            self.run_key(last.holdings[0]) == self.run_key(id) && (run.is_some() || overlaps)
+    /// Work without an owner comes first, then that of each label, and then each of the scheduler's runs.
+    fn allocations(&self, owners: &[(Owner, Labels)], roster: &Roster) -> Vec<Allocation> {
+        let holder = |holding: &Holding| match (holding.run, holding.owner) {
+            (Some(run), _) => 1 + owners.len() + run,
+            (None, Some(OwnerId(owner))) => 1 + owner as usize,
+            (None, None) => 0,
+        };
+        let mut ids = Vec::with_capacity(self.cards.iter().map(|record| record.holdings.len()).sum());
+        for (card, record) in self.cards.iter().enumerate() {
+            let holders = record.holdings.iter().map(holder).enumerate();
+            ids.extend(holders.map(|(holding, holder)| (holder, HoldingId { card, holding })));
+        }
+        ids.par_sort_unstable();
+        let by_holder = ids.par_chunk_by_mut(|a, b| a.0 == b.0);
+        let runs: Vec<_> = by_holder.flat_map_iter(|own| self.runs_of(own, owners)).collect();
+        let allocation = |interner: &mut TagInterner, run: &[(usize, HoldingId)]| {
+            self.allocation(run.iter().map(|&(_, id)| id).collect(), owners, roster, interner)
+        };
+        runs.into_par_iter().with_min_len(4_096).map_init(TagInterner::default, allocation).collect()
+    }
+
+    /// Divides the holdings of one holder. Without a scheduler to say, the devices that one named workload holds at
+    /// overlapping times are one run.
+    fn runs_of<'a>(
+        &self,
+        own: &'a mut [(usize, HoldingId)],
+        owners: &[(Owner, Labels)],
+    ) -> SmallVec<[&'a [(usize, HoldingId)]; 1]> {
+        if own.len() == 1 {
+            return smallvec![&*own];
+        }
+        let first = self.holding(own[0].1);
+        if first.run.is_some() {
+            own.sort_by_key(|&(_, id)| self.holding(id).held.start);
+            return smallvec![&*own];
+        }
+        let cluster = |id: HoldingId| telemetry::key(&self.cards[id.card].card.cluster);
+        own.sort_by_cached_key(|&(_, id)| (cluster(id), self.holding(id).held.start));
+        let is_named = first.owner.is_some_and(|OwnerId(owner)| !owners[owner as usize].0.workload.is_empty());
+        let mut end = Millis::MIN;
+        let runs = own.chunk_by(|&(_, before), &(_, id)| {
+            end = end.max(self.holding(before).held.end);
+            let continues = is_named && cluster(before) == cluster(id) && self.holding(id).held.start < end;
+            if !continues {
+                end = Millis::MIN;
+            }
+            continues
         });
-        if !continues {
-            let run = run.map(|run| &roster.runs[run]);
-            let (labelled, mut labels) = owner.map(|id| owners[id.0 as usize].clone()).unwrap_or_default();
-            labels.extend(run.iter().flat_map(|run| run.labels.clone()));
-            // A listing need not give the tenant or the user, which labels may.
-            let or_labelled = |own: &String, theirs: &String| if own.is_empty() { theirs } else { own }.clone();
-            let owner = run.map(|run| Owner {
-                tenant: or_labelled(&run.owner.tenant, &labelled.tenant),
-                user: or_labelled(&run.owner.user, &labelled.user),
-                ..run.owner.clone()
-            });
-            let owner = owner.unwrap_or(labelled);
-            self.allocations.push(Allocation {
-                cluster: self.cards[id.card].card.cluster.clone(),
-                subject: owner.subject().unwrap_or_else(|| self.device_name(id)),
-                tenant: owner.tenant_name().to_owned(),
-                cost_centre: String::new(),
-                service: String::new(),
-                attribution,
-                owner,
-                labels,
-                held,
-                worked,
-                holdings: Vec::with_capacity(1),
-                scheduler: run.map(|run| Box::new(run.record.clone())),
-                started: run.and_then(|run| run.start),
-                has_ended: run.is_some_and(|run| run.end.is_some()),
-                outcome: run.map(|run| run.outcome_at(self.window.unwrap_or_default().end)).unwrap_or_default(),
-                tokens: Vec::new(),
-                is_snapshot: run.is_some_and(|run| run.is_snapshot),
-            });
+        runs.collect()
+    }
+
+    fn allocation(
+        &self,
+        holdings: SmallVec<[HoldingId; 1]>,
+        owners: &[(Owner, Labels)],
+        roster: &Roster,
+        interner: &mut TagInterner,
+    ) -> Allocation {
+        let (first, all) = (self.holding(holdings[0]), || holdings.iter().map(|&id| self.holding(id)));
+        let run = first.run.map(|run| &roster.runs[run]);
+        let (labelled, mut labels) = first.owner.map(|id| owners[id.0 as usize].clone()).unwrap_or_default();
+        labels.extend(run.iter().flat_map(|run| run.labels.clone()));
+        // A listing need not give the tenant or the user, which labels may.
+        let or_labelled = |own: &String, theirs: &String| if own.is_empty() { theirs } else { own }.clone();
+        let owner = run.map(|run| Owner {
+            tenant: or_labelled(&run.owner.tenant, &labelled.tenant),
+            user: or_labelled(&run.owner.user, &labelled.user),
+            ..run.owner.clone()
+        });
+        let owner = owner.unwrap_or(labelled);
+        let cluster = self.cards[holdings[0].card].card.cluster.clone();
+        Allocation {
+            tags: interner.intern(Tags { cluster, tenant: owner.tenant_name().to_owned(), labels, ..Tags::default() }),
+            subject: owner.subject().unwrap_or_else(|| self.device_name(holdings[0])),
+            attribution: all().map(|holding| holding.attribution).fold(first.attribution, Ord::max),
+            owner,
+            held: all().map(|holding| holding.held).fold(first.held, Interval::hull),
+            worked: all().filter_map(|holding| holding.worked).reduce(Interval::hull),
+            holdings,
+            scheduler: run.map(|run| Box::new(run.record.clone())),
+            started: run.and_then(|run| run.start),
+            has_ended: run.is_some_and(|run| run.end.is_some()),
+            outcome: run.map(|run| run.outcome_at(self.window.unwrap_or_default().end)).unwrap_or_default(),
+            tokens: Vec::new(),
+            is_snapshot: run.is_some_and(|run| run.is_snapshot),
         }
-        let position = self.allocations.len() - 1;
-        let allocation = &mut self.allocations[position];
-        allocation.held = allocation.held.hull(held);
-        allocation.worked = allocation.worked.into_iter().chain(worked).reduce(Interval::hull);
-        allocation.attribution = allocation.attribution.max(attribution);
-        allocation.holdings.push(id);
-        self.cards[id.card].holdings[id.holding].allocation = position;
     }
 }
 

@@ -29,8 +29,15 @@ impl Calendar {
     /// Cuts an interval into its slots: each slot's start, and the part of the interval inside it.
     pub fn cut(&self, interval: Interval) -> impl Iterator<Item = (Millis, Interval)> + '_ {
         let mut from = interval.start;
+        let mut next_day = Millis::MIN;
         std::iter::from_fn(move || {
-            let slot = self.slot_at(from);
+            // Within a day, each slot after the first starts on the hour.
+            let slot = if from < next_day {
+                Interval::new(from, next_day.min(from + HOUR))
+            } else {
+                next_day = self.next_day(from);
+                self.slot_at(from)
+            };
             let part = slot.intersect(Interval::new(from, interval.end))?;
             from = part.end;
             Some((slot.start, part))

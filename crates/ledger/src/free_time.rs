@@ -51,7 +51,8 @@ impl Ledger {
     /// none.
     pub fn free_time(&self) -> Vec<Vec<FreeSpan>> {
         let nodes = self.cards_by_node();
-        let (medians, requests) = rayon::join(|| self.median_requests(), || NodeRequests::new(self));
+        let requests = NodeRequests::new(self);
+        let medians = requests.medians();
         let mut reservations: HashMap<&str, Vec<&Reservation>> = HashMap::new();
         for reservation in &self.reservations {
             for node in &reservation.nodes {

@@ -5,6 +5,7 @@
 //! A [`LedgerChunk`] is the records of some time, which can be cut and joined again without loss.
 
 mod allocations;
+mod bytes;
 mod calendar;
 mod chunk;
 mod corrections;
@@ -15,35 +16,39 @@ mod hourly;
 mod join;
 mod judge;
 mod names;
+mod packer;
 mod pools;
 mod requests;
 mod rows;
 mod second_signal;
 mod shares;
+mod spans;
 mod summaries;
+mod tags;
 mod tenants;
 mod tokens;
 pub mod varint;
 mod waits;
 mod watch;
 
+pub use bytes::ScratchFile;
 pub use calendar::Calendar;
 pub use chunk::{CardIndex, CardParts, Correction, LedgerChunk, SpliceContext, WindowTrimmer, abutting, whole_hours};
 pub use corrections::{Corrections, JobIndex, changed_time, nodes_of, take_connected_runs};
 pub use dimension::{Dimension, UNALLOCATED, UnknownDimension};
 pub use filter::{AccessScope, Filter};
 pub use free_time::{FreeSpan, Shortage};
-pub use hourly::{
-    CardHour, CardTotals, FiveMinutes, HeldTotals, HourRow, HourTime, Packer, Rows, ScratchFile, TimeSums,
-};
+pub use hourly::{CardHour, CardTotals, FiveMinutes, HeldTotals, HourRow, HourTime, Rows, TimeSums};
 pub use join::{CardPlan, Joined, LABEL_LAG, Reconciled, join, reconcile};
 pub use judge::{Judge, cadence};
 pub use names::RunNames;
+pub use packer::Packer;
 pub use pools::Pool;
-pub use rows::{
-    Allocation, Attribution, CardRecord, Holding, HoldingData, HoldingId, Ledger, Listing, Means, Span, State,
-};
+pub use rows::{Allocation, Attribution, CardRecord, Holding, HoldingData, HoldingId, Ledger, Listing, State};
+pub use shares::Timeline;
+pub use spans::{Means, Span, SpanLists, Spans};
 pub use summaries::{SignalSummaries, Summary};
+pub use tags::Tags;
 pub use tenants::{InvalidTenantRule, TenantRule, check_tenant_rules};
 pub use waits::Pending;
 pub use watch::Watch;

@@ -5,6 +5,7 @@ use gputhrift_model::roster::SchedulerRecord;
 use gputhrift_model::telemetry::Owner;
 
 use crate::rows::{Allocation, CardRecord, Listing};
+use crate::tags::Tags;
 
 /// What a report prints in place of a name that the input does not give.
 const UNKNOWN: &str = "(unknown)";
@@ -80,7 +81,7 @@ fn last_part(name: &str) -> &str {
 
 impl Allocation {
     pub fn names(&self) -> RunNames<'_> {
-        let Self { owner, tenant, subject, service, .. } = self;
+        let (Self { owner, subject, .. }, Tags { tenant, service, .. }) = (self, &**self);
         RunNames { owner, tenant, subject, record: self.scheduler.as_deref(), service }
     }
 }

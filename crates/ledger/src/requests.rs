@@ -6,6 +6,7 @@ use gputhrift_model::roster::{CpuRun, Demand, Resources};
 use gputhrift_model::telemetry::clusters_agree;
 use gputhrift_model::time::{Interval, IntervalSet};
 use gputhrift_model::units::{GpuTime, Share};
+use rayon::prelude::*;
 
 use crate::pools::Pool;
 use crate::rows::{Allocation, HoldingId, Ledger};
@@ -31,40 +32,6 @@ fn median(values: impl Iterator<Item = u64>) -> Option<u64> {
 }
 
 impl Ledger {
-    /// The median request of each pool's runs, for one whole GPU. A pool in which no request is known is left out.
-    pub fn median_requests(&self) -> BTreeMap<Pool<'_>, Resources> {
-        let mut numbers: BTreeMap<Pool, usize> = BTreeMap::new();
-        let mut pool_of_card = Vec::with_capacity(self.cards.len());
-        for record in &self.cards {
-            let next = numbers.len();
-            pool_of_card.push(*numbers.entry(self.pool_of(record)).or_insert(next));
-        }
-        let mut requests: Vec<Vec<Resources>> = vec![Vec::new(); numbers.len()];
-        for allocation in self.requesting() {
-            let (times, gpu_time) = (self.held_times(&allocation.holdings), self.gpu_time(&allocation.holdings));
-            if gpu_time == GpuTime::ZERO {
-                continue;
-            }
-            let per_gpu = scaled(allocation.resources(), Share::WHOLE.over(times.length()).0, gpu_time.0);
-            let mut pools: Vec<usize> = allocation.holdings.iter().map(|id| pool_of_card[id.card]).collect();
-            pools.sort_unstable();
-            pools.dedup();
-            for pool in pools {
-                requests[pool].push(per_gpu);
-            }
-        }
-        let usual = |all: &[Resources]| Resources {
-            millicpus: median(all.iter().filter_map(|request| request.millicpus)),
-            memory_mib: median(all.iter().filter_map(|request| request.memory_mib)),
-        };
-        let medians = numbers.into_iter().map(|(pool, number)| (pool, usual(&requests[number])));
-        medians.filter(|(_, request)| !request.is_unknown()).collect()
-    }
-
-    fn requesting(&self) -> impl Iterator<Item = &Allocation> {
-        self.allocations.iter().filter(|allocation| !allocation.resources().is_unknown())
-    }
-
     /// When in the window any of these holdings was held.
     fn held_times(&self, holdings: &[HoldingId]) -> IntervalSet {
         holdings.iter().flat_map(|&id| &self.holding(id).shares).map(|&(time, _)| time).collect()
@@ -95,7 +62,36 @@ impl<'a> NodeRequests<'a> {
                 cpu_runs.entry(node).or_default().push(run);
             }
         }
-        Self { ledger, gpu_times: ledger.allocations.iter().map(gpu_time).collect(), cpu_runs }
+        Self { ledger, gpu_times: ledger.allocations.par_iter().map(gpu_time).collect(), cpu_runs }
+    }
+
+    /// The median request of each pool's runs, for one whole GPU. A pool in which no request is known is left out.
+    pub fn medians(&self) -> BTreeMap<Pool<'a>, Resources> {
+        let ledger = self.ledger;
+        let mut numbers: BTreeMap<Pool, usize> = BTreeMap::new();
+        let mut pool_of_card = Vec::with_capacity(ledger.cards.len());
+        for record in &ledger.cards {
+            let next = numbers.len();
+            pool_of_card.push(*numbers.entry(ledger.pool_of(record)).or_insert(next));
+        }
+        let mut requests: Vec<Vec<Resources>> = vec![Vec::new(); numbers.len()];
+        for (allocation, gpu_time) in ledger.allocations.iter().zip(&self.gpu_times) {
+            let Some(gpu_time) = gpu_time.filter(|&time| time != GpuTime::ZERO) else { continue };
+            let length = ledger.held_times(&allocation.holdings).length();
+            let per_gpu = scaled(allocation.resources(), Share::WHOLE.over(length).0, gpu_time.0);
+            let mut pools: Vec<usize> = allocation.holdings.iter().map(|id| pool_of_card[id.card]).collect();
+            pools.sort_unstable();
+            pools.dedup();
+            for pool in pools {
+                requests[pool].push(per_gpu);
+            }
+        }
+        let usual = |all: &[Resources]| Resources {
+            millicpus: median(all.iter().filter_map(|request| request.millicpus)),
+            memory_mib: median(all.iter().filter_map(|request| request.memory_mib)),
+        };
+        let medians = numbers.into_iter().map(|(pool, number)| (pool, usual(&requests[number])));
+        medians.filter(|(_, request)| !request.is_unknown()).collect()
     }
 
     /// `cards` are the node's GPUs.

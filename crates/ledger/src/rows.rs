@@ -6,14 +6,16 @@ use std::sync::Arc;
 use gputhrift_model::catalog::{GpuModel, Vendor, compute_partitions};
 use gputhrift_model::roster::{CpuRun, Node, NodeHistory, Outcome, Reservation, Restarts, SchedulerRecord};
 use gputhrift_model::serving::ModelTokens;
-use gputhrift_model::signal::Signal;
-use gputhrift_model::telemetry::{Card, Labels, MigInstance, Owner, OwnerId};
+use gputhrift_model::telemetry::{Card, MigInstance, Owner, OwnerId, key};
 use gputhrift_model::time::{DAY, Interval, IntervalSet, Millis};
 use gputhrift_model::units::Share;
-use gputhrift_model::words;
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use crate::hourly::{CardHour, HourRow, Rows};
+use crate::shares::Timeline;
+use crate::spans::Spans;
+use crate::tags::Tags;
 use crate::waits::Pending;
 use crate::watch::Watch;
 
@@ -23,6 +25,7 @@ pub struct Ledger {
     pub window: Option<Interval>,
     /// When the activity of at least one device was known.
     pub measured: IntervalSet,
+    /// The GPUs are sorted. Capacity that is only paid for follows them.
     pub cards: Vec<CardRecord>,
     pub allocations: Vec<Allocation>,
     pub reservations: Vec<Reservation>,
@@ -36,26 +39,20 @@ pub struct Ledger {
     pub pending: Vec<Pending>,
 }
 
-/// One run of a job or pod on its devices.
+/// One run of a job or pod on its devices. It also has the fields of its [`Tags`].
 #[derive(Clone, Debug, PartialEq)]
 pub struct Allocation {
-    pub cluster: String,
+    pub(crate) tags: Arc<Tags>,
     pub owner: Owner,
-    /// The owner's tenant, unless a rule assigns another.
-    pub tenant: String,
-    pub cost_centre: String,
-    /// The service that a `[[workload]]` rule says it belongs to. It is empty if there is none.
-    pub service: String,
     /// The owner's subject, or else the name of the device held.
     pub subject: String,
-    pub labels: Labels,
     /// The least certain attribution among its holdings.
     pub attribution: Attribution,
     /// As far as the samples show, which may be beyond the window.
     pub held: Interval,
     /// From the first activity to the end of the last.
     pub worked: Option<Interval>,
-    pub holdings: Vec<HoldingId>,
+    pub holdings: SmallVec<[HoldingId; 1]>,
     pub scheduler: Option<Box<SchedulerRecord>>,
     /// When the scheduler says that it started, which may be before the window.
     pub started: Option<Millis>,
@@ -149,18 +146,13 @@ pub struct Holding {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct HoldingData {
     pub attribution: Attribution,
-    pub instance: Option<MigInstance>,
+    pub instance: Option<Box<MigInstance>>,
     pub held: Interval,
     pub worked: Option<Interval>,
     /// The share held at each time inside the window.
-    pub shares: Vec<(Interval, Share)>,
+    pub shares: Timeline,
     pub hours: Rows<HourRow>,
-    /// Each unbroken run of one state that touches the window, at its full length.
-    pub spans: Vec<Span>,
-    /// Stretches without activity, whichever state they were given.
-    pub stills: Vec<Span>,
-    /// Stretches that would count as stuck if the missing signals were reported, and showed no work.
-    pub suspects: Vec<Span>,
+    pub spans: Spans,
     /// When in the window the device's signals disagreed.
     pub contradicted: IntervalSet,
 }
@@ -176,31 +168,11 @@ pub enum State {
     Unmeasured,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Span {
-    pub interval: Interval,
-    /// The state at its start.
-    pub state: State,
-    /// Value × time and the time reported, for each of the [`Means`] in their order. Unlike means, they add up.
-    pub sums: [(i64, i64); 5],
-    /// The first and the last reading.
-    pub memory_mib: Option<(i32, i32)>,
-    /// From the first activity in it to the end of the last.
-    pub worked: Option<Interval>,
-}
-
-/// Time-weighted means, as ratios, watts and MiB.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Means {
-    pub activity: Option<f32>,
-    pub tensor: Option<f32>,
-    pub memory_traffic: Option<f32>,
-    pub power_w: Option<f32>,
-    pub memory_used_mib: Option<f32>,
-}
-
 impl State {
     pub const ALL: [Self; 5] = [Self::Working, Self::Sparse, Self::Dormant, Self::Stuck, Self::Unmeasured];
+
+    /// The states whose time reclaiming can win.
+    pub const WASTED: [Self; 2] = [Self::Dormant, Self::Stuck];
 
     /// Whether activity in this state counts as useful.
     pub fn can_be_useful(self) -> bool {
@@ -226,8 +198,17 @@ impl Ledger {
         self.cards.iter().filter(|record| record.is_gpu())
     }
 
+    #[inline]
     pub fn holding(&self, id: HoldingId) -> &Holding {
         &self.cards[id.card].holdings[id.holding]
+    }
+
+    /// One GPU of each node that these holdings are on, in the order of the nodes.
+    pub fn nodes_of(&self, holdings: impl IntoIterator<Item = HoldingId>) -> impl Iterator<Item = &Card> {
+        let mut cards: SmallVec<[usize; 8]> = holdings.into_iter().map(|id| id.card).collect();
+        cards.sort_unstable();
+        cards.dedup_by_key(|&mut card| key(&self.cards[card].card.node));
+        cards.into_iter().map(|card| &self.cards[card].card)
     }
 
     /// Such as `n1/gpu0`, or `n1/gpu0 MIG 7 (1g.10gb)`.
@@ -237,7 +218,7 @@ impl Ledger {
             return format!("an unknown GPU of {}", card.node);
         }
         let card = card.name();
-        match &self.holding(id).instance {
+        match self.holding(id).instance.as_deref() {
             Some(MigInstance { id, profile }) => {
                 let kind = if compute_partitions(None, profile).is_some() { "partition" } else { "MIG" };
                 if id.is_empty() {
@@ -248,6 +229,15 @@ impl Ledger {
             }
             None => card,
         }
+    }
+}
+
+impl Deref for Allocation {
+    type Target = Tags;
+
+    #[inline]
+    fn deref(&self) -> &Tags {
+        &self.tags
     }
 }
 
@@ -285,13 +275,8 @@ impl Holding {
     }
 
     /// Whether the two are known to be equal without a look at their data.
-    #[cfg(test)]
     pub(crate) fn is_shared_with(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.data, &other.data)
-    }
-
-    pub(crate) fn into_data(self) -> HoldingData {
-        Arc::unwrap_or_clone(self.data)
     }
 }
 
@@ -307,42 +292,5 @@ impl Deref for Holding {
 impl DerefMut for Holding {
     fn deref_mut(&mut self) -> &mut HoldingData {
         Arc::make_mut(&mut self.data)
-    }
-}
-
-impl Span {
-    /// It has no readings, so any part of it is the same but for its time.
-    pub(crate) fn is_blank(&self) -> bool {
-        self.state == State::Unmeasured && self.sums.iter().all(|&(_, time)| time == 0)
-    }
-
-    pub fn means(&self) -> Means {
-        let mean = |position: usize, signal: Signal| {
-            let (sum, time) = self.sums[position];
-            (time > 0).then(|| signal.decode(sum as f64 / time as f64) as f32)
-        };
-        Means {
-            activity: mean(0, Signal::Engine),
-            tensor: mean(1, Signal::Tensor),
-            memory_traffic: mean(2, Signal::Dram),
-            power_w: mean(3, Signal::Power),
-            memory_used_mib: mean(4, Signal::MemoryUsed),
-        }
-    }
-}
-
-impl Means {
-    /// Such as `activity 0%, 71 W, 12.0 GiB in use`, leaving out what was not reported.
-    pub fn describe(&self) -> String {
-        let ratio =
-            |name: &str, ratio: Option<f32>| ratio.map(|ratio| format!("{name} {}", words::percent(ratio.into())));
-        let parts = [
-            ratio("activity", self.activity),
-            ratio("tensor", self.tensor),
-            ratio("memory traffic", self.memory_traffic),
-            self.power_w.map(|watts| format!("{watts:.0} W")),
-            self.memory_used_mib.map(|mib| format!("{:.1} GiB in use", mib / 1024.0)),
-        ];
-        parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
     }
 }

@@ -1,6 +1,7 @@
 //! Whether anything but the activity says that a GPU does no work.
 
-use crate::rows::{CardRecord, Holding, Span};
+use crate::rows::{CardRecord, Holding};
+use crate::spans::Span;
 
 impl CardRecord {
     /// Whether this GPU's activity cannot be trusted alone, and the span has no other signal that would show work.

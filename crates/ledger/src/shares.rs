@@ -2,10 +2,12 @@
 
 use gputhrift_model::time::{Interval, IntervalSet, Millis};
 use gputhrift_model::units::Share;
+use smallvec::SmallVec;
 
 /// In time order, without overlaps or empty shares.
-pub type Timeline = Vec<(Interval, Share)>;
+pub type Timeline = SmallVec<[(Interval, Share); 1]>;
 
+#[inline]
 pub fn push(timeline: &mut Timeline, time: Interval, share: Share) {
     match timeline.last_mut() {
         _ if share.0 == 0 => {}

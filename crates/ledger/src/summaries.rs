@@ -3,6 +3,7 @@
 use std::ops::Index;
 
 use gputhrift_model::signal::{Signal, SignalMask};
+use smallvec::SmallVec;
 
 /// One signal over some time, in the signal's encoding.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -20,7 +21,7 @@ pub struct Summary {
 pub struct SignalSummaries {
     reported: SignalMask,
     /// One for each bit of `reported`, in the order of the signals.
-    summaries: Vec<Summary>,
+    summaries: SmallVec<[Summary; 8]>,
 }
 
 impl SignalSummaries {
@@ -31,7 +32,7 @@ impl SignalSummaries {
     /// Calls `summary` once for each signal in the mask, in their order.
     #[inline]
     pub(crate) fn from_fn(reported: SignalMask, mut summary: impl FnMut() -> Summary) -> Self {
-        Self { reported, summaries: (0..reported.count_ones()).map(|_| summary()).collect() }
+        Self { reported, summaries: Signal::in_mask(reported).map(|_| summary()).collect() }
     }
 
     pub(crate) fn reported(&self) -> SignalMask {
@@ -39,6 +40,7 @@ impl SignalSummaries {
     }
 
     /// The signals that were reported.
+    #[inline]
     pub fn iter(&self) -> impl Iterator<Item = (Signal, &Summary)> {
         Signal::in_mask(self.reported).zip(&self.summaries)
     }
@@ -56,6 +58,7 @@ impl SignalSummaries {
     }
 
     /// Makes room for this many signals in all.
+    #[inline]
     pub fn reserve(&mut self, signals: usize) {
         self.summaries.reserve_exact(signals.saturating_sub(self.summaries.len()));
     }
@@ -64,6 +67,11 @@ impl SignalSummaries {
     pub fn add(&mut self, signal: Signal, more: Summary) {
         if more.time == 0 {
             return;
+        }
+        // Signals mostly come in their order.
+        if self.reported < signal.bit() {
+            self.reported |= signal.bit();
+            return self.summaries.push(more);
         }
         let position = self.position(signal);
         if self.reported & signal.bit() == 0 {

@@ -6,7 +6,8 @@ use gputhrift_model::telemetry::{Labels, Owner};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::rows::Ledger;
+use crate::rows::{Allocation, Ledger};
+use crate::tags::{TagInterner, Tags};
 
 /// One `[[tenant]]` table. The first rule whose conditions all match applies.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -54,6 +55,9 @@ impl Ledger {
     /// Returns how many allocations each rule fitted.
     pub fn assign_tenants(&mut self, rules: &[TenantRule]) -> Vec<usize> {
         let mut fitted = vec![0; rules.len()];
+        if rules.is_empty() {
+            return fitted;
+        }
         let mut assign = |cluster: &String, owner: &Owner, labels: &Labels, count: usize| {
             let (mut tenant, mut cost_centre) = (None, None);
             for (rule, fitted) in rules.iter().zip(&mut fitted).filter(|(rule, _)| fits(rule, cluster, owner, labels)) {
@@ -64,13 +68,22 @@ impl Ledger {
             }
             (tenant.unwrap_or_else(|| owner.tenant_name().to_owned()), cost_centre.unwrap_or_default())
         };
+        let mut interner = TagInterner::default();
         for one in &mut self.allocations {
-            (one.tenant, one.cost_centre) = assign(&one.cluster, &one.owner, &one.labels, 1);
+            let (tenant, cost_centre) = assign(&one.cluster, &one.owner, &one.labels, 1);
+            one.tags = interner.intern(Tags { tenant, cost_centre, ..Tags::clone(one) });
         }
         for pending in &mut self.pending {
             pending.tenant = assign(&pending.run.cluster, &pending.run.owner, &Labels::new(), 0).0;
         }
         fitted
+    }
+
+    pub fn assign_services(&mut self, service_of: impl Fn(&Allocation) -> String) {
+        let mut interner = TagInterner::default();
+        for one in &mut self.allocations {
+            one.tags = interner.intern(Tags { service: service_of(one), ..Tags::clone(one) });
+        }
     }
 }
 

@@ -128,11 +128,6 @@ impl<'a> Reader<'a> {
     }
 
     /// Each item takes a byte or more, which bounds what a wrong count can allocate.
-    #[inline]
-    pub fn take_list<T>(&mut self, mut take: impl FnMut(&mut Self) -> T) -> Vec<T> {
-        (0..self.take_count()).map(|_| take(self)).collect()
-    }
-
     pub fn take_count(&mut self) -> usize {
         self.take().min(self.bytes.len() as u64) as usize
     }

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
-use gputhrift_billing::{Amount, Basis, Owned, View, kept_in};
+use gputhrift_billing::{Amount, Basis, Owned, View};
 use gputhrift_ledger::{Allocation, Ledger};
+use gputhrift_model::once::kept_in;
 use gputhrift_model::roster::Node;
 use gputhrift_model::site::{Facility, SiteData};
 use gputhrift_model::time::{self, HOUR, Interval, Millis};
@@ -72,8 +73,6 @@ impl Horizon {
 pub struct Occurrence {
     /// An index into the ledger's allocations.
     pub allocation: usize,
-    /// The service or controller that started the run, or else the run itself.
-    pub origin: String,
     pub time: Interval,
     /// Its part of the finding's saving, in any unit.
     pub weight: f64,
@@ -174,7 +173,7 @@ impl<'a> LeverContext<'a> {
     }
 
     pub fn allocated(&self, workloads: &[usize]) -> Amount {
-        self.select(workloads).map(|workload| workload.tally().allocated()).sum()
+        self.select(workloads).map(|workload| workload.allocated()).sum()
     }
 
     /// Whether there are workloads, and the class of each is known.
@@ -267,10 +266,9 @@ impl<'a> LeverContext<'a> {
     }
 
     /// Waste that lasts as long as the run does.
-    pub fn occurrence(&self, workload: &Workload, run: &WorkloadRun, weight: f64) -> Occurrence {
+    pub fn occurrence(&self, run: &WorkloadRun, weight: f64) -> Occurrence {
         Occurrence {
             allocation: run.number,
-            origin: workload.name.clone(),
             time: run.allocation.held,
             weight,
             is_ongoing: self.is_running(run.allocation),
@@ -285,7 +283,7 @@ impl<'a> LeverContext<'a> {
             let used = if is_priced { workload.used().money.amount() } else { workload.used().hours() };
             let length: Millis = workload.runs.iter().map(|run| run.time.length()).sum();
             for run in &workload.runs {
-                all.push(self.occurrence(workload, run, used * run.time.length() as f64 / length as f64));
+                all.push(self.occurrence(run, used * run.time.length() as f64 / length as f64));
             }
         }
         all

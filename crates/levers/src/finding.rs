@@ -11,7 +11,7 @@ use gputhrift_model::words::count;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::{Lever, Remedy, Yardstick};
+use crate::{FindingText, Lever, Remedy, Wording, Yardstick};
 
 /// One way to save money, with its evidence, formula, assumptions, risk and fix.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
@@ -52,17 +52,9 @@ pub struct Finding {
     pub one_off: bool,
     /// Whether the finding also covers work or GPUs that the report's filter leaves out. Its amounts include them.
     pub beyond_filter: bool,
-    /// The observations that support the finding.
-    pub evidence: Vec<String>,
-    /// How the saving was calculated.
-    pub formula: String,
-    pub assumptions: Vec<String>,
-    /// What could go wrong if the fix is applied.
-    pub risk: String,
-    /// What to change.
-    pub fix: String,
-    /// A shell command that applies the fix. Review it before you run it.
-    pub command: Option<String>,
+    #[serde(flatten)]
+    #[schemars(with = "FindingText")]
+    pub wording: Wording,
     #[serde(skip)]
     pub key: FindingKey,
     /// The kind in the key, which depends only on the GPUs' price.
@@ -86,9 +78,6 @@ pub struct Finding {
     /// `None` for a finding that only reports a suspicion.
     #[serde(skip)]
     pub action: Option<&'static ActionTemplate>,
-    /// Replaces the template's title when this is the only finding in its action.
-    #[serde(skip)]
-    pub title: Option<String>,
     #[serde(skip)]
     pub remedy: Remedy,
     /// The lineages of the workloads whose cost the fix would lower.
@@ -103,6 +92,10 @@ pub struct Finding {
 }
 
 impl Finding {
+    pub fn text(&self) -> FindingText {
+        self.wording.write()
+    }
+
     pub fn saving_as(&self, kind: SavingKind) -> Estimate {
         match kind {
             SavingKind::Cash => self.monthly_cash,

@@ -18,6 +18,7 @@ mod statistics;
 mod testing;
 mod vendor;
 pub mod whatif;
+mod wording;
 mod workload;
 mod workload_rule;
 
@@ -28,6 +29,7 @@ pub use definition::{Combination, LeverDefinition, NoSettings, SettingsTable, US
 pub use finding::{ActionOwner, ActionTemplate, Finding, FindingKey, Label, Level, LeverStatus, Pattern, Status};
 pub use month::MonthScale;
 pub use proposal::{Analysis, Proposal, SavingClaim, SavingSource, Usage, WorkChange};
+pub use wording::{FindingText, Wording};
 pub use workload::{Workload, WorkloadRun, lineage, unmatched_names, workload_name, workload_settings};
 pub use workload_rule::{Role, WorkloadRule};
 

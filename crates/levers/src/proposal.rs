@@ -13,7 +13,10 @@ use gputhrift_model::words::{count, quantity, some_of};
 use gputhrift_replay::fleet::Cut;
 
 use crate::workload_settings;
-use crate::{Finding, FindingKey, Label, Lever, LeverContext, Occurrence, Pattern, Remedy, Status, Workload};
+use crate::{
+    Finding, FindingKey, FindingText, Label, Lever, LeverContext, Occurrence, Pattern, Remedy, Status, Wording,
+    Workload,
+};
 
 /// A change that saves less than this part of a workload's cost is not worth its owner's time.
 pub const MIN_SAVED_SHARE: f64 = 0.01;
@@ -22,6 +25,8 @@ pub const MIN_SAVED_SHARE: f64 = 0.01;
 #[derive(Default)]
 pub struct Analysis {
     pub proposals: Vec<Proposal>,
+    /// What the proposals become. A claim takes less room, so a lever with one for each job makes them itself.
+    pub claims: Vec<SavingClaim>,
     /// Missing data. Each entry completes the sentence "The lever needs …".
     pub needs: Vec<String>,
     pub figures: Vec<Figure>,
@@ -42,14 +47,16 @@ impl Analysis {
 
     /// Records that these workloads lack some data, unless there are none.
     pub fn need_for(&mut self, what: &str, workloads: &[&str]) {
-        let names: BTreeSet<&&str> = workloads.iter().collect();
+        let mut names = workloads.to_vec();
+        names.sort();
+        names.dedup();
         if !names.is_empty() {
             self.needs.push(format!("{what}, for {} ({})", count(names.len(), "workload"), some_of(&names)));
         }
     }
 
     pub fn status(&self) -> Status {
-        if !self.proposals.is_empty() {
+        if !self.proposals.is_empty() || !self.claims.is_empty() {
             Status::Findings
         } else if self.had_enough_data {
             Status::Clear
@@ -169,6 +176,8 @@ pub struct Proposal {
     pub risk: String,
     pub fix: String,
     pub command: Option<String>,
+    /// Takes the place of the title and of the texts above.
+    pub wording: Option<Wording>,
     pub remedy: Remedy,
 }
 
@@ -213,6 +222,7 @@ impl Proposal {
             risk: String::new(),
             fix: String::new(),
             command: None,
+            wording: None,
             remedy: Remedy::Advice,
         }
     }
@@ -221,7 +231,7 @@ impl Proposal {
     pub fn freeing(context: &LeverContext, pattern: &'static Pattern, workloads: &[usize], part: Estimate) -> Self {
         let first = &context.workloads[workloads[0]];
         let subject = if context.select(workloads).all(|workload| workload.name == first.name) {
-            Label::Name(first.name.clone())
+            Label::from(&*first.name)
         } else {
             Label::Count { number: workloads.len(), noun: "workload", gpu_model: Some(first.model().to_owned()) }
         };
@@ -265,9 +275,12 @@ impl Proposal {
         proposals.into_iter().reduce(|a, b| if b.money.expected > a.money.expected { b } else { a })
     }
 
-    pub fn into_claim(mut self, lever: Lever, context: &LeverContext) -> SavingClaim {
+    pub fn into_claim(self, lever: Lever, context: &LeverContext) -> SavingClaim {
+        let Self { title, evidence, formula, assumptions, risk, fix, command, .. } = self;
+        let own = FindingText { evidence, formula, assumptions, risk, fix, command, title };
+        let mut wording = self.wording.unwrap_or_else(|| Wording::new(move |text| text.clone_from(&own)));
         if self.usage.is_indicative {
-            self.assumptions.push("The rate is an indicative list price, not your own price.".to_owned());
+            wording.assume("The rate is an indicative list price, not your own price.");
         }
         let occurrences = self.occurrences.unwrap_or_else(|| match self.source {
             SavingSource::Waste | SavingSource::Hours | SavingSource::Energy { .. } => {
@@ -277,7 +290,8 @@ impl Proposal {
             SavingSource::Cooling { .. } | SavingSource::Elsewhere | SavingSource::Nodes => Vec::new(),
         });
         let runs = || occurrences.iter().map(|one| &context.view.ledger.allocations[one.allocation]);
-        let names: BTreeSet<&str> = runs().map(job_name).collect();
+        let name =
+            runs().next().map(job_name).filter(|&name| !name.is_empty() && runs().all(|run| job_name(run) == name));
         let is_interactive = !occurrences.is_empty()
             && runs().all(|run| workload_settings(context.config, run).class == Some(Class::Interactive));
         let mut finding = Finding {
@@ -286,7 +300,7 @@ impl Proposal {
             subject: self.subject.to_string(),
             tenant: self.tenant.to_string(),
             user: self.usage.user,
-            job_name: names.first().filter(|name| names.len() == 1 && !name.is_empty()).map(|&name| name.to_owned()),
+            job_name: name.map(str::to_owned),
             monthly_saving: self.money,
             monthly_saving_alone: self.alone.unwrap_or(self.money),
             monthly_cash: Estimate::default(),
@@ -304,16 +318,10 @@ impl Proposal {
             ongoing: self.usage.is_ongoing,
             one_off: false,
             beyond_filter: false,
-            evidence: self.evidence,
-            formula: self.formula,
-            assumptions: self.assumptions,
-            risk: self.risk,
-            fix: self.fix,
-            command: self.command,
+            wording,
             key: FindingKey::new(lever, self.pattern.name, &self.tenant, &self.subject, self.kind),
             label: self.pattern.label,
             action: self.pattern.action.as_ref(),
-            title: self.title,
             remedy: self.remedy,
             covers: self.lineages,
             is_interactive,

@@ -87,21 +87,21 @@ macro_rules! levers {
         pub enum Remedy {
             /// The finding's text is the whole fix.
             Advice,
-            $($variant(<$module::Definition as LeverDefinition>::Remedy),)*
+            $($variant(Box<<$module::Definition as LeverDefinition>::Remedy>),)*
         }
 
         impl Remedy {
             pub(crate) fn effect(&self) -> fix::Effect<'_> {
                 match self {
                     Self::Advice => fix::Effect::Note,
-                    $(Self::$variant(remedy) => fix::Fixable::effect(remedy),)*
+                    $(Self::$variant(remedy) => fix::Fixable::effect(&**remedy),)*
                 }
             }
 
             pub(crate) fn obstacle(&self) -> Option<&'static str> {
                 match self {
                     Self::Advice => None,
-                    $(Self::$variant(remedy) => fix::Fixable::obstacle(remedy),)*
+                    $(Self::$variant(remedy) => fix::Fixable::obstacle(&**remedy),)*
                 }
             }
         }
@@ -110,7 +110,7 @@ macro_rules! levers {
             let mut files = Vec::new();
             $(files.extend(fix::write(findings, config, |remedy| {
                 let Remedy::$variant(remedy) = remedy else { return None };
-                Some(remedy)
+                Some(&**remedy)
             }));)*
             files
         }

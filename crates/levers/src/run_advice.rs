@@ -61,7 +61,7 @@ impl RunAdvice {
 }
 
 fn time_in(holding: &Holding, states: &[State]) -> Millis {
-    holding.spans.iter().filter(|span| states.contains(&span.state)).map(|span| span.interval.length()).sum()
+    holding.spans.times_in(states).map(|time| time.length()).sum()
 }
 
 /// A run with all of its devices, whatever a filter keeps of them.
@@ -104,8 +104,8 @@ impl RunEvidence<'_> {
 
     fn is_unconfirmed(&self, id: HoldingId) -> bool {
         let holding = self.ledger.holding(id);
-        let mut dormant = holding.spans.iter().filter(|span| span.state == State::Dormant);
-        dormant.any(|span| self.ledger.cards[id.card].lacks_second_signal(holding, span))
+        let mut dormant = holding.spans.states().filter(|span| span.state == State::Dormant);
+        dormant.any(|span| self.ledger.cards[id.card].lacks_second_signal(holding, &span))
     }
 
     fn holdings(&self) -> impl Iterator<Item = &Holding> {
@@ -144,7 +144,7 @@ impl RunEvidence<'_> {
 
     fn unjudged(&self, limits: &Thresholds) -> Option<RunAdvice> {
         let unmeasured = self.share_in(&[State::Unmeasured]);
-        if self.holdings().all(|holding| holding.spans.is_empty()) || unmeasured > 1.0 - UNUSED_SHARE {
+        if self.holdings().all(|holding| holding.spans.states().next().is_none()) || unmeasured > 1.0 - UNUSED_SHARE {
             let is_unplaced = self.run.attribution == Attribution::Unplaced && self.share_in(&State::ALL) > 0.0;
             return Some(RunAdvice::unknown(if is_unplaced {
                 "The scheduler did not record which GPUs of the node the run held.".to_owned()
@@ -236,7 +236,7 @@ impl RunEvidence<'_> {
     /// The run kept its GPUs long after its last work.
     fn idle_end(&self, limits: &Thresholds) -> Option<RunAdvice> {
         let dormant_since = |holding: &Holding| {
-            holding.spans.last().filter(|span| span.state == State::Dormant).map(|span| span.interval.start)
+            holding.spans.states().last().filter(|span| span.state == State::Dormant).map(|span| span.interval.start)
         };
         let since = self.holdings().map(dormant_since).collect::<Option<Vec<_>>>()?.into_iter().max()?;
         let (worked, idle) = (since - self.start(), self.run.held.end - since);
@@ -268,7 +268,8 @@ impl RunEvidence<'_> {
     }
 
     fn timeout(&self) -> Option<RunAdvice> {
-        let was_working = |holding: &Holding| holding.spans.last().is_some_and(|span| span.state == State::Working);
+        let was_working =
+            |holding: &Holding| holding.spans.states().last().is_some_and(|span| span.state == State::Working);
         if self.run.outcome != Outcome::Timeout || !self.holdings().any(was_working) {
             return None;
         }

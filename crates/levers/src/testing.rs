@@ -128,7 +128,7 @@ impl Fleet {
 
         let (_, analysis) = analyze_all(&mut context).into_iter().find(|&(one, _)| one == lever).unwrap();
         let status = analysis.status();
-        let findings = analysis.proposals.into_iter().map(|proposal| *proposal.into_claim(lever, &context).finding);
+        let findings = analysis.claims.into_iter().map(|claim| *claim.finding);
         LeverResult { findings: findings.collect(), status, needs: analysis.needs, figures: analysis.figures }
     }
 

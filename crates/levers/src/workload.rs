@@ -1,21 +1,22 @@
 //! The ledger grouped by workload, with the settings that apply to each.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use foldhash::HashSet;
 use gputhrift_billing::{Amount, Charge, Tally, View};
 use gputhrift_ledger::{Allocation, CardRecord, Holding, HoldingId, Ledger, State};
 use gputhrift_model::finding::SavingKind;
 use gputhrift_model::patterns::glob_matches;
 use gputhrift_model::plan::Class;
-use gputhrift_model::signal::Signal;
+use gputhrift_model::signal::{Signal, SignalMask};
 use gputhrift_model::site::{Precision, SiteData};
 use gputhrift_model::telemetry;
 use gputhrift_model::time::{HOUR, Interval};
 use gputhrift_model::units::Share;
 use gputhrift_sharing::history::peak;
 use rayon::prelude::*;
+use smallvec::SmallVec;
 
 use crate::{LeverConfig, Role, WorkloadRule};
 
@@ -24,13 +25,13 @@ const MEASURED_ENOUGH: f64 = 0.8;
 
 /// The runs of one job, controller or service, on one GPU model and under one kind of price.
 pub struct Workload<'a> {
-    pub name: String,
+    pub name: Cow<'a, str>,
     /// The allocation of the first run.
     pub allocation: &'a Allocation,
     pub card: &'a CardRecord,
     pub kind: SavingKind,
     pub settings: Arc<WorkloadRule>,
-    pub runs: Vec<WorkloadRun<'a>>,
+    pub runs: Box<[WorkloadRun<'a>]>,
     view: &'a View<'a>,
     /// The sum of its holdings, if there are several.
     tally: Option<Box<Tally>>,
@@ -39,18 +40,19 @@ pub struct Workload<'a> {
     /// It mostly fails, so advice on how to run it more cheaply would mislead.
     pub is_failing: bool,
     pub has_whole_gpus: bool,
-    /// For each reported signal, its encoded mean. Hours with dormant or stuck time, or with
-    /// restarts, are left out.
-    means: Box<[(Signal, f64)]>,
+    /// The signals that have a mean. Hours with dormant or stuck time, or with restarts, are left out.
+    reported: SignalMask,
+    /// The encoded mean of each of those signals, in their order.
+    means: Box<[f64]>,
     is_measured_enough: bool,
-    peak_gib: Option<f64>,
+    peak_mib: Option<i32>,
 }
 
 pub struct WorkloadRun<'a> {
     /// An index into the ledger's allocations.
     pub number: usize,
     pub allocation: &'a Allocation,
-    pub holdings: Vec<(HoldingId, &'a Holding)>,
+    pub holdings: Cow<'a, [HoldingId]>,
     /// The part of the run that is inside the window.
     pub time: Interval,
     pub gpus: u32,
@@ -82,9 +84,9 @@ pub fn workload_settings(config: &LeverConfig, allocation: &Allocation) -> Workl
     }
 }
 
-pub fn workload_name(allocation: &Allocation, settings: &WorkloadRule) -> String {
-    let service = settings.service.as_ref().map(|service| format!("{}/{service}", allocation.tenant));
-    service.unwrap_or_else(|| controller(allocation).unwrap_or(&allocation.subject).to_owned())
+pub fn workload_name<'a>(allocation: &'a Allocation, settings: &WorkloadRule) -> Cow<'a, str> {
+    let service = settings.service.as_ref().map(|service| format!("{}/{service}", allocation.tenant).into());
+    service.unwrap_or_else(|| controller(allocation).unwrap_or(&allocation.subject).into())
 }
 
 /// The name of a run for a title, such as `llama-sft (job 880785)`.
@@ -108,9 +110,9 @@ pub fn lineage(allocation: &Allocation, settings: &WorkloadRule) -> String {
         .as_ref()
         .map(|record| &record.name)
         .filter(|name| !name.is_empty() && settings.service.is_none());
-    let name =
-        job.map_or_else(|| workload_name(allocation, settings), |job| format!("{} {job}", allocation.owner.user));
-    format!("{} {name}", allocation.tenant)
+    let name = job
+        .map_or_else(|| workload_name(allocation, settings), |job| format!("{} {job}", allocation.owner.user).into());
+    [&allocation.tenant, " ", &name].concat()
 }
 
 /// A table may give a workload's whole name, or only the last part.
@@ -140,7 +142,7 @@ pub fn unmatched_names<'a>(site: &'a SiteData, ledger: &Ledger, config: &LeverCo
 
 /// A run's holdings on one GPU model and under one kind of price.
 struct Part<'a> {
-    name: String,
+    name: Cow<'a, str>,
     card: &'a CardRecord,
     kind: SavingKind,
     run: WorkloadRun<'a>,
@@ -154,28 +156,44 @@ impl Part<'_> {
     }
 }
 
-fn parts_of<'a>(view: &'a View<'a>, config: &LeverConfig, number: usize) -> Vec<Part<'a>> {
+fn parts_of<'a>(view: &'a View<'a>, config: &LeverConfig, number: usize) -> SmallVec<[Part<'a>; 1]> {
     let ledger = view.ledger;
     let allocation = &ledger.allocations[number];
-    let name = workload_name(allocation, &workload_settings(config, allocation));
-    let kept = allocation.holdings.iter().filter(|&&id| view.keeps(id));
-    let mut keyed: Vec<_> = kept.map(|&id| ((ledger.cards[id.card].model_name(), view.kind_of(id)), id)).collect();
-    keyed.sort_by_key(|&(key, _)| key);
-    let part = |keyed: &[((&str, SavingKind), HoldingId)]| {
-        let holdings: Vec<_> = keyed.iter().map(|&(_, id)| (id, ledger.holding(id))).collect();
-        let times = || holdings.iter().flat_map(|(_, holding)| &holding.shares).map(|&(time, _)| time);
+    let key = |id: HoldingId| (ledger.cards[id.card].model_name(), view.kind_of(id));
+    let part = |holdings: Cow<'a, [HoldingId]>| {
+        let times = || holdings.iter().flat_map(|&id| &ledger.holding(id).shares).map(|&(time, _)| time);
         let time = times().reduce(Interval::hull)?;
         let (gpus, nodes) = if holdings.len() == 1 {
             (1, 1)
         } else {
-            let nodes: HashSet<&String> = holdings.iter().map(|(id, _)| &ledger.cards[id.card].card.node).collect();
-            (peak(times().map(|time| (time, 1.0))).0.round() as u32, nodes.len() as u32)
+            (
+                peak(times().map(|time| (time, 1.0))).0.round() as u32,
+                ledger.nodes_of(holdings.iter().copied()).count() as u32,
+            )
         };
-        let ((_, kind), first) = keyed[0];
-        let run = WorkloadRun { number, allocation, holdings, time, gpus, nodes };
-        Some(Part { name: name.clone(), card: &ledger.cards[first.card], kind, run })
+        let name = workload_name(allocation, &workload_settings(config, allocation));
+        let (card, kind) = (&ledger.cards[holdings[0].card], view.kind_of(holdings[0]));
+        Some(Part { name, card, kind, run: WorkloadRun { number, allocation, holdings, time, gpus, nodes } })
     };
-    keyed.chunk_by(|a, b| a.0 == b.0).filter_map(part).collect()
+    let all = &allocation.holdings[..];
+    if all.iter().all(|&id| view.keeps(id)) && all.is_sorted_by(|&a, &b| key(a) == key(b)) {
+        return part(all.into()).into_iter().collect();
+    }
+    let mut kept: Vec<HoldingId> = all.iter().copied().filter(|&id| view.keeps(id)).collect();
+    kept.sort_by_cached_key(|&id| key(id));
+    kept.chunk_by(|&a, &b| key(a) == key(b)).filter_map(|own| part(own.to_vec().into())).collect()
+}
+
+/// Does work that reads the hourly rows of each item. It goes from GPU to GPU, because a large ledger's rows lie in
+/// that order in a file.
+pub(crate) fn for_each_by_gpu<T: Send>(
+    items: &mut [T],
+    first_holding: impl Fn(&T) -> HoldingId + Sync,
+    work: impl Fn(&mut T) + Sync,
+) {
+    let mut order: Vec<(HoldingId, &mut T)> = items.par_iter_mut().map(|item| (first_holding(item), item)).collect();
+    order.par_sort_unstable_by_key(|&(id, _)| id);
+    order.into_par_iter().for_each(|(_, item)| work(item));
 }
 
 pub fn gather<'a>(view: &'a View<'a>, config: &LeverConfig) -> Vec<Workload<'a>> {
@@ -204,18 +222,19 @@ pub fn gather<'a>(view: &'a View<'a>, config: &LeverConfig) -> Vec<Workload<'a>>
             card,
             kind,
             settings: settings.clone(),
-            runs,
+            runs: runs.into(),
             view,
             tally: None,
             is_reclaimed: false,
             is_failing: false,
             has_whole_gpus: true,
+            reported: 0,
             means: Box::default(),
             is_measured_enough: false,
-            peak_gib: None,
+            peak_mib: None,
         });
     }
-    workloads.par_iter_mut().for_each(Workload::sum_up);
+    for_each_by_gpu(&mut workloads, Workload::first_holding, Workload::sum_up);
     workloads
 }
 
@@ -224,7 +243,7 @@ impl<'a> Workload<'a> {
         if self.holdings().nth(1).is_some() {
             let mut tally = Tally::default();
             for (id, _) in self.holdings() {
-                tally.merge(&self.view.tally_of(id));
+                self.view.add_holding(id, &mut tally);
             }
             self.tally = Some(tally.into());
         }
@@ -233,7 +252,7 @@ impl<'a> Workload<'a> {
         let mut sums = [(0.0, 0.0); Signal::COUNT];
         for run in &self.runs {
             let restarts = run.allocation.restarts();
-            for &(_, holding) in &run.holdings {
+            for holding in run.holdings.iter().map(|&id| self.view.ledger.holding(id)) {
                 self.has_whole_gpus &=
                     holding.instance.is_none() && holding.shares.iter().all(|&(_, share)| share == Share::WHOLE);
                 for row in holding.hours.with_readings() {
@@ -251,13 +270,29 @@ impl<'a> Workload<'a> {
                 }
             }
         }
-        let reported = Signal::ALL.into_iter().zip(sums).filter(|&(_, (_, time))| time > 0.0);
-        self.means = reported.map(|(signal, (sum, time))| (signal, sum / time)).collect();
-        self.peak_gib = peak_mib.map(|mib| f64::from(mib) / 1024.0);
+        let reported = Signal::ALL.into_iter().filter(|&signal| sums[signal as usize].1 > 0.0);
+        self.reported = reported.fold(0, |mask, signal| mask | signal.bit());
+        let mut means = Vec::with_capacity(self.reported.count_ones() as usize);
+        means.extend(sums.into_iter().filter(|&(_, time)| time > 0.0).map(|(sum, time)| sum / time));
+        self.means = means.into();
+        self.peak_mib = peak_mib;
+    }
+
+    pub fn first_holding(&self) -> HoldingId {
+        self.runs[0].holdings[0]
     }
 
     pub fn tally(&self) -> Tally {
-        self.tally.as_deref().cloned().unwrap_or_else(|| self.view.tally_of(self.runs[0].holdings[0].0))
+        self.tally.as_deref().cloned().unwrap_or_else(|| self.view.tally_of(self.first_holding()))
+    }
+
+    pub fn amount_in(&self, states: &[State]) -> Amount {
+        let of_all = self.tally.as_ref().map(|tally| tally.amount_in(states));
+        of_all.unwrap_or_else(|| self.view.amount_in(self.first_holding(), states))
+    }
+
+    pub fn allocated(&self) -> Amount {
+        self.amount_in(&State::ALL)
     }
 
     /// The cluster, in the form that is quick to compare.
@@ -283,23 +318,25 @@ impl<'a> Workload<'a> {
     }
 
     pub fn holdings(&self) -> impl Iterator<Item = (HoldingId, &'a Holding)> {
-        self.runs.iter().flat_map(|run| run.holdings.iter().copied())
+        self.runs.iter().flat_map(|run| run.holdings.iter()).map(|&id| (id, self.view.ledger.holding(id)))
+    }
+
+    pub fn holdings_of(&self, run: &WorkloadRun) -> impl Iterator<Item = &'a Holding> {
+        run.holdings.iter().map(|&id| self.view.ledger.holding(id))
     }
 
     /// The time that was neither dormant nor stuck.
     pub fn used(&self) -> Amount {
-        let tally = self.tally();
-        [State::Working, State::Sparse, State::Unmeasured].map(|state| tally.state(state)).into_iter().sum()
+        self.amount_in(&[State::Working, State::Sparse, State::Unmeasured])
     }
 
     pub fn wasted(&self) -> Amount {
-        let tally = self.tally();
-        [State::Dormant, State::Stuck].map(|state| tally.state(state)).into_iter().sum()
+        self.amount_in(&State::WASTED)
     }
 
     /// The mean price of a GPU-hour. It is `None` unless every hour has a price.
     pub fn rate(&self) -> Option<f64> {
-        let all = self.tally().allocated();
+        let all = self.allocated();
         (all.unpriced.hours() == 0.0).then(|| all.money.amount() / all.hours())
     }
 
@@ -310,7 +347,7 @@ impl<'a> Workload<'a> {
 
     /// The memory that the settings state, or else the measured peak.
     pub fn memory_gib(&self) -> Option<f64> {
-        self.settings.memory_gib.or(self.peak_gib)
+        self.settings.memory_gib.or(self.peak_mib.map(|mib| f64::from(mib) / 1024.0))
     }
 
     /// The most GPUs that one run held.
@@ -323,10 +360,8 @@ impl<'a> Workload<'a> {
     }
 
     pub fn node_names(&self, view: &View) -> BTreeSet<String> {
-        self.holdings()
-            .map(|(id, _)| view.ledger.cards[id.card].card.node.clone())
-            .filter(|node| !node.is_empty())
-            .collect()
+        let cards = view.ledger.nodes_of(self.holdings().map(|(id, _)| id));
+        cards.map(|card| card.node.clone()).filter(|node| !node.is_empty()).collect()
     }
 
     /// The largest number of runs at the same time.
@@ -336,12 +371,12 @@ impl<'a> Workload<'a> {
 
     /// The mean of a stored signal, in the signal's unit. It is `None` if too little of the time was measured.
     pub fn mean(&self, signal: Signal) -> Option<f64> {
-        let &(_, mean) = self.means.iter().find(|&&(one, ..)| one == signal)?;
-        self.is_measured_enough.then(|| signal.decode(mean))
+        let position = (self.reported & (signal.bit() - 1)).count_ones() as usize;
+        (self.is_measured_enough && self.reports(signal)).then(|| signal.decode(self.means[position]))
     }
 
     pub fn reports(&self, signal: Signal) -> bool {
-        self.means.iter().any(|&(one, ..)| one == signal)
+        self.reported & signal.bit() != 0
     }
 
     pub fn activity(&self) -> Option<f64> {
@@ -354,7 +389,7 @@ impl<'a> Workload<'a> {
 
     /// The name for a title. A Slurm job's id says little, so its name is added.
     pub fn display_name(&self) -> String {
-        if self.name == self.allocation.subject { display_name(self.allocation) } else { self.name.clone() }
+        if self.name == self.allocation.subject { display_name(self.allocation) } else { self.name.to_string() }
     }
 
     pub fn has_worked(&self) -> bool {

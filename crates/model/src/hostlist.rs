@@ -6,6 +6,8 @@ use std::ops::RangeInclusive;
 const MOST_NAMES: usize = 200_000;
 /// As in DNS.
 const LONGEST_NAME: usize = 255;
+/// The widest padding of a number.
+const ZEROS: &str = "0000000000000000";
 
 /// Limits the total size of many lists, each of which is within the limit for one list.
 #[derive(Default)]
@@ -65,7 +67,7 @@ impl Ranges {
         let range = |range: &str| {
             let (first, last) = range.split_once('-').unwrap_or((range, range));
             let numbers = first.parse().ok()?..=last.parse().ok()?;
-            (!numbers.is_empty() && first.len() <= 16).then_some((numbers, first.len()))
+            (!numbers.is_empty() && first.len() <= ZEROS.len()).then_some((numbers, first.len()))
         };
         text.split(',').map(range).collect::<Option<_>>().map(Self)
     }
@@ -74,8 +76,14 @@ impl Ranges {
         self.0.iter().map(|(numbers, _)| (numbers.end() - numbers.start()) as usize + 1).sum()
     }
 
-    fn texts(&self) -> impl Iterator<Item = String> {
-        self.0.iter().flat_map(|&(ref numbers, width)| numbers.clone().map(move |number| format!("{number:0width$}")))
+    /// Each number after `prefix`.
+    fn texts(&self, prefix: String) -> impl Iterator<Item = String> {
+        let numbers = self.0.iter().flat_map(|(numbers, width)| numbers.clone().zip(std::iter::repeat(*width)));
+        numbers.map(move |(number, width)| {
+            let mut digits = itoa::Buffer::new();
+            let digits = digits.format(number);
+            [&prefix, &ZEROS[..width.saturating_sub(digits.len())], digits].concat()
+        })
     }
 }
 
@@ -106,7 +114,7 @@ impl<'a> Pattern<'a> {
 
     fn names(&self) -> impl Iterator<Item = String> {
         let starts = self.parts.iter().fold(vec![String::new()], |names, (prefix, ranges)| {
-            names.iter().flat_map(|name| ranges.texts().map(move |number| format!("{name}{prefix}{number}"))).collect()
+            names.iter().flat_map(|name| ranges.texts([name, *prefix].concat())).collect()
         });
         starts.into_iter().map(|name| name + self.suffix)
     }
@@ -114,7 +122,7 @@ impl<'a> Pattern<'a> {
 
 /// `08-10,12` as 08, 09, 10 and 12.
 pub fn numbers(ranges: &str, most: usize) -> Option<Vec<String>> {
-    Ranges::parse(ranges).filter(|ranges| ranges.count() <= most).map(|ranges| ranges.texts().collect())
+    Ranges::parse(ranges).filter(|ranges| ranges.count() <= most).map(|ranges| ranges.texts(String::new()).collect())
 }
 
 #[cfg(test)]

@@ -12,6 +12,7 @@ pub mod hostlist;
 pub mod keep;
 pub mod levels;
 pub mod node_labels;
+pub mod once;
 pub mod owners;
 pub mod patterns;
 pub mod plan;

@@ -7,7 +7,8 @@ use crate::telemetry::Card;
 
 /// `*` stands for any text and `?` for one character.
 pub fn glob_matches(pattern: &str, text: &str) -> bool {
-    if pattern.contains(['*', '?']) { WildMatch::new(pattern).matches(text) } else { pattern == text }
+    let is_glob = pattern.bytes().any(|byte| byte == b'*' || byte == b'?');
+    if is_glob { WildMatch::new(pattern).matches(text) } else { pattern == text }
 }
 
 /// Whether a glob, or some words of a name, match the GPU's model. `A100 80GB` matches both the PCIe and the SXM

@@ -387,7 +387,7 @@ impl Roster {
 
     /// Some listings name their cluster and others do not. A node that only one cluster has tells which it is.
     fn name_clusters(&mut self) {
-        let mut named = std::collections::BTreeMap::<String, Option<String>>::new();
+        let mut named = foldhash::HashMap::<String, Option<String>>::default();
         let of_runs = self
             .runs
             .iter()

@@ -4,7 +4,9 @@
 
 pub mod state_rule;
 
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{Hash, Hasher};
 
 use serde::{Deserialize, Serialize};
 
@@ -24,8 +26,9 @@ pub fn short_node_name(name: &str) -> String {
 }
 
 /// Whether a source names the cluster depends on what ran, so a missing name agrees with any.
+#[inline]
 pub fn clusters_agree(a: &str, b: &str) -> bool {
-    a == b || a.is_empty() || b.is_empty()
+    a.is_empty() || b.is_empty() || a == b
 }
 
 /// Wraps a name for use in a key, keeping its sort order. An empty string points at no memory, and with AVX-512 that
@@ -90,7 +93,7 @@ pub struct MigInstance {
 }
 
 /// Who holds a device. Text that the input does not give is empty.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Owner {
     pub tenant: String,
@@ -116,6 +119,12 @@ impl Owner {
         (self.kind, if self.kind.is_namespaced() { &self.namespace } else { "" }, &self.workload)
     }
 
+    /// Most of an owner's names are empty. See [`key`].
+    #[inline]
+    fn sort_key(&self) -> impl Ord + Hash {
+        (key(&self.tenant), key(&self.workload), key(&self.user), self.kind, key(&self.namespace), key(&self.uid))
+    }
+
     pub fn tenant_name(&self) -> &str {
         if self.tenant.is_empty() { UNATTRIBUTED } else { &self.tenant }
     }
@@ -130,8 +139,34 @@ impl Owner {
         match (scope, self.workload.as_str()) {
             (_, "") => None,
             ("", workload) => Some(workload.to_owned()),
-            (scope, workload) => Some(format!("{scope}/{workload}")),
+            (scope, workload) => Some([scope, "/", workload].concat()),
         }
+    }
+}
+
+impl PartialEq for Owner {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.sort_key() == other.sort_key()
+    }
+}
+
+impl Hash for Owner {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.sort_key().hash(state);
+    }
+}
+
+impl Ord for Owner {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.sort_key().cmp(&other.sort_key())
+    }
+}
+
+impl PartialOrd for Owner {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 

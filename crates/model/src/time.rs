@@ -2,6 +2,7 @@
 
 use jiff::{Timestamp, ZonedDateTime, civil::Date, tz::TimeZone};
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 pub type Millis = i64;
 
@@ -49,9 +50,9 @@ impl Interval {
     }
 }
 
-/// Sorted intervals that neither overlap nor touch.
+/// Sorted intervals that neither overlap nor touch. Most sets have one, which needs no allocation.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct IntervalSet(Vec<Interval>);
+pub struct IntervalSet(SmallVec<[Interval; 1]>);
 
 impl IntervalSet {
     /// Adds an interval that starts no earlier than those before it.
@@ -64,10 +65,12 @@ impl IntervalSet {
         }
     }
 
+    #[inline]
     pub fn iter(&self) -> impl Iterator<Item = Interval> + '_ {
         self.0.iter().copied()
     }
 
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -76,15 +79,18 @@ impl IntervalSet {
         self.iter().map(Interval::length).sum()
     }
 
+    #[inline]
     pub fn hull(&self) -> Option<Interval> {
         Some(self.0.first()?.hull(*self.0.last()?))
     }
 
+    #[inline]
     pub fn contains(&self, at: Millis) -> bool {
         self.within(Interval::new(at, at + 1)).next().is_some()
     }
 
     /// The parts of the set that lie inside `bounds`.
+    #[inline]
     pub fn within(&self, bounds: Interval) -> impl Iterator<Item = Interval> + '_ {
         let first = self.0.partition_point(|interval| interval.end <= bounds.start);
         self.0[first..].iter().map_while(move |interval| interval.intersect(bounds))
@@ -104,6 +110,7 @@ impl IntervalSet {
         Self(other.iter().flat_map(|interval| self.within(interval)).collect())
     }
 
+    #[inline]
     pub fn overlaps(&self, interval: Interval) -> bool {
         self.within(interval).next().is_some()
     }
@@ -123,13 +130,20 @@ impl IntervalSet {
 
 impl FromIterator<Interval> for IntervalSet {
     fn from_iter<I: IntoIterator<Item = Interval>>(intervals: I) -> Self {
-        let mut sorted: Vec<Interval> = intervals.into_iter().collect();
-        sorted.sort();
-        let mut set = Self::default();
-        for interval in sorted {
-            set.push(interval);
+        let mut all: SmallVec<[Interval; 1]> = intervals.into_iter().filter(|one| one.start < one.end).collect();
+        if all.len() > 1 {
+            all.sort();
+            all.dedup_by(|later, kept| {
+                let touches = later.start <= kept.end;
+                if touches {
+                    kept.end = kept.end.max(later.end);
+                }
+                touches
+            });
+            // A copy has no spare capacity, which an allocator may keep when asked to shrink.
+            all = SmallVec::from_slice(&all);
         }
-        set
+        Self(all)
     }
 }
 

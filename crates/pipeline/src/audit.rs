@@ -174,15 +174,9 @@ impl Audit {
         // The previous period was summed through the request's filter, so no other filter gets a history.
         let stored = self.history.as_ref().filter(|_| *view.filter == self.request.filter);
         let outlook = (Demand::new(self.queue(), view), budgets::visible(self, view.filter));
-        let (mut report, history) = rayon::join(
-            || {
-                Report::new(view, by, (&self.settings().billing_config(), &self.whole_bill), outlook, || {
-                    self.context(view)
-                })
-            },
-            || stored.map(|stored| History::new(view, stored.previous_period.as_ref())),
-        );
-        report.history = history;
+        let billing = (&self.settings().billing_config(), &self.whole_bill);
+        let mut report = Report::new(view, by, billing, outlook, || self.context(view));
+        report.history = stored.map(|stored| History::new(view, stored.previous_period.as_ref()));
         crate::documents::complete(self, view, &mut report);
         if view.filter.confines.is_some() {
             return tenant_view::report(report);

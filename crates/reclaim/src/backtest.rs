@@ -94,7 +94,7 @@ impl Backtest<'_> {
             freed += cancel.freed;
             change.cuts.extend(cutter.exactly(&cancel.cuts));
         }
-        let gain = self.fleet.gains_in(self.view, &[change], fleet::Case::Expected)[0];
+        let gain = self.fleet.gain_of(self.view, change, fleet::Case::Expected);
         Saved { freed, cash: gain.cash, capacity: (gain.freed - gain.unpaid).max(0.0) }
     }
 

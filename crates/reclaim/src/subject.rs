@@ -184,7 +184,9 @@ impl Finder<'_> {
     fn watch(&self, id: HoldingId) -> Option<&Arc<Watch>> {
         let holding = self.view.ledger.holding(id);
         let mut watches = self.view.ledger.cards[id.card].watches.iter();
-        watches.find(|watch| watch.instance == holding.instance && holding.attribution != Attribution::Unplaced)
+        watches.find(|watch| {
+            watch.instance.as_ref() == holding.instance.as_deref() && holding.attribution != Attribution::Unplaced
+        })
     }
 
     /// A label lasts while its device has not reported without it.
@@ -279,10 +281,11 @@ impl Finder<'_> {
         let gpus = holding.shares.last().map_or(0.0, |(_, share)| share.cards());
         let charge = self.view.last_charge_of(id);
         let latest = holding
-            .stills
+            .spans
+            .stills()
             .last()
             .into_iter()
-            .chain(&holding.spans)
+            .chain(holding.spans.states())
             .max_by_key(|span| (span.sums[0].1 > 0, span.interval.end, span.interval.start));
         Device {
             id,
@@ -291,9 +294,9 @@ impl Finder<'_> {
             watch,
             certainty,
             vendor: record.vendor(),
-            lacks_second_signal: latest.is_some_and(|span| record.lacks_second_signal(holding, span)),
+            lacks_second_signal: latest.as_ref().is_some_and(|span| record.lacks_second_signal(holding, span)),
             cadence: record.cadence.unwrap_or(0),
-            own_stills: holding.stills.iter().filter(|_| is_shared).map(|span| span.interval).collect(),
+            own_stills: holding.spans.stills().filter(|_| is_shared).map(|span| span.interval).collect(),
             gpus,
             hourly: charge.map(|charge| charge.rate.amount() * gpus),
             is_indicative: charge.is_some_and(|charge| charge.basis == Basis::Indicative),

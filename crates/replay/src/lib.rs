@@ -7,4 +7,4 @@
 mod engine;
 pub mod fleet;
 
-pub use engine::{GPU, Mobility, Node, Outcome, Policy, Size, Task, Timing, queue, replay};
+pub use engine::{GPU, Mobility, Node, Outcome, Policy, Size, Task, Tasks, Timing, queue, replay};

@@ -50,16 +50,25 @@ impl Report {
     ) -> Self {
         // The levers need the causes too, and would find them a second time if both ran at once.
         let unallocated = Unallocated::new(view);
-        let (context, (chargeback, prices, energy_kwh)) =
-            rayon::join(context, || (Chargeback::new(view, settings, whole_bill), prices(view), view.energy_kwh()));
+        let sums = || {
+            let by_tenant = most_expensive_first(view.tallies(&[Dimension::Tenant]));
+            let days = view.by_day().iter().map(|(day, tally)| (day.concat(), totals(tally))).collect();
+            let fleet = fleet(view, unallocated);
+            (Chargeback::new(view, settings, whole_bill), prices(view), by_tenant, days, fleet, outcomes::of(view))
+        };
+        let (context, (chargeback, prices, by_tenant, days, fleet, outcomes)) = rayon::join(context, sums);
         let Context { assessment, sources, warnings, simulated } = context;
         let Assessment { findings, levers, monthly_bill, month, token_costs, trainings, recoverable_gpus } = assessment;
         let tokens = Tokens::new(&token_costs);
-        let by_tenant = most_expensive_first(view.tallies(&[Dimension::Tenant]));
-        let mut total = Tally::default();
-        for (_, tally) in &by_tenant {
-            total.merge(tally);
-        }
+        let ((savings, actions), (offenders, offenders_by_owner)) = rayon::join(
+            || {
+                (
+                    savings(&findings, monthly_bill, month, recoverable_gpus),
+                    summary::actions(findings.iter().map(Arc::as_ref)),
+                )
+            },
+            || (summary::offenders(&findings), crate::offenders::by_owner(&findings)),
+        );
         let groups = match by {
             [Dimension::Tenant] => by_tenant.clone(),
             _ if by.contains(&Dimension::Day) => view.tallies(by).into_iter().collect(),
@@ -78,7 +87,7 @@ impl Report {
             currency: view.prices.currency.clone(),
             window: view.ledger.window.map(|times| window(times, &view.ledger.measured, view.zone)),
             filters: view.filter.conditions(),
-            fleet: fleet(view, &total, energy_kwh, unallocated),
+            fleet,
             tenants: holders
                 .map(|(key, tally)| Tenant {
                     charge: known_sum(chargeback.of_tenant(&key[0]).map(|line| line.charge)),
@@ -87,7 +96,7 @@ impl Report {
                     totals: totals(&tally),
                 })
                 .collect(),
-            outcomes: outcomes::of(view),
+            outcomes,
             trainings,
             tokens,
             demand,
@@ -99,13 +108,13 @@ impl Report {
             history: None,
             facility: None,
             unfinished_month: None,
-            days: view.tallies(&[Dimension::Day]).iter().map(|(day, tally)| (day.concat(), totals(tally))).collect(),
-            offenders_by_owner: crate::offenders::by_owner(&findings),
+            days,
+            offenders_by_owner,
             unplaced: unplaced(view),
             unavailable: unavailable(view),
-            savings: savings(&findings, monthly_bill, month, recoverable_gpus),
-            actions: summary::actions(findings.iter().map(Arc::as_ref)),
-            offenders: summary::offenders(&findings),
+            savings,
+            actions,
+            offenders,
             audience: Audience::Operator,
             findings,
             levers,
@@ -126,8 +135,8 @@ fn most_expensive_first(groups: BTreeMap<Vec<String>, Tally>) -> Vec<(Vec<String
     groups
 }
 
-fn fleet(view: &View, total: &Tally, energy_kwh: Option<f64>, unallocated: Unallocated) -> Fleet {
-    let totals = totals(total);
+fn fleet(view: &View, unallocated: Unallocated) -> Fleet {
+    let totals = totals(&view.total());
     let hours = &totals.gpu_hours;
     let ratio = |part: f64, whole: f64| (whole > 0.0).then(|| part / whole);
     let cards = || view.cards().map(|(_, record)| &record.card);
@@ -140,7 +149,7 @@ fn fleet(view: &View, total: &Tally, energy_kwh: Option<f64>, unallocated: Unall
         billed_share: crate::headline::billed_share(view, |_, _| true),
         occupancy: ratio(hours.allocated, hours.capacity),
         coverage: hours.coverage(),
-        energy_kwh,
+        energy_kwh: view.energy_kwh(),
         unallocated,
         totals,
     }

@@ -1,6 +1,6 @@
 //! Presents the charges that `billing` calculates, as a part of the report and as CSV.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use gputhrift_billing::{BillingConfig, ChargeBasis, ChargeRule, ChargeTotals, Item, LineFilter, ReservationRule};
 use gputhrift_billing::{Spread, SpreadScope, StatementLine, View};
@@ -74,7 +74,7 @@ pub struct ChargeLine {
     #[serde(skip)]
     pub(crate) terms: String,
     #[serde(skip)]
-    pub(crate) parts: Vec<ChargePart>,
+    pub(crate) parts: Arc<[ChargePart]>,
     /// The charge and the cost in whole cents. They are rounded among the whole fleet's lines, so that a line has the
     /// same cents under every filter.
     #[serde(skip)]
@@ -329,7 +329,7 @@ fn charge_line(line: &StatementLine, view: &View, settings: &BillingConfig) -> C
         charge: line.charge().map(Money::amount),
         cost: line.cost().map(Money::amount),
         indicative: line.usage.is_indicative,
-        parts: ChargePart::all_of(line),
+        parts: ChargePart::all_of(line).into(),
         terms,
         period,
         month,

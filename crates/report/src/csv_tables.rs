@@ -91,6 +91,7 @@ pub fn findings(findings: &[Arc<Finding>], currency: &str) -> String {
         "monthly_capacity_saving_expected",
     ];
     let line = |finding: &Finding| {
+        let words = finding.text();
         let saving = finding.monthly_saving;
         // These two columns can be summed without adding cash to capacity.
         let expected_as = |kind| number(finding.saving_as(kind).expected, 2);
@@ -109,11 +110,11 @@ pub fn findings(findings: &[Arc<Finding>], currency: &str) -> String {
             number(finding.monthly_saving_alone.expected, 2),
             currency.to_owned(),
             finding.indicative.to_string(),
-            text(&finding.evidence.join(" ")),
-            text(&finding.assumptions.join(" ")),
-            text(&finding.risk),
-            text(&finding.fix),
-            text(finding.command.as_deref().unwrap_or_default()),
+            text(&words.evidence.join(" ")),
+            text(&words.assumptions.join(" ")),
+            text(&words.risk),
+            text(&words.fix),
+            text(words.command.as_deref().unwrap_or_default()),
             finding.one_off.to_string(),
             expected_as(SavingKind::Cash),
             expected_as(SavingKind::Capacity),

@@ -164,7 +164,10 @@ fn device(view: &View, holdings: &[HoldingId], extent: Interval) -> Device {
         name: ledger.device_name(holdings[0]),
         model: ledger.cards[holdings[0].card].model_name().to_owned(),
         share: all().flat_map(|holding| &holding.shares).map(|(_, share)| share.cards()).fold(0.0, f64::max),
-        timeline: all().flat_map(|holding| &holding.spans).filter_map(|span| stretch(view, span, extent)).collect(),
+        timeline: all()
+            .flat_map(|holding| holding.spans.states())
+            .filter_map(|span| stretch(view, &span, extent))
+            .collect(),
         measured: DeviceReadings::new(view, holdings, extent),
     }
 }

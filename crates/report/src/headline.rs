@@ -15,7 +15,12 @@ use crate::savings_sections::range_and_share;
 /// The part of the GPUs' cost that an imported bill gives, among the hours that `counts`. `None` if they cost nothing.
 pub(crate) fn billed_share(view: &View, counts: impl Fn(Millis, &Charge) -> bool) -> Option<f64> {
     let (mut billed, mut all) = (Money::ZERO, Money::ZERO);
+    let has_bill =
+        view.capacity().flat_map(|(card, _)| view.charges_of(card)).flatten().any(|one| one.basis == Basis::Bill);
     for (card, record) in view.capacity() {
+        if !has_bill && all > Money::ZERO {
+            break;
+        }
         for (hour, charge) in view.charged_hours(card) {
             let Some(charge) = charge.filter(|charge| counts(hour.slot, charge)) else { continue };
             let time = if record.is_gpu() { Share::WHOLE.over(hour.present.into()) } else { hour.unallocated };

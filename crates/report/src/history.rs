@@ -76,7 +76,7 @@ impl Sums {
         let [tenants, days] = [Dimension::Tenant, Dimension::Day].map(|by| view.tallies(&[by]));
         let mut knows_outcomes = false;
         let mut preempted = BTreeSet::new();
-        for (_, holding) in view.holdings().filter(|&(id, _)| !view.tally_of(id).allocated().is_empty()) {
+        for (_, holding) in view.holdings().filter(|&(id, _)| !view.allocated(id).is_empty()) {
             let run = &view.ledger.allocations[holding.allocation];
             knows_outcomes |= crate::outcomes::is_an_ending(run.outcome);
             if run.outcome == Outcome::Preempted {
@@ -126,9 +126,9 @@ impl History {
             8..=62 => ("week", |date| date.saturating_sub(i64::from(date.weekday().to_monday_zero_offset()).days())),
             _ => ("month", Date::first_of_month),
         };
-        let own = view.tallies(&[Dimension::Day]);
+        let own = view.by_day();
         let mut points: BTreeMap<Date, (Vec<Date>, Tally)> = BTreeMap::new();
-        for (key, tally) in before.iter().flat_map(|before| &before.days).chain(&own) {
+        for (key, tally) in before.iter().flat_map(|before| &before.days).chain(own) {
             let Ok(date) = key[0].parse::<Date>() else { continue };
             let (days, sum) = points.entry(first_of(date)).or_default();
             if !days.contains(&date) {

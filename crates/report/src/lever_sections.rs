@@ -117,7 +117,8 @@ pub fn lever(page: &mut Page, report: &Report, figures: &Figures, (name, heading
                 )
             })
             .unwrap_or_default();
-        format!("{}: {} {}{worth}", finding.subject, finding.evidence[0], finding.fix)
+        let text = finding.text();
+        format!("{}: {} {}{worth}", finding.subject, text.evidence[0], text.fix)
     };
     let general = lever
         .figures

@@ -169,12 +169,13 @@ fn largest_findings(page: &mut Page, report: &Report, figures: &Figures, most: u
         page.heading("The largest finding of each lever");
     }
     for finding in largest {
+        let text = finding.text();
         let mut lines = vec![
             ("Saves", savings_sections::saving_of(finding, figures)),
-            ("Evidence", without_hints(&finding.evidence.join(" "))),
-            ("Formula", without_hints(&finding.formula)),
-            ("Assumes", without_hints(&finding.assumptions.join(" "))),
-            ("Risk", without_hints(&finding.risk)),
+            ("Evidence", without_hints(&text.evidence.join(" "))),
+            ("Formula", without_hints(&text.formula)),
+            ("Assumes", without_hints(&text.assumptions.join(" "))),
+            ("Risk", without_hints(&text.risk)),
         ];
         lines.retain(|(_, text)| !text.is_empty());
         let name = finding.job_name.as_ref().filter(|&name| !finding.subject.contains(name));

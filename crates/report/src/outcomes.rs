@@ -35,7 +35,7 @@ pub fn of(view: &View) -> Vec<OutcomeTotals> {
     let mut sums: BTreeMap<Outcome, (usize, Amount)> = BTreeMap::new();
     for allocation in &view.ledger.allocations {
         let kept = allocation.holdings.iter().filter(|&&id| view.keeps(id));
-        let held: Amount = kept.map(|&id| view.tally_of(id).allocated()).sum();
+        let held: Amount = kept.map(|&id| view.allocated(id)).sum();
         if !held.is_empty() {
             let (runs, amount) = sums.entry(allocation.outcome).or_default();
             *runs += 1;

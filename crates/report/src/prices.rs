@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use gputhrift_billing::{Basis, Charge, Payment, View};
 use gputhrift_model::finding::SavingKind;
+use gputhrift_model::time::Millis;
 use gputhrift_model::units::Share;
 
 use crate::document::PriceUsed;
@@ -46,23 +47,32 @@ struct Sums {
     power_assumed: f64,
 }
 
+/// Each priced slot of a GPU, with its time in the fleet. All hours are one if they have the same price of their own.
+fn charged_times(view: &View, card: usize) -> impl Iterator<Item = (Millis, Millis, Charge)> {
+    let hours = &view.ledger.cards[card].hours;
+    let steady = view.steady_charge(card).flatten().filter(|charge| charge.covered == Share(0)).zip(hours.slots());
+    let each = steady.is_none().then(|| view.charged_hours(card)).into_iter().flatten();
+    let each = each.filter_map(|(hour, charge)| Some((hour.slot, hour.present.into(), charge?)));
+    steady.map(|(charge, (first, _))| (first, hours.totals().present, charge)).into_iter().chain(each)
+}
+
 /// An hour that a commitment covers in part is listed under both of its prices, and not at their mean.
 pub fn prices(view: &View) -> Vec<PriceUsed> {
     let mut used: BTreeMap<(&str, Terms), Sums> = BTreeMap::new();
     for (card, record) in view.capacity() {
         let mut commitments = vec![false; view.prices.commitments.len()];
-        let mut hours = view.charged_hours(card).filter_map(|(hour, charge)| Some((hour, charge?))).peekable();
-        while let Some(terms) = hours.peek().map(|(_, charge)| Terms::of(charge)) {
+        let mut hours = charged_times(view, card).peekable();
+        while let Some(terms) = hours.peek().map(|(.., charge)| Terms::of(charge)) {
             let mut sums = Sums::default();
-            while let Some((hour, charge)) = hours.next_if(|(_, charge)| Terms::of(charge) == terms) {
+            while let Some((slot, time, charge)) = hours.next_if(|(.., charge)| Terms::of(charge) == terms) {
                 let mut rate = charge.rate;
                 if charge.covered > Share(0) && charge.basis != Basis::Bill {
                     rate = charge.own_rate.unwrap_or_default();
-                    for position in view.commitments_on(card, hour.slot, charge) {
+                    for position in view.commitments_on(card, slot, charge) {
                         commitments[position] = true;
                     }
                 }
-                let time = f64::from(hour.present);
+                let time = time as f64;
                 sums.time += time;
                 sums.rate_by_time += time * rate.amount();
                 sums.power_assumed += if charge.power_is_assumed { time } else { 0.0 };

@@ -375,15 +375,16 @@ pub fn title_of(finding: &Finding) -> String {
 }
 
 pub fn entry(finding: &Finding, with_formula: bool) -> Block {
-    let mut lines = vec![("Evidence", finding.evidence.join(" "))];
+    let text = finding.text();
+    let mut lines = vec![("Evidence", text.evidence.join(" "))];
     if with_formula {
-        lines.push(("Formula", finding.formula.clone()));
-        if !finding.assumptions.is_empty() {
-            lines.push(("Assumes", finding.assumptions.join(" ")));
+        lines.push(("Formula", text.formula));
+        if !text.assumptions.is_empty() {
+            lines.push(("Assumes", text.assumptions.join(" ")));
         }
     }
-    lines.extend([("Risk", finding.risk.clone()), ("Fix", finding.fix.clone())]);
-    Block::Entry { title: title_of(finding), lines, command: finding.command.clone() }
+    lines.extend([("Risk", text.risk), ("Fix", text.fix)]);
+    Block::Entry { title: title_of(finding), lines, command: text.command }
 }
 
 fn inventory(report: &Report) -> Table {

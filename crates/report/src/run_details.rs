@@ -77,7 +77,7 @@ impl RunDetails {
         let record = run.scheduler.as_deref();
         let mut tally = Tally::default();
         for &id in holdings {
-            tally.merge(&view.tally_of(id));
+            view.add_holding(id, &mut tally);
         }
         let totals = totals(&tally);
         let nodes: BTreeSet<String> = holdings.iter().map(|id| view.ledger.cards[id.card].card.node_name()).collect();

@@ -33,7 +33,7 @@ impl Statement {
             has_rate_card: chargeback.has_rate_card,
             has_margin: chargeback.margin.is_some(),
             lines: chargeback.lines.iter().map(|line| (line.clone(), line.period, line.terms.clone())).collect(),
-            parts: chargeback.lines.iter().map(|line| line.parts.clone()).collect(),
+            parts: chargeback.lines.iter().map(|line| line.parts.to_vec()).collect(),
         }
     }
 
@@ -55,7 +55,7 @@ impl Statement {
             month: self.month,
             period: *period,
             terms: terms.clone(),
-            parts: self.parts.get(position).cloned().unwrap_or_default(),
+            parts: self.parts.get(position).cloned().unwrap_or_default().into(),
             is_whole_month: true,
             is_final: true,
             ..line.clone()
@@ -80,7 +80,8 @@ fn named_nodes<'a>(view: &View<'a>) -> Option<BTreeSet<(&'a str, &'a str)>> {
 fn on_nodes(mut line: ChargeLine, nodes: &BTreeSet<(&str, &str)>) -> Option<ChargeLine> {
     let all = line.parts.len();
     let cluster = line.cluster.as_deref().unwrap_or_default();
-    line.parts.retain(|part| !part.node.is_empty() && nodes.contains(&(cluster, &part.node)));
+    let kept = line.parts.iter().filter(|part| !part.node.is_empty() && nodes.contains(&(cluster, &part.node)));
+    line.parts = kept.cloned().collect();
     if line.parts.is_empty() {
         return None;
     }

@@ -82,7 +82,7 @@ fn with_joined_shares(lines: &[ChargeLine]) -> Vec<ChargeLine> {
             charge: known_sum(shares.iter().map(|line| line.charge)),
             billed: known_sum(shares.iter().map(|line| line.billed)),
             indicative: shares.iter().any(|line| line.indicative),
-            parts: shares.iter().flat_map(|line| line.parts.clone()).collect(),
+            parts: shares.iter().flat_map(|line| line.parts.iter().cloned()).collect(),
             ..shares[0].clone()
         },
     };

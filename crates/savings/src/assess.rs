@@ -5,11 +5,12 @@ use std::cmp::Ordering;
 use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
-use gputhrift_billing::{TokenCost, View, kept_in};
-use gputhrift_ledger::{Filter, HoldingId};
+use gputhrift_billing::{TokenCost, View};
+use gputhrift_ledger::Filter;
 use gputhrift_levers::failures::{Training, trainings};
 use gputhrift_levers::{Finding, Horizon, Lever, LeverConfig, LeverContext, LeverStatus, MonthScale, SavingClaim};
 use gputhrift_levers::{Status, analyze_all, workload_name, workload_settings};
+use gputhrift_model::once::kept_in;
 use gputhrift_model::roster::Roster;
 use gputhrift_model::site::SiteData;
 use gputhrift_model::time::DAY;
@@ -17,7 +18,7 @@ use gputhrift_model::words::{duration, percent};
 use gputhrift_replay::fleet::{Case, Cut, Cutter, Fleet};
 use rayon::prelude::*;
 
-use crate::cash::{self, Divisions};
+use crate::cash::{self, Divisions, Holdings};
 use crate::combine;
 use crate::recoverable::{Recoverable, RecoverableGpus, frees_time};
 use crate::recurrence::{self, Repeats};
@@ -129,7 +130,7 @@ impl<'a> LeverInputs<'a> {
         for (lever, analysis) in analyze_all(&mut context).into_iter().filter(|(lever, _)| applied.contains(lever)) {
             let status = analysis.status();
             levers.push(LeverStatus { name: lever, status, needs: analysis.needs, figures: analysis.figures });
-            claims.par_extend(analysis.proposals.into_par_iter().map(|proposal| proposal.into_claim(lever, &context)));
+            claims.extend(analysis.claims);
             other_bills += analysis.monthly_bill;
         }
         let total = view.total();
@@ -145,17 +146,18 @@ impl<'a> LeverInputs<'a> {
         let holdings = analyzed.combine();
         analyzed.divide(&holdings);
         let claims = std::mem::take(&mut analyzed.claims);
-        let repeats = Repeats::new(&claims, view.ledger);
+        let repeats = Repeats::new(&claims, &analyzed.context);
         let month = analyzed.context.month;
-        let assumption = month_assumption(month, view.held_by_anyone().coverage());
+        let assumption = Arc::new(month_assumption(month, view.held_by_anyone().coverage()));
         let found = claims.into_par_iter().zip(holdings).zip(allocations).map(|((claim, holdings), allocations)| {
             let one_off_part = repeats.one_off_part(&claim);
-            let freed = if frees_time(&claim) { holdings } else { Vec::new() };
+            let freed = if frees_time(&claim) { holdings } else { Holdings::new() };
             let mut finding = claim.finding;
             if finding.monthly_saving_alone.high > Some(0.0) || finding.monthly_gpu_hours.high > Some(0.0) {
                 recurrence::count_once(&mut finding, one_off_part, month);
                 if !finding.one_off && !claim.is_priced_by_month {
-                    finding.assumptions.push(assumption.clone());
+                    let assumption = assumption.clone();
+                    finding.wording.amend(move |text| text.assumptions.push(assumption.to_string()));
                 }
             }
             (size(&finding), (Arc::from(finding), Extent { allocations, freed }))
@@ -197,7 +199,7 @@ struct Analyzed<'a> {
 
 impl Analyzed<'_> {
     /// Makes sure that no hour is saved twice. Returns, for each claim, the holdings whose time its fix frees.
-    fn combine(&mut self) -> Vec<Vec<HoldingId>> {
+    fn combine(&mut self) -> Vec<Holdings> {
         let holdings = self.claims.par_iter().map(|claim| cash::holdings(claim, &self.context)).collect();
         combine::in_order(&mut self.claims, &self.context, self.unheld_bill);
         for SavingClaim { finding, .. } in &mut self.claims {
@@ -207,7 +209,7 @@ impl Analyzed<'_> {
     }
 
     /// Divides each claim into cash and capacity.
-    fn divide(&mut self, holdings: &[Vec<HoldingId>]) {
+    fn divide(&mut self, holdings: &[Holdings]) {
         let divisions = Divisions::new(&self.claims, holdings, &self.context);
         let claims = self.claims.par_iter_mut().zip(holdings);
         claims.for_each(|(claim, holdings)| divisions.divide(claim, holdings, &self.context));
@@ -229,7 +231,7 @@ impl Analyzed<'_> {
             levers: self.levers,
             monthly_bill: Some(self.bill).filter(|&bill| bill > 0.0),
             month,
-            token_costs: view.token_costs(|run| workload_name(run, &workload_settings(config, run))),
+            token_costs: view.token_costs(|run| workload_name(run, &workload_settings(config, run)).into()),
             trainings: trainings(&self.context),
             recoverable_gpus: recoverable.by_model(),
         }

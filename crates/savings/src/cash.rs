@@ -1,12 +1,12 @@
 //! Divides each saving into cash and capacity, by a replay of the work with all changes applied.
 
-use foldhash::HashMap;
 use gputhrift_ledger::{HoldingId, Ledger, Listing};
 use gputhrift_levers::{Finding, Lever, LeverContext, SavingClaim, WorkChange};
 use gputhrift_model::finding::{Estimate, SavingKind};
 use gputhrift_model::words::percent;
 use gputhrift_replay::fleet::{Case, Change, Cut, Cutter, Gain};
 use rayon::prelude::*;
+use smallvec::SmallVec;
 
 /// A smaller part of a saving is within the error of the replay, and is not called cash.
 const SMALLEST_CASH_PART: f64 = 0.01;
@@ -78,26 +78,31 @@ fn origin(finding: &Finding) -> Origin {
 #[derive(Default)]
 pub struct Divisions {
     /// In the levers' order.
-    by_holding: HashMap<HoldingId, Vec<(Origin, Division)>>,
+    divisions: Vec<(Origin, Division)>,
+    /// Each holding with the positions of its divisions. It is sorted.
+    by_holding: Vec<(HoldingId, usize)>,
     /// By pool. It is empty if no work was changed.
     high_part: Vec<f64>,
 }
 
+/// Most findings are about one GPU.
+pub type Holdings = SmallVec<[HoldingId; 1]>;
+
 /// The holdings whose time the claim's fix frees. Call this before the claims are combined, which drops some.
-pub fn holdings(claim: &SavingClaim, context: &LeverContext) -> Vec<HoldingId> {
-    let mut holdings: Vec<HoldingId> = match &claim.change {
-        WorkChange::None | WorkChange::RemoveNodes(_) => Vec::new(),
+pub fn holdings(claim: &SavingClaim, context: &LeverContext) -> Holdings {
+    let mut holdings: Holdings = match &claim.change {
+        WorkChange::None | WorkChange::RemoveNodes(_) => Holdings::new(),
         WorkChange::Release(cuts) => cuts[Case::High as usize].iter().map(|cut| cut.holding).collect(),
-        _ => runs(claim, context).concat(),
+        _ => runs(claim, context).concat().into(),
     };
     holdings.sort_unstable();
     holdings.dedup();
     holdings
 }
 
-fn runs(claim: &SavingClaim, context: &LeverContext) -> Vec<Vec<HoldingId>> {
-    let runs = context.select(&claim.workloads).flat_map(|workload| &workload.runs);
-    runs.map(|run| run.holdings.iter().map(|&(id, _)| id).collect()).collect()
+fn runs<'a>(claim: &SavingClaim, context: &'a LeverContext) -> Vec<&'a [HoldingId]> {
+    let runs = claim.workloads.iter().flat_map(|&index| &context.workloads[index].runs);
+    runs.map(|run| &*run.holdings).collect()
 }
 
 /// Whether the claim's cash depends on what happens in the rest of the fleet.
@@ -119,26 +124,22 @@ pub fn cuts(claim: &SavingClaim, context: &LeverContext, case: Case, cutter: &mu
 
 impl Divisions {
     /// The claims must be those of the whole fleet, combined and in the levers' order. Each comes with its holdings.
-    pub fn new(claims: &[SavingClaim], holdings: &[Vec<HoldingId>], context: &LeverContext) -> Self {
+    pub fn new(claims: &[SavingClaim], holdings: &[Holdings], context: &LeverContext) -> Self {
         let mut changing: Vec<_> = claims.iter().zip(holdings).collect();
         changing.retain(|(claim, holdings)| !holdings.is_empty() && needs_replay(claim, holdings, context));
         if changing.is_empty() {
             return Self::default();
         }
-        let mut changes: [Vec<Change>; 3] = Default::default();
-        changes.par_iter_mut().zip(Case::ALL).for_each(|(changes, case)| {
+        let gains = context.fleet().gains(context.view, changing.len(), |case| {
             let mut cutter = Cutter::new(context.view.ledger);
-            let change = |&(claim, _): &(&SavingClaim, _)| Change {
+            changing.iter().map(move |&(claim, _)| Change {
                 cuts: cuts(claim, context, case, &mut cutter),
                 rank: claim.finding.lever as usize,
                 keeps_cpus: matches!(claim.change, WorkChange::SharedGpus),
-            };
-            *changes = changing.iter().map(change).collect();
+            })
         });
-        let gains = context.fleet().gains(context.view, &changes);
-        drop(changes);
 
-        let mut by_holding: HashMap<HoldingId, Vec<_>> = HashMap::default();
+        let mut all = Self { high_part: gains.high_part, ..Self::default() };
         for ((claim, holdings), gains) in changing.into_iter().zip(gains.by_change) {
             if gains.iter().all(|gain| gain.freed == 0.0) {
                 continue;
@@ -148,19 +149,22 @@ impl Divisions {
                 WorkChange::Relocate => Division::new(gains, |gain| (gain.moved_on_demand, gain.worth_moving)),
                 _ => Division::new(gains, |gain| (gain.cash, gain.unpaid)),
             };
-            for &id in holdings {
-                by_holding.entry(id).or_insert_with(|| Vec::with_capacity(1)).push((origin(&claim.finding), division));
-            }
+            all.by_holding.extend(holdings.iter().map(|&id| (id, all.divisions.len())));
+            all.divisions.push((origin(&claim.finding), division));
         }
-        Self { by_holding, high_part: gains.high_part }
+        all.by_holding.par_sort_unstable();
+        all
     }
 
     /// A finding that took no time of its own, because an earlier one took it all, is divided as that one is.
     fn of(&self, finding: &Finding, holdings: &[HoldingId]) -> Division {
         let of_holding = |id: &HoldingId| {
-            let all = self.by_holding.get(id).map_or(&[][..], Vec::as_slice);
-            let own = all.iter().find(|(one, _)| *one == origin(finding)).map(|&(_, division)| division);
-            own.or(all.last().map(|(_, division)| division.of_own_gpus())).unwrap_or(Division::ALL_CAPACITY)
+            let later = &self.by_holding[self.by_holding.partition_point(|(other, _)| other < id)..];
+            let all =
+                || later.iter().take_while(|(other, _)| other == id).map(|&(_, position)| &self.divisions[position]);
+            let own = all().find(|(one, _)| *one == origin(finding)).map(|&(_, division)| division);
+            let earlier = || all().last().map(|(_, division)| division.of_own_gpus());
+            own.or_else(earlier).unwrap_or(Division::ALL_CAPACITY)
         };
         Division::mean(&holdings.iter().map(of_holding).collect::<Vec<_>>())
     }
@@ -231,7 +235,7 @@ fn allow_for_packing_error(finding: &mut Finding, nodes: &[usize], context: &Lev
 fn qualify_fix(finding: &mut Finding, division: Division, change: &WorkChange) {
     let [cash, capacity] = [division.cash, division.capacity].map(|factors| factors[Case::Expected as usize]);
     if matches!(change, WorkChange::Relocate) && capacity >= 0.05 {
-        finding.fix += &if cash > 0.0 {
+        finding.wording.amend(move |text| text.fix += &if cash > 0.0 {
             format!(
                 " Move only about {} of this work, from whole nodes. The rest is on nodes that stay or that a \
                  commitment pays for, so moving it could raise what you pay.",
@@ -241,14 +245,15 @@ fn qualify_fix(finding: &mut Finding, division: Division, change: &WorkChange) {
             " Do this only if other work needs these GPUs. Their nodes stay or a commitment pays for them, so moving \
              the work could raise what you pay."
                 .to_owned()
-        };
+        });
     }
     if cash > 0.0 && division.packed >= 0.05 * cash {
-        finding.fix += &format!(
+        let part = (division.packed / cash).min(1.0);
+        finding.wording.amend(move |text| text.fix += &format!(
             " Then pack the remaining work onto fewer nodes, because {} of the cash depends on that. Run the report \
              again after this fix, and the `nodes` lever will write the settings for it.",
-            percent((division.packed / cash).min(1.0))
-        );
+            percent(part)
+        ));
     }
 }
 
@@ -258,17 +263,10 @@ fn explain(finding: &mut Finding, division: Division, holdings: &[HoldingId], le
         return;
     }
     if cash == 0.0 {
-        finding.formula += " This is capacity and not cash, because in a replay of the work it removes no node that \
-            could stop being paid for.";
-        return;
-    }
-    if (cash - 1.0).abs() >= 0.005 {
-        finding.formula += &format!(
-            " Then × {cash:.2} for the cash, because only whole nodes beyond any commitment stop being paid for."
+        return finding.wording.add_to_formula(
+            "This is capacity and not cash, because in a replay of the work it removes no node that could stop being \
+             paid for.",
         );
-    }
-    if capacity >= 0.005 {
-        finding.formula += &format!(" {} of the freed time is still paid for, and is capacity.", percent(capacity));
     }
     let has_no_node = |id: &HoldingId| {
         let record = &ledger.cards[id.card];
@@ -281,7 +279,17 @@ fn explain(finding: &mut Finding, division: Division, holdings: &[HoldingId], le
         "Rented nodes are given back when they are no longer needed, for example by an autoscaler. A node that \
          several findings empty can go only when all of them are applied."
     };
-    finding.assumptions.push(assumption.to_owned());
+    finding.wording.amend(move |text| {
+        if (cash - 1.0).abs() >= 0.005 {
+            text.formula += &format!(
+                " Then × {cash:.2} for the cash, because only whole nodes beyond any commitment stop being paid for."
+            );
+        }
+        if capacity >= 0.005 {
+            text.formula += &format!(" {} of the freed time is still paid for, and is capacity.", percent(capacity));
+        }
+        text.assumptions.push(assumption.to_owned());
+    });
 }
 
 /// Some findings do not come from the replay, so their sum with the others could exceed what is paid. The later
@@ -290,7 +298,7 @@ pub fn limit_to_bill(claims: &mut [SavingClaim], bill: f64) {
     let mut left = bill;
     for finding in claims.iter_mut().map(|claim| &mut claim.finding) {
         if finding.monthly_cash.expected > Some(left + 0.005) {
-            finding.formula += " The saving is limited to what the earlier findings leave of the cost.";
+            finding.wording.add_to_formula("The saving is limited to what the earlier findings leave of the cost.");
         }
         let Estimate { low, expected, .. } = &mut finding.monthly_cash;
         for figure in [low, expected].into_iter().flatten() {

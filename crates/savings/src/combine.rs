@@ -22,9 +22,9 @@ struct Remainder {
 impl Remainder {
     fn of(workload: &Workload, context: &LeverContext) -> Self {
         let reclaimed = if workload.is_reclaimed { workload.wasted() } else { Amount::default() };
-        let money = context.monthly((workload.tally().allocated().money - reclaimed.money).amount());
-        let weight = if money > 0.0 { money } else { workload.used().hours() };
-        let hours = context.monthly(workload.used().hours());
+        let money = context.monthly((workload.allocated().money - reclaimed.money).amount());
+        let used = workload.used().hours();
+        let (weight, hours) = (if money > 0.0 { money } else { used }, context.monthly(used));
         Self { money, hours, weight, cost_share: 1.0, hours_share: 1.0, energy_share: 1.0, changed_by: Vec::new() }
     }
 
@@ -82,7 +82,7 @@ fn limit_to_unallocated(claims: &mut [SavingClaim], mut left: f64) {
             continue;
         };
         if *expected > left + 1e-6 {
-            finding.formula += " The saving is limited to what the bill includes for this.";
+            finding.wording.add_to_formula("The saving is limited to what the bill includes for this.");
         }
         *expected = expected.min(left);
         *low = low.min(*expected);
@@ -121,10 +121,12 @@ fn take_expected(claim: &mut SavingClaim, remainders: &mut [Remainder]) {
     let lever = finding.lever;
     let total_weight: f64 = workloads.iter().map(|&index| remainders[index].weight).sum();
     if let Some(earlier) = workloads.iter().find_map(|&index| remainders[index].conflict(lever)) {
-        finding.assumptions.push(format!(
-            "The total does not count this saving for workloads that the `{}` lever changes first.",
-            earlier.name()
-        ));
+        finding.wording.amend(move |text| {
+            text.assumptions.push(format!(
+                "The total does not count this saving for workloads that the `{}` lever changes first.",
+                earlier.name()
+            ))
+        });
         workloads.retain(|&index| remainders[index].conflict(lever).is_none());
     }
     let mean = |share: fn(&Remainder) -> f64| {
@@ -135,14 +137,16 @@ fn take_expected(claim: &mut SavingClaim, remainders: &mut [Remainder]) {
     let money_share =
         if *source == SavingSource::Hours { mean(|left| left.cost_share) } else { mean(|left| left.energy_share) };
     if (1e-9..0.995).contains(&money_share) {
-        finding.formula += &format!(" Then × {money_share:.2}, which is the part that earlier levers leave.");
+        finding.wording.amend(move |text| {
+            text.formula += &format!(" Then × {money_share:.2}, which is the part that earlier levers leave.");
+        });
     }
 
     let fixed_cost = if let SavingSource::Cooling { monthly_cost } = *source { monthly_cost } else { 0.0 };
     let money = finding.monthly_saving.map(|money| ((money + fixed_cost) * money_share - fixed_cost).max(0.0));
     let expected = money.expected.map(|wanted| draw(wanted, workloads, remainders, Remainder::cost));
     if money.expected.zip(expected).is_some_and(|(wanted, drawn)| wanted > drawn + 0.005) {
-        finding.formula += " The saving is limited to the cost of these workloads.";
+        finding.wording.add_to_formula("The saving is limited to the cost of these workloads.");
     }
     let low = money.low.zip(expected).map(|(low, expected)| low.min(expected));
     finding.monthly_saving = Estimate { low, expected, ..money };

@@ -27,10 +27,13 @@ pub struct Recoverable<'a>(BTreeMap<&'a str, Estimate>);
 impl<'a> Recoverable<'a> {
     /// A finding's hours are divided among the models as the time of its holdings is.
     pub fn add(&mut self, view: &View<'a>, finding: &Finding, holdings: &[HoldingId]) {
-        let hours = |id: HoldingId| view.tally_of(id).allocated().hours();
+        let model = |id: HoldingId| view.ledger.cards[id.card].model_name();
+        let has_one_model = holdings.is_sorted_by(|&a, &b| model(a) == model(b));
+        let holdings = if has_one_model { &holdings[..holdings.len().min(1)] } else { holdings };
+        let hours = |id: HoldingId| if has_one_model { 1.0 } else { view.allocated(id).hours() };
         let all: f64 = holdings.iter().map(|&id| hours(id)).sum();
         for &id in holdings.iter().filter(|_| all > 0.0) {
-            let sum = self.0.entry(view.ledger.cards[id.card].model_name()).or_default();
+            let sum = self.0.entry(model(id)).or_default();
             *sum = sum.plus(finding.monthly_gpu_hours.map(|freed| freed * hours(id) / all / HOURS_PER_MONTH));
         }
     }

@@ -1,59 +1,69 @@
 //! Tells waste that will go on from waste that happened once. Only the first kind is scaled up to a month.
 
+use std::borrow::Cow;
+
 use foldhash::{HashMap, HashSet};
-use gputhrift_ledger::{Allocation, Ledger};
-use gputhrift_levers::{Finding, Lever, MonthScale, Occurrence, SavingClaim};
+use gputhrift_ledger::Allocation;
+use gputhrift_levers::{Finding, Lever, LeverContext, MonthScale, Occurrence, SavingClaim};
+use gputhrift_levers::{workload_name, workload_settings};
 use gputhrift_model::time::{self, Interval, Millis};
 use gputhrift_model::words::{percent, quantity};
+use rayon::prelude::*;
+use smallvec::SmallVec;
 
 /// What the runs that repeat a waste have in common, within one tenant.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(PartialEq, Eq, Hash)]
 enum Link<'a> {
     User(&'a str),
     JobName(&'a str),
-    Origin(&'a str),
+    Origin(Cow<'a, str>),
 }
 
-fn links<'a>(occurrence: &'a Occurrence, allocation: &'a Allocation) -> Vec<Link<'a>> {
-    let mut links = vec![Link::Origin(&occurrence.origin)];
-    if !allocation.owner.user.is_empty() {
-        links.push(Link::User(&allocation.owner.user));
-    }
-    if let Some(record) = allocation.scheduler.as_ref().filter(|record| !record.name.is_empty()) {
-        links.push(Link::JobName(&record.name));
-    }
-    links
+/// The service or controller that started the run, or else the run itself.
+fn origin<'a>(allocation: &'a Allocation, context: &LeverContext) -> Cow<'a, str> {
+    workload_name(allocation, &workload_settings(context.config, allocation))
+}
+
+fn links<'a>(allocation: &'a Allocation, context: &LeverContext) -> impl Iterator<Item = Link<'a>> + use<'a> {
+    let user = Some(allocation.owner.user.as_str()).filter(|user| !user.is_empty());
+    let job = allocation.scheduler.as_ref().map(|record| record.name.as_str()).filter(|name| !name.is_empty());
+    [Link::Origin(origin(allocation, context))].into_iter().chain(user.map(Link::User)).chain(job.map(Link::JobName))
 }
 
 /// The pods of one distributed job waste their GPUs at the same time, which counts as one event.
-fn is_repeated(group: &[&Occurrence]) -> bool {
+fn is_repeated(group: &[&Occurrence], context: &LeverContext) -> bool {
     let middle = |time: Interval| time.start + (time.length() + 1) / 2;
     let first_middle = group.iter().map(|one| middle(one.time)).min().unwrap_or(Millis::MAX);
-    group.iter().any(|one| one.origin != group[0].origin || one.time.start >= first_middle)
+    let origin = |one: &Occurrence| origin(&context.view.ledger.allocations[one.allocation], context);
+    group.iter().any(|one| one.time.start >= first_middle) || !group.is_sorted_by(|a, b| origin(a) == origin(b))
 }
 
 /// By lever and pattern, the allocations whose waste the same user, job name or controller repeated.
 pub struct Repeats(HashSet<(Lever, &'static str, usize)>);
 
 impl Repeats {
-    pub fn new(claims: &[SavingClaim], ledger: &Ledger) -> Self {
-        let mut groups: HashMap<_, Vec<&Occurrence>> = HashMap::default();
+    pub fn new(claims: &[SavingClaim], context: &LeverContext) -> Self {
+        let allocations = &context.view.ledger.allocations;
+        let mut by_tenant: HashMap<_, Vec<&Occurrence>> = HashMap::default();
         for SavingClaim { finding, occurrences, .. } in claims {
-            for occurrence in occurrences {
-                let allocation = &ledger.allocations[occurrence.allocation];
-                for link in links(occurrence, allocation) {
-                    let key = (finding.lever, finding.pattern, allocation.tenant.as_str(), link);
-                    groups.entry(key).or_insert_with(|| Vec::with_capacity(1)).push(occurrence);
+            for one in occurrences {
+                by_tenant
+                    .entry((finding.lever, finding.pattern, &allocations[one.allocation].tenant))
+                    .or_default()
+                    .push(one);
+            }
+        }
+        let repeated = Vec::from_iter(by_tenant).into_par_iter().flat_map_iter(|((lever, pattern, _), occurrences)| {
+            let mut groups: HashMap<Link, SmallVec<[&Occurrence; 2]>> = HashMap::default();
+            for one in occurrences {
+                for link in links(&allocations[one.allocation], context) {
+                    groups.entry(link).or_default().push(one);
                 }
             }
-        }
-        let mut repeated = HashSet::default();
-        for ((lever, pattern, ..), group) in groups {
-            if is_repeated(&group) {
-                repeated.extend(group.iter().map(|one| (lever, pattern, one.allocation)));
-            }
-        }
-        Self(repeated)
+            let repeated = groups.into_values().filter(|group| is_repeated(group, context));
+            repeated.flatten().map(move |one| (lever, pattern, one.allocation))
+        });
+        Self(repeated.collect())
     }
 
     /// The part of the finding, from 0 to 1, whose waste has ended and was not repeated.
@@ -88,11 +98,15 @@ pub fn count_once(finding: &mut Finding, part: f64, month: MonthScale) {
     for estimate in finding.savings_mut() {
         *estimate = estimate.map(|figure| figure * factor);
     }
-    finding.formula += &if finding.one_off {
-        let hours = quantity(time::hours(month.length));
-        format!(" Then × {hours} h ÷ 730 h: this waste has ended and was not repeated, so it counts once.")
-    } else {
-        let part = percent(part);
-        format!(" Then × {factor:.3}: {part} of this waste has ended and was not repeated, so that part counts once.")
-    };
+    finding.wording.amend(move |text| {
+        text.formula += &if part >= 1.0 {
+            let hours = quantity(time::hours(month.length));
+            format!(" Then × {hours} h ÷ 730 h: this waste has ended and was not repeated, so it counts once.")
+        } else {
+            let part = percent(part);
+            format!(
+                " Then × {factor:.3}: {part} of this waste has ended and was not repeated, so that part counts once."
+            )
+        };
+    });
 }

@@ -4,8 +4,11 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use gputhrift_billing::View;
-use gputhrift_ledger::{Filter, HoldingId};
+use gputhrift_ledger::Filter;
 use gputhrift_levers::{Finding, LeverContext, SavingClaim};
+use smallvec::SmallVec;
+
+use crate::cash::Holdings;
 
 const BEYOND_THE_FILTER: &str =
     "This finding also covers work or GPUs outside the filter. Its amounts are for all of it.";
@@ -13,13 +16,13 @@ const BEYOND_THE_FILTER: &str =
 /// What a finding is about.
 pub struct Extent {
     /// It is empty for a finding about nodes, storage or the site.
-    pub allocations: Vec<usize>,
+    pub allocations: SmallVec<[usize; 2]>,
     /// The holdings whose time the fix leaves to other work.
-    pub freed: Vec<HoldingId>,
+    pub freed: Holdings,
 }
 
-pub fn allocations(claim: &SavingClaim, context: &LeverContext) -> Vec<usize> {
-    let mut all: Vec<usize> = claim.occurrences.iter().map(|one| one.allocation).collect();
+pub fn allocations(claim: &SavingClaim, context: &LeverContext) -> SmallVec<[usize; 2]> {
+    let mut all: SmallVec<[usize; 2]> = claim.occurrences.iter().map(|one| one.allocation).collect();
     all.extend(context.select(&claim.workloads).flat_map(|workload| &workload.runs).map(|run| run.number));
     all.sort_unstable();
     all.dedup();
@@ -54,7 +57,7 @@ impl<'a> Selector<'a> {
         if !is_all_kept {
             let own = Arc::make_mut(&mut finding);
             own.beyond_filter = true;
-            own.assumptions.push(BEYOND_THE_FILTER.to_owned());
+            own.wording.assume(BEYOND_THE_FILTER);
         }
         Some(finding)
     }

@@ -1,11 +1,13 @@
 //! Sums of findings: by lever, as a checklist of actions, and by the workloads that waste the most.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use gputhrift_levers::{ActionOwner, ActionTemplate, Finding, Level, Lever};
 use gputhrift_model::finding::Estimate;
 use gputhrift_model::words::count;
+use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -125,11 +127,11 @@ pub fn actions<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec<Check
 fn action(findings: &[&Finding]) -> Option<ChecklistAction> {
     let first = findings.first()?;
     let template = first.action?;
-    let mut seen = BTreeSet::new();
+    let mut seen = HashSet::default();
     let subjects = findings.iter().map(|finding| &finding.subject);
     let subjects: Vec<String> = subjects.filter(|&subject| seen.insert(subject)).cloned().collect();
-    let title = match (&first.title, &subjects[..]) {
-        (Some(title), _) if findings.len() == 1 => title.clone(),
+    let title = match (first.text().title, &subjects[..]) {
+        (Some(title), _) if findings.len() == 1 => title,
         (_, [subject]) => template.title.replacen("{}", subject, 1),
         (_, several) => template.title.replacen("{}", &count(several.len(), template.noun), 1),
     };
@@ -150,21 +152,19 @@ fn action(findings: &[&Finding]) -> Option<ChecklistAction> {
 
 /// The most expensive comes first.
 pub fn offenders(findings: &[Arc<Finding>]) -> Vec<Offender> {
-    let groups = group(findings.iter().map(Arc::as_ref), |finding| {
-        finding.is_about_waste().then_some((&finding.subject, &finding.tenant))
+    let wasteful = findings.par_iter().filter(|finding| finding.is_about_waste() && !finding.is_a_suspicion());
+    let mut wasteful: Vec<_> = wasteful.map(|finding| ((&*finding.subject, &*finding.tenant), &**finding)).collect();
+    wasteful.par_sort_by_key(|&(name, _)| name);
+    let sums = wasteful.par_chunk_by(|a, b| a.0 == b.0).map(|own| {
+        let findings = || own.iter().map(|&(_, finding)| finding);
+        let gpu_hours: f64 = findings().map(|finding| finding.observed_gpu_hours).sum();
+        (findings().filter_map(|finding| finding.observed_cost).reduce(|a, b| a + b), gpu_hours, own)
     });
-    let offender = |own: Vec<&Finding>| Offender {
-        subject: own[0].subject.clone(),
-        tenant: own[0].tenant.clone(),
-        user: own[0].user.clone(),
-        gpu_hours: own.iter().map(|finding| finding.observed_gpu_hours).sum(),
-        cost: own.iter().filter_map(|finding| finding.observed_cost).reduce(|a, b| a + b),
-        indicative: own.iter().any(|finding| finding.indicative),
-    };
-    let mut all: Vec<Offender> = groups.into_values().map(offender).collect();
-    all.sort_by(|a, b| {
-        b.cost.unwrap_or(0.0).total_cmp(&a.cost.unwrap_or(0.0)).then(b.gpu_hours.total_cmp(&a.gpu_hours))
+    let mut sums: Vec<_> = sums.collect();
+    sums.par_sort_by(|a, b| b.0.unwrap_or(0.0).total_cmp(&a.0.unwrap_or(0.0)).then(b.1.total_cmp(&a.1)));
+    let largest = sums.into_iter().take(MOST_OFFENDERS).map(|(cost, gpu_hours, own)| {
+        let Finding { subject, tenant, user, .. } = own[0].1.clone();
+        Offender { subject, tenant, user, gpu_hours, cost, indicative: own.iter().any(|(_, one)| one.indicative) }
     });
-    all.truncate(MOST_OFFENDERS);
-    all
+    largest.collect()
 }

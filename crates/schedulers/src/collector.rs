@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use gputhrift_io::table::TableOptions;
-use gputhrift_io::{Origin, ReadLog, locked};
+use gputhrift_io::{Origin, ReadLog, SourceError, locked};
 use gputhrift_model::catalog::Catalog;
 use gputhrift_model::gpu_resources::GpuResources;
 use gputhrift_model::roster::{GpuOrder, Roster};
@@ -26,9 +26,12 @@ pub struct ListingOptions {
     pub card_labels: BTreeSet<String>,
 }
 
+/// A few lines of a listing can name this many GPUs, and each takes memory.
+pub(crate) const MOST_GPUS: u64 = 2_000_000;
+
 /// One scheduler's records of one cluster, which are converted only when all of them have been read.
 pub(crate) trait PendingRecords: Any + Send {
-    fn into_roster(self: Box<Self>, collector: &RosterCollector) -> Roster;
+    fn into_roster(self: Box<Self>, collector: &RosterCollector) -> Result<Roster, SourceError>;
 }
 
 pub struct RosterCollector {
@@ -36,6 +39,8 @@ pub struct RosterCollector {
     /// What the schedulers of the current cluster have said so far.
     pending: Mutex<BTreeMap<WorkloadKind, Box<dyn PendingRecords>>>,
     roster: Mutex<Roster>,
+    /// Why some records could not be converted.
+    refusal: Mutex<Option<SourceError>>,
     cluster: Option<String>,
     /// For clusters that state none.
     usual_gpu_order: Option<GpuOrder>,
@@ -49,6 +54,7 @@ impl RosterCollector {
             options,
             pending: Mutex::default(),
             roster: Mutex::default(),
+            refusal: Mutex::default(),
             cluster: None,
             log,
         }
@@ -66,7 +72,10 @@ impl RosterCollector {
     fn close_cluster(&self) {
         let mut pending = std::mem::take(&mut *locked(&self.pending));
         for records in WorkloadKind::SCHEDULED.iter().filter_map(|kind| pending.remove(kind)) {
-            self.add_roster(records.into_roster(self));
+            match records.into_roster(self) {
+                Ok(roster) => self.add_roster(roster),
+                Err(refusal) => *locked(&self.refusal) = Some(refusal),
+            }
         }
     }
 
@@ -120,10 +129,11 @@ impl RosterCollector {
         self.log.warn(code, message);
     }
 
-    pub fn finish(self) -> Roster {
+    pub fn finish(self) -> Result<Roster, SourceError> {
         self.close_cluster();
+        locked(&self.refusal).take().map_or(Ok(()), Err)?;
         let mut roster = std::mem::take(&mut *locked(&self.roster));
         roster.settle();
-        roster
+        Ok(roster)
     }
 }

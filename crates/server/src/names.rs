@@ -105,7 +105,7 @@ impl Names {
         for (card, record) in view.cards() {
             let mut used = (0.0, None);
             for (id, holding) in view.holdings_on(card) {
-                let hours = view.tally_of(id).allocated().hours();
+                let hours = view.allocated(id).hours();
                 *runs.entry(holding.allocation).or_default() += hours;
                 used = (used.0 + hours, used.1.max(Some(holding.held.end)));
             }

@@ -115,7 +115,7 @@ fn gpus(view: &View) -> Vec<(String, String, Totals)> {
             tally.unallocated = view.unallocated_on(card);
         }
         for (id, _) in view.holdings_on(card) {
-            tally.merge(&view.tally_of(id));
+            view.add_holding(id, &mut tally);
         }
         (record.card.name(), record.model_name().to_owned(), totals(&tally))
     };

@@ -62,7 +62,7 @@ impl Collector {
 
     pub fn finish(self) -> Result<Telemetry, SourceError> {
         self.hand_over_state_metrics();
-        let mut telemetry = self.samples.finish(self.roster.finish())?;
+        let mut telemetry = self.samples.finish(self.roster.finish()?)?;
         telemetry.bills = std::mem::take(&mut *locked(&self.bills));
         Ok(telemetry)
     }

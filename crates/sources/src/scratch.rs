@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use gputhrift_ledger::{Packer, ScratchFile};
 
 /// The rows of a smaller ledger stay in memory, so that it needs no temporary folder.
-const ROWS_IN_MEMORY: u64 = 16 << 20;
+const ROWS_IN_MEMORY: usize = 32 << 20;
 
 /// The packer of one ledger.
 pub fn packer() -> Packer {

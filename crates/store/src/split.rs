@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gputhrift_ledger::{Holding, LedgerChunk};
+use gputhrift_ledger::LedgerChunk;
 use gputhrift_model::roster::{NodeHistory, NodeState, Roster, Run};
 use gputhrift_model::telemetry::{Labels, Owner, OwnerId};
 
@@ -13,10 +13,6 @@ pub(crate) struct SplitChunk {
     owners: Vec<(Owner, Labels)>,
     runs: Vec<Run>,
     parts: BTreeMap<GroupId, LedgerChunk>,
-}
-
-fn holdings(chunk: &mut LedgerChunk) -> impl Iterator<Item = &mut Holding> {
-    chunk.cards.iter_mut().flat_map(|record| record.holdings.iter_mut().chain(&mut record.beside))
 }
 
 impl SplitChunk {
@@ -59,10 +55,10 @@ impl SplitChunk {
     /// Returns the group's records, with only the owners and runs that they refer to.
     pub fn take(&mut self, group: GroupId) -> LedgerChunk {
         let mut chunk = self.parts.remove(&group).unwrap_or_default();
-        let owners: BTreeSet<u32> = holdings(&mut chunk).filter_map(|holding| Some(holding.owner?.0)).collect();
-        let runs: BTreeSet<usize> = holdings(&mut chunk).filter_map(|holding| holding.run).collect();
+        let owners: BTreeSet<u32> = chunk.holdings_mut().filter_map(|holding| Some(holding.owner?.0)).collect();
+        let runs: BTreeSet<usize> = chunk.holdings_mut().filter_map(|holding| holding.run).collect();
         let (owners, runs) = (Vec::from_iter(owners), Vec::from_iter(runs));
-        for holding in holdings(&mut chunk) {
+        for holding in chunk.holdings_mut() {
             holding.owner = holding.owner.map(|id| OwnerId(owners.partition_point(|&other| other < id.0) as u32));
             holding.run = holding.run.map(|run| runs.partition_point(|&other| other < run));
         }
@@ -77,7 +73,7 @@ pub(crate) fn concatenate(parts: Vec<LedgerChunk>) -> LedgerChunk {
     let mut all = LedgerChunk::default();
     let mut states = Vec::new();
     for mut part in parts {
-        for holding in holdings(&mut part) {
+        for holding in part.holdings_mut() {
             holding.owner = holding.owner.map(|id| OwnerId(id.0 + all.owners.len() as u32));
             holding.run = holding.run.map(|run| run + all.roster.runs.len());
         }

@@ -177,6 +177,15 @@ fn a_few_lines_that_name_more_gpus_than_fit_in_memory() {
     let listing = |rows: &str| format!("NODELIST|GRES|STATE\n{rows}");
     let report = "report input --from 2026-01-01 --to 2026-01-01T00:10";
     assert_refused(listing("n[1-200000]|gpu:h100:1024|idle\n"), report, "more than 2 million GPUs");
+    let node = |number| {
+        format!(r#"{{"metadata":{{"name":"n{number}"}},"status":{{"capacity":{{"nvidia.com/gpu":"1024"}}}}}}"#)
+    };
+    let nodes = Vec::from_iter((0..20_000).map(node)).join(",");
+    assert_refused(
+        format!(r#"{{"apiVersion":"v1","kind":"NodeList","items":[{nodes}]}}"#),
+        report,
+        "more than 2 million GPUs",
+    );
     assert_refused(listing(&"n[1-200000]|(null)|idle\n".repeat(24)), report, "more than a million records");
     assert_refused(listing("n[1-2000]|gpu:h100:500|idle\n"), report, "1,000,000 GPUs");
     let report = "report input --from 2016-06-01 --to 2016-06-01T00:10";

@@ -221,9 +221,9 @@ mod services {
         let (cluster, databases) = (Cluster::new(), Databases::sqlite());
         let (clean, store) = (databases.fresh(), databases.fresh());
         cluster.run(&cluster.sync(&clean, "1/1", 10));
-        // The fifth shard has no nodes.
-        for (shard, hours) in [("1/5", 7), ("2/5", 3), ("4/5", 7), ("5/5", 7)] {
-            cluster.run(&cluster.sync(&store, shard, hours));
+        for (shard, hours, has_nodes) in [("1/5", 7, true), ("2/5", 3, true), ("4/5", 7, true), ("5/5", 7, false)] {
+            let synced = cluster.folder.json(&cluster.sync(&store, shard, hours));
+            assert_eq!(synced.to_string().contains("has nothing to read"), !has_nodes, "{synced}");
         }
         let warnings = cluster.shard_warnings(&store);
         assert!(warnings.len() == 2 && warnings[0].contains("shard 2/5") && warnings[1].contains("shard 3/5"));

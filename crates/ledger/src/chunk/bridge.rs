@@ -8,7 +8,8 @@ use gputhrift_model::units::{GpuTime, Share};
 use super::merge;
 use crate::calendar::Calendar;
 use crate::hourly::{CardHour, HourRow};
-use crate::rows::{CardRecord, Holding, HoldingData, Listing, Span, State};
+use crate::rows::{CardRecord, Holding, HoldingData, Listing, State};
+use crate::spans::{Span, SpanLists, Spans};
 
 pub fn across_silences(record: CardRecord, history: &NodeHistory, calendar: &Calendar) -> CardRecord {
     let gaps = record.present.gaps_in(record.present.hull().unwrap_or_default());
@@ -65,18 +66,14 @@ fn unmeasured(before: &Holding, silence: Interval, share: Share, calendar: &Cale
         row.states[State::Unmeasured as usize] = time.length() as u32;
         row
     };
+    let span =
+        Span { interval: silence, state: State::Unmeasured, sums: Default::default(), memory_mib: None, worked: None };
     let data = HoldingData {
         attribution: before.attribution,
         instance: before.instance.clone(),
-        shares: vec![(silence, share)],
+        shares: [(silence, share)].into(),
         hours: calendar.cut(silence).map(row).collect(),
-        spans: vec![Span {
-            interval: silence,
-            state: State::Unmeasured,
-            sums: Default::default(),
-            memory_mib: None,
-            worked: None,
-        }],
+        spans: Spans::from(&SpanLists { states: vec![span], ..SpanLists::default() }),
         ..HoldingData::default()
     };
     Holding::new(before.owner, before.run, data)

@@ -9,7 +9,8 @@ use rayon::prelude::*;
 
 use super::data::{CardParts, LedgerChunk};
 use super::identity;
-use crate::rows::{HoldingData, Span};
+use crate::rows::HoldingData;
+use crate::spans::Span;
 
 impl LedgerChunk {
     /// No two chunks may cover the same GPU at the same time. If they describe something differently, the later one
@@ -52,8 +53,8 @@ impl LedgerChunk {
     }
 
     fn into_day(mut self, whole_day: Interval, time: Interval) -> Self {
-        for holding in self.cards.iter_mut().flat_map(|record| record.holdings.iter_mut().chain(&mut record.beside)) {
-            if holding.spans.iter().any(|span| span.interval.length() > DAY) {
+        for holding in self.holdings_mut() {
+            if holding.spans.states().any(|span| span.interval.length() > DAY) {
                 cut_long_spans(holding, whole_day);
             }
         }
@@ -71,14 +72,16 @@ fn cut_long_spans(holding: &mut HoldingData, day: Interval) {
     let mut edges: Vec<Millis> = holding.hours.times().map(|row| row.slot).chain([day.end]).collect();
     edges.sort_unstable();
     edges.dedup();
-    for span in std::mem::take(&mut holding.spans) {
-        if span.interval.length() <= DAY {
-            holding.spans.push(span);
-            continue;
+    holding.spans.edit(|lists| {
+        for span in std::mem::take(&mut lists.states) {
+            if span.interval.length() <= DAY {
+                lists.states.push(span);
+                continue;
+            }
+            let parts = edges.windows(2).filter_map(|slot| span.interval.intersect(Interval::new(slot[0], slot[1])));
+            lists.states.extend(parts.map(|interval| Span { interval, ..span.clone() }));
         }
-        let parts = edges.windows(2).filter_map(|slot| span.interval.intersect(Interval::new(slot[0], slot[1])));
-        holding.spans.extend(parts.map(|interval| Span { interval, ..span.clone() }));
-    }
+    });
 }
 
 /// A run that goes on ends with `time` here, and the next chunk extends it.

@@ -4,13 +4,20 @@ use gputhrift_model::roster::Roster;
 use gputhrift_model::telemetry::{Labels, Owner};
 
 use super::merge;
-use crate::rows::CardRecord;
+use crate::rows::{CardRecord, Holding};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct LedgerChunk {
     pub cards: Vec<CardRecord>,
     pub owners: Vec<(Owner, Labels)>,
     pub roster: Roster,
+}
+
+impl LedgerChunk {
+    /// This includes what the GPUs did beside the runs that could not be placed.
+    pub fn holdings_mut(&mut self) -> impl Iterator<Item = &mut Holding> {
+        self.cards.iter_mut().flat_map(|record| record.holdings.iter_mut().chain(&mut record.beside))
+    }
 }
 
 /// One GPU's records, each with the number of its chunk and its position there.

@@ -2,7 +2,8 @@
 
 use foldhash::HashMap;
 use gputhrift_model::roster::{Exit, Roster, Run, merge_demand};
-use gputhrift_model::telemetry::{Card, Labels, Owner, OwnerId, clusters_agree};
+use gputhrift_model::telemetry::{Card, Labels, Owner, OwnerId, clusters_agree, key};
+use rayon::prelude::*;
 
 use super::data::{CardParts, LedgerChunk};
 use crate::rows::CardRecord;
@@ -89,50 +90,73 @@ pub fn group_cards(chunks: Vec<Vec<CardRecord>>) -> Vec<CardParts> {
 
 /// Gives the chunks one sorted list of owners and one roster, with only the owners and runs that hold something.
 pub fn unite_names(chunks: &mut [LedgerChunk]) -> (Vec<(Owner, Labels)>, Roster) {
-    let mut owners: HashMap<Owner, (usize, Labels)> = HashMap::default();
+    (unite_owners(chunks), unite_rosters(chunks))
+}
+
+fn unite_owners(chunks: &mut [LedgerChunk]) -> Vec<(Owner, Labels)> {
+    // Each is the number of a chunk, and a position in its owners.
+    let mut used: Vec<(u32, u32)> = Vec::new();
+    for (number, chunk) in (0..).zip(&mut *chunks) {
+        let mut is_used = vec![false; chunk.owners.len()];
+        for OwnerId(id) in chunk.holdings_mut().filter_map(|holding| holding.owner) {
+            is_used[id as usize] = true;
+        }
+        used.extend((0..).zip(is_used).filter(|&(_, is_used)| is_used).map(|(id, _)| (number, id)));
+    }
+    // The chunks consist of sorted lists, which this sort only has to merge.
+    used.par_sort_by_key(|&(chunk, id)| &chunks[chunk as usize].owners[id as usize].0);
+
+    let mut owners: Vec<(Owner, Labels)> = Vec::with_capacity(used.len());
+    let mut new_ids: Vec<Vec<u32>> = chunks.iter().map(|chunk| vec![0; chunk.owners.len()]).collect();
+    for (chunk, id) in used {
+        let (owner, labels) = std::mem::take(&mut chunks[chunk as usize].owners[id as usize]);
+        match owners.last_mut().filter(|(known, _)| *known == owner) {
+            Some((_, known)) => known.extend(labels),
+            None => owners.push((owner, labels)),
+        }
+        new_ids[chunk as usize][id as usize] = owners.len() as u32 - 1;
+    }
+    for (chunk, new_ids) in chunks.iter_mut().zip(new_ids) {
+        chunk.owners = Vec::new();
+        for holding in chunk.holdings_mut() {
+            holding.owner = holding.owner.map(|id| OwnerId(new_ids[id.0 as usize]));
+        }
+    }
+    owners
+}
+
+fn unite_rosters(chunks: &mut [LedgerChunk]) -> Roster {
     let mut runs = Runs::default();
     let mut roster = Roster::default();
     for chunk in chunks.iter_mut() {
-        let mut own_owners = vec![None; chunk.owners.len()];
-        let mut own_runs = vec![None; chunk.roster.runs.len()];
-        for holding in chunk.cards.iter_mut().flat_map(|record| record.holdings.iter_mut().chain(&mut record.beside)) {
-            if let Some(OwnerId(id)) = &mut holding.owner {
-                *id = *own_owners[*id as usize].get_or_insert_with(|| {
-                    let (owner, labels) = std::mem::take(&mut chunk.owners[*id as usize]);
-                    let next = owners.len();
-                    let known = owners.entry(owner).or_insert((next, Labels::new()));
-                    known.1.extend(labels);
-                    known.0 as u32
-                });
-            }
-            if let Some(run) = &mut holding.run {
-                *run = *own_runs[*run].get_or_insert_with(|| runs.add(std::mem::take(&mut chunk.roster.runs[*run])));
-            }
+        let mut own = std::mem::take(&mut chunk.roster);
+        let mut numbers = vec![None; own.runs.len()];
+        for run in chunk.holdings_mut().filter_map(|holding| holding.run.as_mut()) {
+            *run = *numbers[*run].get_or_insert_with(|| runs.add(std::mem::take(&mut own.runs[*run])));
         }
-        add_inventory(&mut roster, std::mem::take(&mut chunk.roster));
+        add_inventory(&mut roster, own);
     }
     merge_demand(&mut roster.cpu_runs);
     merge_demand(&mut roster.pending);
-    let mut runs: Vec<(usize, Run)> = runs.all.into_iter().enumerate().collect();
-    runs.sort_by(|(_, a), (_, b)| {
-        (&a.cluster, a.owner.label_key(), a.start).cmp(&(&b.cluster, b.owner.label_key(), b.start))
-    });
-    let mut owners = Vec::from_iter(owners);
-    owners.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-    let owner_ranks = ranks(owners.iter().map(|(_, known)| known.0));
-    let run_ranks = ranks(runs.iter().map(|run| run.0));
-    let records = chunks.iter_mut().flat_map(|chunk| &mut chunk.cards);
-    for holding in records.flat_map(|record| record.holdings.iter_mut().chain(&mut record.beside)) {
-        holding.owner = holding.owner.map(|id| OwnerId(owner_ranks[id.0 as usize] as u32));
-        holding.run = holding.run.map(|run| run_ranks[run]);
+    // A run is large, so only its number is sorted.
+    let mut order = Vec::from_iter(0..runs.all.len());
+    let key = |&number: &usize| {
+        let run = &runs.all[number];
+        let (kind, namespace, workload) = run.owner.label_key();
+        (key(&run.cluster), kind, key(namespace), workload, run.start)
+    };
+    order.par_sort_by(|a, b| key(a).cmp(&key(b)));
+    let ranks = ranks(&order);
+    for run in chunks.iter_mut().flat_map(LedgerChunk::holdings_mut).filter_map(|holding| holding.run.as_mut()) {
+        *run = ranks[*run];
     }
-    roster.runs = runs.into_iter().map(|(_, run)| run).collect();
-    (owners.into_iter().map(|(owner, (_, labels))| (owner, labels)).collect(), roster)
+    roster.runs = order.into_iter().map(|number| std::mem::take(&mut runs.all[number])).collect();
+    roster
 }
 
-fn ranks(sorted: impl ExactSizeIterator<Item = usize>) -> Vec<usize> {
+fn ranks(sorted: &[usize]) -> Vec<usize> {
     let mut ranks = vec![0; sorted.len()];
-    for (rank, number) in sorted.enumerate() {
+    for (rank, &number) in sorted.iter().enumerate() {
         ranks[number] = rank;
     }
     ranks

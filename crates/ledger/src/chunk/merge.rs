@@ -5,19 +5,13 @@ use std::cmp::Ordering;
 use gputhrift_model::time::Interval;
 
 use crate::hourly::{CardHour, HourRow, Rows};
-use crate::rows::{CardRecord, Holding, HoldingData, Listing, Span};
+use crate::rows::{CardRecord, Holding, HoldingData, Listing};
+use crate::shares;
 
 impl Holding {
     /// By holder and device, and then by time.
     pub(crate) fn order(&self, other: &Self) -> Ordering {
         (self.holder(), self.held.start).cmp(&(other.holder(), other.held.start))
-    }
-
-    /// Undoes the cuts at every slot.
-    pub fn join_spans(&mut self) {
-        spans(&mut self.spans, true);
-        spans(&mut self.stills, false);
-        spans(&mut self.suspects, false);
     }
 
     pub(super) fn holder(&self) -> impl Ord {
@@ -62,6 +56,9 @@ fn card_hours(pieces: &[CardRecord]) -> Rows<CardHour> {
     if let [only] = pieces {
         return only.hours.clone();
     }
+    if let Some(hours) = Rows::concatenate(pieces.iter().map(|piece| &piece.hours)) {
+        return hours;
+    }
     let mut hours: Vec<CardHour> = pieces.iter().flat_map(|piece| &piece.hours).collect();
     hours.sort_by_key(|hour| hour.slot);
     hours.dedup_by(|later, hour| {
@@ -76,7 +73,13 @@ fn card_hours(pieces: &[CardRecord]) -> Rows<CardHour> {
 
 fn holdings(mut pieces: Vec<Holding>) -> Vec<Holding> {
     for piece in &mut pieces {
-        piece.held = piece.shares.iter().map(|&(time, _)| time).reduce(Interval::hull).unwrap_or_default();
+        let held = piece.shares.iter().map(|&(time, _)| time).reduce(Interval::hull).unwrap_or_default();
+        let worked = piece.spans.states().filter_map(|span| span.worked).reduce(Interval::hull);
+        // A change would copy the data that several holdings share.
+        if (piece.held, piece.worked) != (held, worked) {
+            let piece: &mut HoldingData = piece;
+            (piece.held, piece.worked) = (held, worked);
+        }
     }
     pieces.sort_by(Holding::order);
     // A label that lapses and returns is a new allocation. A run, or work without an owner, is one holding.
@@ -90,70 +93,50 @@ fn holdings(mut pieces: Vec<Holding>) -> Vec<Holding> {
         let Some(mut first) = pieces.next() else { break };
         let later: Vec<Holding> = pieces.by_ref().take(length - 1).collect();
         first.owner = first.owner.or_else(|| later.iter().find_map(|piece| piece.owner));
-        extend(&mut first, later.into_iter().map(Holding::into_data).collect());
+        if !later.is_empty() {
+            extend(&mut first, &later);
+        }
         joined.push(first);
     }
     joined
 }
 
-fn extend(all: &mut HoldingData, later: Vec<HoldingData>) {
-    if !later.is_empty() {
-        all.hours = rows(all.hours.iter().chain(later.iter().flat_map(|piece| &piece.hours)).collect());
-    }
+fn extend(all: &mut HoldingData, later: &[Holding]) {
+    let lists = [&all.hours].into_iter().chain(later.iter().map(|piece| &piece.hours));
+    all.hours = Rows::concatenate(lists.clone()).unwrap_or_else(|| rows(lists.flatten().collect()));
     for piece in later {
         all.held = all.held.hull(piece.held);
+        all.worked = all.worked.into_iter().chain(piece.worked).reduce(Interval::hull);
         all.contradicted = all.contradicted.union(&piece.contradicted);
-        all.shares.extend(piece.shares);
-        all.spans.extend(piece.spans);
-        all.stills.extend(piece.stills);
-        all.suspects.extend(piece.suspects);
     }
-    all.worked = all.spans.iter().filter_map(|span| span.worked).reduce(Interval::hull);
-    all.shares.sort();
-    all.shares.dedup_by(|later, (time, share)| {
-        let continues = (later.0.start, later.1) == (time.end, *share);
-        if continues {
-            time.end = later.0.end;
+    let mut shares = Vec::from_iter(all.shares.iter().chain(later.iter().flat_map(|piece| &piece.shares)).copied());
+    shares.sort();
+    all.shares.clear();
+    for (time, share) in shares {
+        shares::push(&mut all.shares, time, share);
+    }
+    all.spans.edit(|lists| {
+        for piece in later {
+            lists.states.extend(piece.spans.states());
+            lists.stills.extend(piece.spans.stills());
+            lists.suspects.extend(piece.spans.suspects());
         }
-        continues
+        for spans in lists.each_mut() {
+            spans.sort_by_key(|span| span.interval.start);
+        }
     });
-    for spans in [&mut all.spans, &mut all.stills, &mut all.suspects] {
-        spans.sort_by_key(|span| span.interval.start);
-    }
 }
 
 fn rows(mut rows: Vec<HourRow>) -> Rows<HourRow> {
-    if !rows.is_sorted_by(|a, b| a.slot < b.slot) {
-        rows.sort_by_key(|row| (row.slot, row.share));
-        rows.dedup_by(|later, row| {
-            let is_same = (later.slot, later.share) == (row.slot, row.share);
-            if is_same {
-                add_row(row, later);
-            }
-            is_same
-        });
-    }
-    rows.into()
-}
-
-/// Joins the pieces that touch, and that are of one state if `by_state`.
-fn spans(pieces: &mut Vec<Span>, by_state: bool) {
-    pieces.dedup_by(|later, span| {
-        let goes_on = later.interval.start == span.interval.end && (!by_state || later.state == span.state);
-        if goes_on {
-            span.interval.end = later.interval.end;
-            for (sum, more) in span.sums.iter_mut().zip(later.sums) {
-                *sum = (sum.0 + more.0, sum.1 + more.1);
-            }
-            span.memory_mib = span.memory_mib.into_iter().chain(later.memory_mib).reduce(|a, b| (a.0, b.1));
-            span.worked = span.worked.into_iter().chain(later.worked).reduce(Interval::hull);
+    rows.sort_by_key(|row| (row.slot, row.share));
+    rows.dedup_by(|later, row| {
+        let is_same = (later.slot, later.share) == (row.slot, row.share);
+        if is_same {
+            add_row(row, later);
         }
-        goes_on
+        is_same
     });
-    // A copy has no spare capacity, which an allocator may keep when asked to shrink.
-    if pieces.len() < pieces.capacity() {
-        *pieces = pieces.clone();
-    }
+    rows.into()
 }
 
 fn add_each(sums: &mut [u32], more: &[u32]) {

@@ -32,7 +32,9 @@ impl WindowTrimmer<'_> {
             for holding in record.holdings.iter_mut().chain(&mut record.beside) {
                 holding.join_spans();
                 let start = holding.run.and_then(|run| roster.runs[run].start).filter(|_| holding.held.start == first);
-                holding.held.start = start.map_or(holding.held.start, |start| start.min(first));
+                if let Some(start) = start.filter(|&start| start < first) {
+                    holding.held.start = start;
+                }
             }
             let name = &record.card.model;
             record.model = models
@@ -55,16 +57,19 @@ impl CardRecord {
             if !holding.shares.iter().any(|&(time, _)| times.overlaps(time)) {
                 return false;
             }
-            let holding: &mut HoldingData = holding;
-            if holding.shares.iter().any(|&(time, _)| times.within(time).next() != Some(time)) {
-                let inside = |&(time, share): &(Interval, Share)| times.within(time).map(move |time| (time, share));
-                holding.shares = holding.shares.iter().flat_map(inside).collect();
+            if holding.shares.iter().all(|&(time, _)| times.within(time).next() == Some(time)) {
+                return true;
             }
+            let holding: &mut HoldingData = holding;
+            let inside = |&(time, share): &(Interval, Share)| times.within(time).map(move |time| (time, share));
+            holding.shares = holding.shares.iter().flat_map(inside).collect();
             holding.hours.keep(times);
             holding.contradicted = holding.contradicted.intersection(times);
-            for spans in [&mut holding.spans, &mut holding.stills, &mut holding.suspects] {
-                spans.retain(|span| times.overlaps(span.interval));
-            }
+            holding.spans.edit(|lists| {
+                for spans in lists.each_mut() {
+                    spans.retain(|span| times.overlaps(span.interval));
+                }
+            });
             true
         };
         self.holdings.retain_mut(keep);

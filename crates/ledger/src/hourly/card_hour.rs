@@ -1,7 +1,9 @@
 //! What one GPU did in one slot, whoever held it.
 
+use std::ops::AddAssign;
+
 use gputhrift_model::time::{HOUR, Millis};
-use gputhrift_model::units::{GpuTime, Share};
+use gputhrift_model::units::GpuTime;
 
 use super::list::{Decode, Row};
 use crate::varint::{Reader, Writer};
@@ -25,22 +27,30 @@ pub struct CardHour {
 }
 
 /// The sums of a GPU's hours.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct CardTotals {
     pub present: Millis,
     pub reporting: Millis,
     pub metered: Millis,
     /// The sum over the hours in which it is positive.
     pub unallocated: GpuTime,
-    pub kwh: Option<f64>,
+    microjoules: u128,
     pub has_power_limit: bool,
     /// Some hour has a power reading and no limit to compare it with.
     pub lacks_power_limit: bool,
 }
 
+const MICROJOULES_PER_KWH: f64 = 3.6e12;
+
+impl CardTotals {
+    pub fn kwh(&self) -> Option<f64> {
+        (self.metered > 0).then(|| self.microjoules as f64 / MICROJOULES_PER_KWH)
+    }
+}
+
 impl CardHour {
     pub fn kwh(&self) -> Option<f64> {
-        (self.metered > 0).then(|| self.microjoules as f64 / 3.6e12)
+        (self.metered > 0).then(|| self.microjoules as f64 / MICROJOULES_PER_KWH)
     }
 
     pub fn mean_watts(&self) -> Option<f64> {
@@ -57,30 +67,38 @@ impl Row for CardHour {
 
     fn encode(&self, out: &mut Writer) {
         out.put_array([self.present, self.reporting, self.metered], HOUR as u32);
-        // One record of a commitment can stand for many GPUs.
-        let whole = i128::from(Share::WHOLE.0);
-        let (time, rest) = if self.unallocated == GpuTime::ZERO {
-            (0, 0)
-        } else {
-            (self.unallocated.0 / whole, self.unallocated.0 % whole)
-        };
-        out.put_signed(time as i64);
-        out.put_signed(rest as i64);
+        // One record of a commitment can stand for many GPUs, so this can take more than 64 bits.
+        out.put(self.unallocated.0 as u64);
+        out.put_signed((self.unallocated.0 >> 64) as i64);
         out.put(self.microjoules);
         out.put(self.power_limit_mw.map_or(0, |limit| u64::from(limit as u32) + 1));
         out.put_array(self.power_histogram, HOUR as u32);
     }
 
-    fn add_to(&self, totals: &mut CardTotals) {
-        totals.present += Millis::from(self.present);
-        totals.reporting += Millis::from(self.reporting);
-        totals.metered += Millis::from(self.metered);
-        totals.unallocated += self.unallocated.max(GpuTime::ZERO);
-        if let Some(kwh) = self.kwh() {
-            *totals.kwh.get_or_insert(0.0) += kwh;
+    #[inline]
+    fn totals(&self) -> CardTotals {
+        CardTotals {
+            present: self.present.into(),
+            reporting: self.reporting.into(),
+            metered: self.metered.into(),
+            unallocated: self.unallocated.max(GpuTime::ZERO),
+            microjoules: self.microjoules.into(),
+            has_power_limit: self.power_limit_mw.is_some(),
+            lacks_power_limit: self.metered > 0 && self.power_limit_mw.is_none(),
         }
-        totals.has_power_limit |= self.power_limit_mw.is_some();
-        totals.lacks_power_limit |= self.metered > 0 && self.power_limit_mw.is_none();
+    }
+}
+
+impl AddAssign for CardTotals {
+    #[inline]
+    fn add_assign(&mut self, later: Self) {
+        self.present += later.present;
+        self.reporting += later.reporting;
+        self.metered += later.metered;
+        self.unallocated += later.unallocated;
+        self.microjoules += later.microjoules;
+        self.has_power_limit |= later.has_power_limit;
+        self.lacks_power_limit |= later.lacks_power_limit;
     }
 }
 
@@ -93,7 +111,7 @@ impl Decode for CardHour {
             present,
             reporting,
             metered,
-            unallocated: Share::WHOLE.over(from.take_signed()) + GpuTime(from.take_signed().into()),
+            unallocated: GpuTime(i128::from(from.take()) | i128::from(from.take_signed()) << 64),
             microjoules: from.take(),
             power_limit_mw: from.take().checked_sub(1).map(|limit| limit as i32),
             power_histogram: from.take_array(HOUR as u32),

@@ -90,6 +90,18 @@ impl HeldTotals {
     }
 }
 
+impl AddAssign for HeldTotals {
+    #[inline]
+    fn add_assign(&mut self, later: Self) {
+        self.sums += later.sums;
+        self.share = self.share.or(later.share);
+        self.has_other_shares |= later.has_other_shares || later.share.is_some() && later.share != self.share;
+        self.has_activity |= later.has_activity;
+        self.reported |= later.reported;
+        self.above_zero |= later.above_zero;
+    }
+}
+
 impl AddAssign for TimeSums {
     #[inline]
     fn add_assign(&mut self, other: Self) {
@@ -175,15 +187,16 @@ impl Row for HourRow {
         }
     }
 
-    fn add_to(&self, totals: &mut HeldTotals) {
-        totals.sums += self.time().sums;
-        totals.has_other_shares |= *totals.share.get_or_insert(self.share) != self.share;
-        totals.has_activity |= self.activity_histogram != [0; 10];
-        totals.reported |= self.signals.reported();
-        for (signal, summary) in self.signals.iter() {
-            if summary.max > 0 {
-                totals.above_zero |= signal.bit();
-            }
+    #[inline]
+    fn totals(&self) -> HeldTotals {
+        let above_zero = self.signals.iter().filter(|(_, summary)| summary.max > 0);
+        HeldTotals {
+            sums: self.time().sums,
+            share: Some(self.share),
+            has_other_shares: false,
+            has_activity: self.activity_histogram != [0; 10],
+            reported: self.signals.reported(),
+            above_zero: above_zero.fold(0, |mask, (signal, _)| mask | signal.bit()),
         }
     }
 }

@@ -2,12 +2,11 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::ops::Range;
-use std::sync::Arc;
+use std::ops::{AddAssign, Range};
 
 use gputhrift_model::time::{HOUR, Interval, IntervalSet, Millis};
 
-use super::packer::Scratch;
+use crate::bytes::Bytes;
 use crate::varint::{Reader, Writer};
 
 /// A reader can start at every entry whose number is a multiple of this.
@@ -20,18 +19,12 @@ pub trait Decode: Clone {
 }
 
 pub trait Row: Decode {
-    type Totals: Clone + Default;
+    type Totals: Copy + Default + AddAssign;
 
     fn slot(&self) -> Millis;
     /// Writes everything but the slot.
     fn encode(&self, out: &mut Writer);
-    fn add_to(&self, totals: &mut Self::Totals);
-}
-
-#[derive(Clone)]
-enum Bytes {
-    InMemory(Box<[u8]>),
-    InScratch { scratch: Arc<Scratch>, start: u64, length: u32 },
+    fn totals(&self) -> Self::Totals;
 }
 
 /// A place where decoding can start.
@@ -45,7 +38,7 @@ struct Mark {
 /// Each entry has its distance from the row before it, its number of repeats, its length, and then the row.
 #[derive(Clone)]
 pub struct Rows<T: Row> {
-    bytes: Bytes,
+    pub(crate) bytes: Bytes,
     marks: Box<[Mark]>,
     /// The first slot and the last.
     slots: (Millis, Millis),
@@ -118,93 +111,137 @@ impl<T: Row> Rows<T> {
         let before = &self.marks[..self.marks.partition_point(|mark| mark.previous < time.start)];
         let first = before.last().copied().unwrap_or(Mark { previous: self.slots.0 - HOUR, offset: 0 });
         let later = self.marks[before.len()..].iter().find(|mark| mark.previous >= time.end);
-        let bytes = self.read(first.offset..later.map_or(self.byte_length(), |mark| mark.offset));
+        let bytes = self.bytes.read(first.offset..later.map_or(self.bytes.len(), |mark| mark.offset));
         Iter { bytes, position: 0, slot: first.previous, repeated: None, repeats: 0, time }
     }
 
-    fn byte_length(&self) -> usize {
-        match &self.bytes {
-            Bytes::InMemory(bytes) => bytes.len(),
-            Bytes::InScratch { length, .. } => *length as usize,
+    /// Joins the lists without decoding their rows. `None` unless each starts after the one before it has ended.
+    pub(crate) fn concatenate<'a>(lists: impl Iterator<Item = &'a Self> + Clone) -> Option<Self>
+    where
+        T: 'a,
+    {
+        let lists = lists.filter(|list| !list.is_empty());
+        if !lists.clone().is_sorted_by(|a, b| a.slots.1 < b.slots.0) {
+            return None;
         }
-    }
-
-    fn read(&self, range: Range<usize>) -> Cow<'_, [u8]> {
-        match &self.bytes {
-            Bytes::InMemory(bytes) => Cow::Borrowed(&bytes[range]),
-            Bytes::InScratch { scratch, start, .. } => scratch.read(start + range.start as u64, range.len()).into(),
+        let mut builder = Builder::with_capacity(lists.clone().map(|list| list.bytes.len()).sum());
+        for list in lists {
+            let bytes = list.bytes.all();
+            let (mut position, mut previous) = (0, list.slots.0 - HOUR);
+            while position < bytes.len() {
+                let entry = Entry::at(&bytes, position, previous);
+                builder.push(entry.first, entry.repeats, |out| out.0.extend_from_slice(&bytes[entry.row.clone()]));
+                (position, previous) = (entry.row.end, entry.last());
+            }
+            builder.list.totals += list.totals;
         }
-    }
-
-    fn bytes(&self) -> Cow<'_, [u8]> {
-        self.read(0..self.byte_length())
-    }
-
-    /// The bytes, unless they are in the scratch file.
-    pub(super) fn in_memory(&self) -> Option<&[u8]> {
-        if let Bytes::InMemory(bytes) = &self.bytes { Some(bytes) } else { None }
-    }
-
-    /// Frees any bytes in memory, which have been written to the scratch file at `start`. Returns where they end there.
-    pub(super) fn move_to(&mut self, scratch: &Arc<Scratch>, start: u64) -> u64 {
-        let Some(bytes) = self.in_memory() else { return start };
-        let length = bytes.len() as u32;
-        self.bytes = Bytes::InScratch { scratch: scratch.clone(), start, length };
-        start + u64::from(length)
+        Some(builder.finish())
     }
 }
 
 impl<T: Row> Default for Rows<T> {
     fn default() -> Self {
-        let bytes = Bytes::InMemory(Box::default());
-        Self { bytes, marks: Box::default(), slots: (0, 0), count: 0, totals: T::Totals::default() }
+        Self { bytes: Bytes::default(), marks: Box::default(), slots: (0, 0), count: 0, totals: T::Totals::default() }
     }
 }
 
 impl<T: Row> FromIterator<T> for Rows<T> {
     fn from_iter<I: IntoIterator<Item = T>>(rows: I) -> Self {
-        let mut list = Self::default();
-        let mut out = Writer::default();
-        let mut marks = Vec::new();
-        let mut entries = 0;
-        let mut last_entry = 0..0;
+        let mut builder = Builder::with_capacity(2_048);
         for row in rows {
-            if list.is_empty() {
-                list.slots = (row.slot(), row.slot() - HOUR);
-                out.0.reserve(1_024);
-            }
-            let (offset, previous) = (out.0.len(), list.slots.1);
-            let gap = row.slot() - previous - HOUR;
-            out.put_signed(gap);
-            out.put_bytes([0; 4]);
-            let start = out.0.len();
-            row.encode(&mut out);
-            row.add_to(&mut list.totals);
-            list.count += 1;
-            list.slots.1 = row.slot();
-
-            let follows = gap == 0 && entries > 0 && out.0[last_entry.clone()] == out.0[start..];
-            if follows && repeat(&mut out.0[last_entry.start - 4..]) {
-                out.0.truncate(offset);
-                continue;
-            }
-            if entries > 0 && entries % ENTRIES_PER_MARK == 0 {
-                marks.push(Mark { previous, offset });
-            }
-            entries += 1;
-            last_entry = start..out.0.len();
-            out.0[start - 2..start].copy_from_slice(&(last_entry.len() as u16).to_le_bytes());
+            builder.push(row.slot(), 0, |out| row.encode(out));
+            builder.list.totals += row.totals();
         }
-        // A copy has no spare capacity, which an allocator may keep when asked to shrink.
-        Self { bytes: Bytes::InMemory(out.0.as_slice().into()), marks: marks.into(), ..list }
+        builder.finish()
     }
 }
 
-/// Adds one to the count at the start of these bytes, unless it is full.
-fn repeat(entry: &mut [u8]) -> bool {
-    let Some(repeats) = u16::from_le_bytes([entry[0], entry[1]]).checked_add(1) else { return false };
-    entry[..2].copy_from_slice(&repeats.to_le_bytes());
-    true
+struct Entry {
+    /// The slot of its first row.
+    first: Millis,
+    repeats: u32,
+    /// Where the row's bytes are.
+    row: Range<usize>,
+}
+
+impl Entry {
+    /// The bytes of the number of repeats and of the length.
+    const HEAD: usize = 6;
+
+    /// `previous` is the slot of the row before it.
+    #[inline]
+    fn at(bytes: &[u8], position: usize, previous: Millis) -> Self {
+        let mut from = Reader::new(&bytes[position..]);
+        let first = previous + HOUR + from.take_signed();
+        let repeats = u32::from_le_bytes(from.take_bytes());
+        let length = usize::from(u16::from_le_bytes(from.take_bytes()));
+        let start = position + from.position();
+        Self { first, repeats, row: start..start + length }
+    }
+
+    #[inline]
+    fn last(&self) -> Millis {
+        self.first + Millis::from(self.repeats) * HOUR
+    }
+
+    fn write_head(&self, bytes: &mut [u8]) {
+        let head = &mut bytes[self.row.start - Self::HEAD..self.row.start];
+        head[..4].copy_from_slice(&self.repeats.to_le_bytes());
+        head[4..].copy_from_slice(&(self.row.len() as u16).to_le_bytes());
+    }
+}
+
+struct Builder<T: Row> {
+    list: Rows<T>,
+    out: Writer,
+    marks: Vec<Mark>,
+    entries: usize,
+    last: Option<Entry>,
+}
+
+impl<T: Row> Builder<T> {
+    fn with_capacity(bytes: usize) -> Self {
+        Self {
+            list: Rows::default(),
+            out: Writer(Vec::with_capacity(bytes)),
+            marks: Vec::new(),
+            entries: 0,
+            last: None,
+        }
+    }
+
+    /// Adds a row, and its repeats in the hours after it. The totals are left to the caller.
+    #[inline]
+    fn push(&mut self, first: Millis, repeats: u32, encode: impl FnOnce(&mut Writer)) {
+        let Self { list, out, .. } = self;
+        if list.is_empty() {
+            list.slots = (first, first - HOUR);
+        }
+        let (offset, previous) = (out.0.len(), list.slots.1);
+        let gap = first - previous - HOUR;
+        out.put_signed(gap);
+        out.put_bytes([0; Entry::HEAD]);
+        let start = out.0.len();
+        encode(out);
+        let entry = Entry { first, repeats, row: start..out.0.len() };
+        list.count += 1 + repeats;
+        list.slots.1 = entry.last();
+
+        if let Some(last) = self.last.as_mut().filter(|last| gap == 0 && out.0[last.row.clone()] == out.0[start..]) {
+            last.repeats += 1 + repeats;
+            last.write_head(&mut out.0);
+            return out.0.truncate(offset);
+        }
+        if self.entries > 0 && self.entries.is_multiple_of(ENTRIES_PER_MARK) {
+            self.marks.push(Mark { previous, offset });
+        }
+        self.entries += 1;
+        self.last.insert(entry).write_head(&mut out.0);
+    }
+
+    fn finish(self) -> Rows<T> {
+        Rows { bytes: self.out.0.as_slice().into(), marks: self.marks.as_slice().into(), ..self.list }
+    }
 }
 
 impl<T: Row> From<Vec<T>> for Rows<T> {
@@ -215,7 +252,7 @@ impl<T: Row> From<Vec<T>> for Rows<T> {
 
 impl<T: Row> PartialEq for Rows<T> {
     fn eq(&self, other: &Self) -> bool {
-        self.slots() == other.slots() && self.bytes() == other.bytes()
+        self.slots() == other.slots() && self.bytes == other.bytes
     }
 }
 
@@ -248,19 +285,16 @@ impl<V: Decode> Iter<'_, V> {
     /// Skips the entries that end before the wanted time.
     fn next_entry(&mut self) -> Option<V> {
         while self.position < self.bytes.len() {
-            let mut from = Reader::new(&self.bytes[self.position..]);
-            let first = self.slot + HOUR + from.take_signed();
-            let repeats = Millis::from(u16::from_le_bytes(from.take_bytes()));
-            let length = usize::from(u16::from_le_bytes(from.take_bytes()));
-            self.position += from.position() + length;
-            self.slot = first + repeats * HOUR;
+            let entry = Entry::at(&self.bytes, self.position, self.slot);
+            (self.position, self.slot) = (entry.row.end, entry.last());
             if self.slot < self.time.start {
                 continue;
             }
+            let first = entry.first;
             let skipped = if first < self.time.start { (self.time.start - first + HOUR - 1) / HOUR } else { 0 };
             self.slot = first + skipped * HOUR;
-            self.repeats = repeats - skipped;
-            let row = V::decode(self.slot, &mut from);
+            self.repeats = Millis::from(entry.repeats) - skipped;
+            let row = V::decode(self.slot, &mut Reader::new(&self.bytes[entry.row.start..]));
             if self.repeats > 0 {
                 self.repeated = Some(row.clone());
             }
@@ -314,6 +348,12 @@ mod tests {
             let [start, length] =
                 [(); 2].map(|()| random.i64(..=slot).rem_euclid(slot / MINUTE / 15 + 1) * 15 * MINUTE);
             let time = Interval::new(start, start + length);
+            let (early, late) = rows.split_at(rows.partition_point(|row| row.slot < start));
+            let halves = [early, late].map(|half| Rows::from(half.to_vec()));
+            let joined = Rows::concatenate(halves.iter()).unwrap();
+            assert_eq!((&joined, joined.len(), joined.totals()), (&list, list.len(), list.totals()));
+            assert!(joined.during(time).eq(list.during(time)));
+            assert!(list.is_empty() || Rows::concatenate([&list, &list].into_iter()).is_none());
             rows.retain(|row| time.contains(row.slot));
             assert_eq!(Vec::from_iter(list.during(time)), rows);
         }
@@ -323,7 +363,7 @@ mod tests {
     fn ten_years_of_equal_hours_take_a_few_bytes() {
         let rows = || (0..87_600).map(|number| hour(number * HOUR, HOUR as u32));
         let list: Rows<CardHour> = rows().collect();
-        assert!(list.byte_length() < 64, "{}", list.byte_length());
+        assert!(list.bytes.len() < 64, "{}", list.bytes.len());
         assert!(list.iter().eq(rows()));
         assert_eq!(list.totals().present, 87_600 * HOUR);
     }

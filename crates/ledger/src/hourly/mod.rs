@@ -6,9 +6,7 @@
 mod card_hour;
 mod hour_row;
 mod list;
-mod packer;
 
 pub use self::card_hour::{CardHour, CardTotals};
 pub use self::hour_row::{FiveMinutes, HeldTotals, HourRow, HourTime, TimeSums};
 pub use self::list::Rows;
-pub use self::packer::{Packer, ScratchFile};

@@ -14,14 +14,18 @@ pub fn mark(cards: &mut [(Card, CardPlan)], candidates: &[Vec<usize>], dormant: 
     let dormant_of = |card: usize| dormant.get(card).unwrap_or(&none);
     let possibly_busy: Vec<IntervalSet> =
         cards.iter().enumerate().map(|(card, (_, plan))| possibly_busy(plan, dormant_of(card))).collect();
-    for booking in cards.iter_mut().flat_map(|(_, plan)| &mut plan.bookings) {
-        let held: IntervalSet = booking.shares.iter().map(|&(time, _)| time).collect();
-        let Some(time) = held.hull().filter(|_| booking.attribution == Attribution::Unplaced) else { continue };
-        let cards = || candidates[booking.run].iter().copied();
-        let some_dormant: IntervalSet = cards().flat_map(|card| dormant_of(card).within(time)).collect();
-        if !some_dormant.is_empty() {
+    for (_, plan) in cards {
+        let unplaced = plan.bookings.iter().enumerate().filter(|(_, one)| one.attribution == Attribution::Unplaced);
+        for (position, booking) in unplaced {
+            let Some(time) = booking.shares.iter().map(|&(time, _)| time).reduce(Interval::hull) else { continue };
+            let cards = || candidates[booking.run].iter().copied();
+            let some_dormant: IntervalSet = cards().flat_map(|card| dormant_of(card).within(time)).collect();
+            if some_dormant.is_empty() {
+                continue;
+            }
             let busy: IntervalSet = cards().flat_map(|card| possibly_busy[card].within(time)).collect();
-            booking.dormant = busy.gaps_in(time).intersection(&some_dormant);
+            let dormant = busy.gaps_in(time).intersection(&some_dormant);
+            plan.dormant.extend((!dormant.is_empty()).then_some((position, dormant)));
         }
     }
 }

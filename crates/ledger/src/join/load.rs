@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use gputhrift_model::time::{Interval, IntervalSet, Millis};
 use gputhrift_model::units::Share;
 
+use super::plan::CardPlan;
 use crate::shares::{Timeline, push};
 
 /// The free share from each instant on.
@@ -16,6 +17,15 @@ impl Load {
         let Some(present) = present else { return Self([(Millis::MIN, Share::WHOLE)].into()) };
         let edges = present.iter().flat_map(|time| [(time.start, Share::WHOLE), (time.end, Share(0))]);
         Self(edges.chain([(Millis::MIN, Share(0))]).collect())
+    }
+
+    /// The load of a GPU with its bookings.
+    pub fn after(plan: &CardPlan) -> Self {
+        let mut load = Self::new(plan.present.as_ref());
+        for booking in &plan.bookings {
+            load.take(booking.shares.clone());
+        }
+        load
     }
 
     fn free_at(&self, at: Millis) -> Share {

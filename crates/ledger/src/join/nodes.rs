@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::HashMap;
 use gputhrift_model::catalog::{Catalog, names_agree};
 use gputhrift_model::roster::{Node, NodeState, Roster};
 use gputhrift_model::telemetry::{Card, Census, key};
@@ -27,7 +28,7 @@ pub struct Nodes {
 
 impl Nodes {
     pub fn new(census: &Census, roster: &Roster, labels: &LabelIndex, catalog: &Catalog, bounds: Interval) -> Self {
-        let mut active: BTreeMap<_, Option<Interval>> =
+        let mut active: HashMap<_, Option<Interval>> =
             roster.nodes.iter().map(|node| ((key(&node.cluster), node.name.as_str()), None)).collect();
         for run in &roster.runs {
             for node in run.claims.iter().flat_map(|claim| &claim.nodes) {
@@ -73,8 +74,9 @@ impl Nodes {
         nodes
     }
 
-    pub fn find(&self, cluster: &str, name: &str) -> Option<usize> {
-        self.groups.binary_search_by(|group| (key(&group.cluster), group.name.as_str()).cmp(&(key(cluster), name))).ok()
+    /// The position of each group, by its cluster and its name.
+    pub fn by_name(&self) -> HashMap<(Option<&str>, &str), usize> {
+        self.groups.iter().map(|group| (key(&group.cluster), group.name.as_str())).zip(0..).collect()
     }
 
     /// A GPU that exists only as far as runs hold it, because nothing lists their node's GPUs.

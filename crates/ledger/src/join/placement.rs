@@ -1,11 +1,13 @@
 //! Finds the devices of each claim, where that can be known and need not be guessed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
+use foldhash::HashMap;
 use gputhrift_model::catalog::{Catalog, compute_partitions, same_profile};
 use gputhrift_model::roster::{Claim, DeviceHint, GpuOrder, Part, Roster, Run};
-use gputhrift_model::telemetry::{Card, MigInstance, OwnerId, SeriesSummary};
+use gputhrift_model::telemetry::{Card, MigInstance, OwnerId, SeriesSummary, key};
 use gputhrift_model::time::{Interval, IntervalSet, MINUTE};
+use rayon::prelude::*;
 
 use super::instances::Instances;
 use super::labels::LabelIndex;
@@ -22,31 +24,33 @@ pub struct Demand<'a> {
     pub part: Part,
     /// Indices into [`Nodes::groups`]; never empty.
     pub nodes: Vec<usize>,
-    pub placed: Vec<Device>,
+    pub placed: Vec<Device<'a>>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Device {
+pub struct Device<'a> {
     pub card: usize,
-    pub instance: Option<MigInstance>,
+    pub instance: Option<&'a MigInstance>,
     pub label: Option<OwnerId>,
     pub attribution: Attribution,
 }
 
 pub fn place<'a>(
-    instances: &Instances,
+    instances: &Instances<'a>,
     roster: &'a Roster,
     nodes: &Nodes,
-    labels: &LabelIndex,
+    labels: &'a LabelIndex<'a>,
     catalog: &Catalog,
     bounds: Interval,
 ) -> Vec<Demand<'a>> {
+    let by_name = nodes.by_name();
     let mut demands: Vec<Demand> = Vec::new();
     for (number, run) in roster.runs.iter().enumerate().filter(|(_, run)| run.time(bounds).intersect(bounds).is_some())
     {
         let first = demands.len();
         for claim in &run.claims {
-            let groups: Vec<usize> = claim.nodes.iter().filter_map(|node| nodes.find(&run.cluster, node)).collect();
+            let groups = claim.nodes.iter().filter_map(|node| by_name.get(&(key(&run.cluster), node.as_str())));
+            let groups: Vec<usize> = groups.copied().collect();
             if groups.is_empty() || claim.count == 0 {
                 continue;
             }
@@ -77,13 +81,13 @@ pub fn place<'a>(
 }
 
 /// Returns `None` if the scheduler's hints do not identify the devices, so that labels can.
-fn by_hint(
+fn by_hint<'a>(
     demand: &Demand,
     roster: &Roster,
     instances: &Instances,
     nodes: &Nodes,
     labelled: &[Device],
-) -> Option<Vec<Device>> {
+) -> Option<Vec<Device<'a>>> {
     let hints = &demand.claim.devices;
     if hints.is_empty() || hints.len() > demand.claim.count as usize || !demand.claim.mig_profile.is_empty() {
         return None;
@@ -129,7 +133,13 @@ fn is_partly_listed(group: &Group, cards: &[(usize, &Card)], roster: &Roster) ->
     listed.is_ok_and(|node| roster.nodes[node].cards.len() < indices.len())
 }
 
-fn by_label(demand: &Demand, run: &Run, nodes: &Nodes, labels: &LabelIndex, catalog: &Catalog) -> Vec<Device> {
+fn by_label<'a>(
+    demand: &Demand,
+    run: &'a Run,
+    nodes: &Nodes,
+    labels: &'a LabelIndex<'a>,
+    catalog: &Catalog,
+) -> Vec<Device<'a>> {
     let claim = demand.claim;
     let is_on_its_nodes = |card: usize| {
         demand.nodes.iter().any(|&node| {
@@ -158,31 +168,36 @@ fn by_label(demand: &Demand, run: &Run, nodes: &Nodes, labels: &LabelIndex, cata
         .into_iter()
         .map(|(card, series)| Device {
             card,
-            instance: series.instance.clone(),
+            instance: series.instance.as_ref(),
             label: series.owner,
             attribution: Attribution::JobLabel,
         })
         .collect()
 }
 
-/// The demands that want a device at the same time as another does.
-fn contested<'d>(wishes: impl Iterator<Item = (usize, Interval, &'d Device)>) -> BTreeSet<usize> {
-    let mut wanted: BTreeMap<_, Vec<(Interval, usize)>> = BTreeMap::new();
-    for (demand, time, device) in wishes {
-        wanted.entry((device.card, &device.instance)).or_default().push((time, demand));
+/// The demands that want a device at the same time as another does. Each wish has the number of its demand.
+fn contested<'d>(wishes: impl Iterator<Item = (usize, &'d Device<'d>)>, demands: &[Demand]) -> BTreeSet<usize> {
+    let mut by_card: HashMap<usize, Vec<_>> = HashMap::default();
+    for (demand, device) in wishes {
+        by_card.entry(device.card).or_default().push((device.instance, demand));
     }
-    let mut contested = BTreeSet::new();
-    for mut runs in wanted.into_values() {
+    let of_card = |wishes: Vec<(Option<&MigInstance>, usize)>| {
+        let mut runs =
+            Vec::from_iter(wishes.into_iter().map(|(instance, demand)| (instance, demands[demand].time, demand)));
         runs.sort();
-        let mut longest = runs[0];
-        for &run in &runs[1..] {
-            if run.0.start + MINUTE < longest.0.end {
-                contested.extend([run.1, longest.1]);
+        let mut contested = Vec::new();
+        for runs in runs.chunk_by(|a, b| a.0 == b.0) {
+            let mut longest = runs[0];
+            for &run in &runs[1..] {
+                if run.1.start + MINUTE < longest.1.end {
+                    contested.extend([run.2, longest.2]);
+                }
+                longest = if run.1.end > longest.1.end { run } else { longest };
             }
-            longest = if run.0.end > longest.0.end { run } else { longest };
         }
-    }
-    contested
+        contested
+    };
+    Vec::from_iter(by_card.into_values()).into_par_iter().flat_map_iter(of_card).collect()
 }
 
 /// Labels put two runs on one device. Pods of an unlisted node then share it; otherwise a label is wrong, and
@@ -192,9 +207,8 @@ fn settle_shared_labels(demands: &mut [Demand], roster: &Roster) {
         .iter()
         .enumerate()
         .filter(|(_, demand)| demand.part == Part::All && roster.runs[demand.run].record.suspended == 0);
-    let wishes =
-        exclusive.flat_map(|(number, demand)| demand.placed.iter().map(move |device| (number, demand.time, device)));
-    for number in contested(wishes) {
+    let wishes = exclusive.flat_map(|(number, demand)| demand.placed.iter().map(move |device| (number, device)));
+    for number in contested(wishes, demands) {
         let demand = &mut demands[number];
         if demand.claim.is_generic && roster.runs[demand.run].owner.kind.properties().gpus_may_be_replicas {
             demand.part = Part::Replica;
@@ -205,19 +219,18 @@ fn settle_shared_labels(demands: &mut [Demand], roster: &Roster) {
 }
 
 /// A claim that needs every device which no other run is known to hold, as one that fills its node does.
-fn by_elimination(demands: &mut [Demand], instances: &Instances, nodes: &Nodes, catalog: &Catalog) {
-    let mut held: BTreeMap<(usize, Option<MigInstance>), Vec<Interval>> = BTreeMap::new();
+fn by_elimination<'a>(demands: &mut [Demand<'a>], instances: &Instances<'a>, nodes: &Nodes, catalog: &Catalog) {
+    let mut held: HashMap<(usize, Option<&MigInstance>), Vec<Interval>> = HashMap::default();
     for demand in demands.iter().filter(|demand| demand.part == Part::All) {
         // Two runs that follow each other can overlap by a moment in the records.
         let inner = Interval::new(demand.time.start + MINUTE, demand.time.end - MINUTE);
         for device in &demand.placed {
-            held.entry((device.card, device.instance.clone())).or_default().push(inner);
+            held.entry((device.card, device.instance)).or_default().push(inner);
         }
     }
-    let held: BTreeMap<_, IntervalSet> =
+    let held: HashMap<_, IntervalSet> =
         held.into_iter().map(|(device, times)| (device, times.into_iter().collect())).collect();
-    let mut deduced: Vec<(usize, Vec<Device>)> = Vec::new();
-    for (number, demand) in demands.iter().enumerate() {
+    let deduce = |(number, demand): (usize, &Demand)| {
         let claim = demand.claim;
         let missing = if demand.part == Part::All {
             claim.count as usize - demand.placed.len()
@@ -225,57 +238,43 @@ fn by_elimination(demands: &mut [Demand], instances: &Instances, nodes: &Nodes, 
             usize::from(demand.placed.is_empty())
         };
         if missing == 0 {
-            continue;
+            return None;
         }
         let cards = demand.nodes.iter().flat_map(|&node| nodes.cards_for(node, &claim.model, demand.time, catalog));
         let cards = cards.filter(|&card| nodes.cards[card].1.is_present(demand.time));
         let devices = cards.flat_map(|card| devices_for(claim, demand.time, card, instances, catalog));
-        let is_own = |device: &(usize, Option<MigInstance>)| {
-            demand.placed.iter().any(|own| (own.card, &own.instance) == (device.0, &device.1))
-        };
-        let free = devices.filter(|device| {
-            !is_own(device) && held.get(device).is_none_or(|times| times.within(demand.time).next().is_none())
-        });
-        let free: Vec<_> = free.take(missing + 1).collect();
-        let is_seen = |device: &(usize, Option<MigInstance>)| claim.mig_profile.is_empty() || device.1.is_some();
-        if free.len() == missing && free.iter().all(is_seen) {
-            deduced.push((
-                number,
-                free.into_iter()
-                    .map(|(card, instance)| Device { card, instance, label: None, attribution: Attribution::OnlyPlace })
-                    .collect(),
-            ));
-        }
-    }
+        let is_own = |device| demand.placed.iter().any(|own| (own.card, own.instance) == device);
+        let free = devices
+            .filter(|&device| !is_own(device) && held.get(&device).is_none_or(|times| !times.overlaps(demand.time)));
+        let device = |(card, instance)| Device { card, instance, label: None, attribution: Attribution::OnlyPlace };
+        let mut found = Vec::with_capacity(missing + 1);
+        found.extend(free.take(missing + 1).map(device));
+        let is_seen = |device: &Device| claim.mig_profile.is_empty() || device.instance.is_some();
+        (found.len() == missing && found.iter().all(is_seen)).then_some((number, found))
+    };
+    let deduced: Vec<(usize, Vec<Device>)> = demands.par_iter().enumerate().filter_map(deduce).collect();
     // Two runs that each seem to need the same GPU show that the node has GPUs which nothing lists.
     let exclusive = deduced.iter().filter(|(number, _)| demands[*number].part == Part::All);
-    let wishes =
-        exclusive.flat_map(|(number, devices)| devices.iter().map(|device| (*number, demands[*number].time, device)));
-    let contested = contested(wishes);
-    for (number, devices) in deduced {
-        if !contested.contains(&number) {
-            demands[number].placed.extend(devices);
-        }
+    let contested =
+        contested(exclusive.flat_map(|(number, devices)| devices.iter().map(|one| (*number, one))), demands);
+    for (number, devices) in deduced.into_iter().filter(|(number, _)| !contested.contains(number)) {
+        demands[number].placed.extend(devices);
     }
 }
 
 /// The devices of a GPU that could serve a claim. A GPU without telemetry could hold any instance.
-pub fn devices_for(
+pub fn devices_for<'a>(
     claim: &Claim,
     time: Interval,
     card: usize,
-    instances: &Instances,
+    instances: &Instances<'a>,
     catalog: &Catalog,
-) -> Vec<(usize, Option<MigInstance>)> {
-    let Some(present) = instances.during(card, time) else { return vec![(card, None)] };
-    match claim.mig_profile.as_str() {
-        "" if present.is_empty() => vec![(card, None)],
-        _ => present
-            .into_iter()
-            .filter(|instance| serves(claim, &instance.profile, &instances.census.cards[card], catalog))
-            .map(|instance| (card, Some(instance.clone())))
-            .collect(),
-    }
+) -> impl Iterator<Item = (usize, Option<&'a MigInstance>)> {
+    let present = instances.during(card, time);
+    let is_whole = present.as_ref().is_none_or(|present| present.is_empty() && claim.mig_profile.is_empty());
+    let serving = present.into_iter().flatten();
+    let serving = serving.filter(move |one| serves(claim, &one.profile, &instances.census.cards[card], catalog));
+    is_whole.then_some(None).into_iter().chain(serving.map(Some)).map(move |instance| (card, instance))
 }
 
 /// Whether a device of this profile is what the claim asks for. An exporter may round the profile's size differently.

@@ -20,6 +20,10 @@ pub struct CardPlan {
     /// Into how many replicas it is divided, from each of these times on.
     pub replicas: Vec<(Millis, u32)>,
     pub bookings: Vec<Booking>,
+    /// By the position of its booking, the GPU through which a virtual machine reports on its own part.
+    pub guests: BTreeMap<usize, usize>,
+    /// By the position of its booking, when every GPU that an unplaced run might hold was dormant.
+    pub dormant: BTreeMap<usize, IntervalSet>,
     /// When a run that could not be placed may have held it.
     pub in_doubt: IntervalSet,
     /// Labels that name a known run, each with the time from which the scheduler's record replaces the label.
@@ -32,15 +36,11 @@ pub struct CardPlan {
 pub struct Booking {
     /// An index into the roster's runs.
     pub run: usize,
-    pub instance: Option<MigInstance>,
+    pub instance: Option<Box<MigInstance>>,
     /// The label under which telemetry shows the run on this device.
     pub label: Option<OwnerId>,
     pub attribution: Attribution,
     pub shares: Timeline,
-    /// The GPU through which a virtual machine reports on its own part.
-    pub guest: Option<usize>,
-    /// For a run that could not be placed, when every GPU that it might hold was dormant.
-    pub dormant: IntervalSet,
 }
 
 impl CardPlan {

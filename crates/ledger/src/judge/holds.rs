@@ -141,15 +141,16 @@ impl<'a> Hold<'a> {
     pub fn booked(booking: &'a Booking, tracks: &'a [Track], guest: Option<&'a Track>) -> Self {
         let is_placed = booking.attribution != Attribution::Unplaced;
         let track = |owner| {
-            let wanted = (&booking.instance, owner);
-            let position = tracks.binary_search_by_key(&wanted, |track| (&track.series.instance, track.series.owner));
+            let wanted = (booking.instance.as_deref(), owner);
+            let position =
+                tracks.binary_search_by_key(&wanted, |track| (track.series.instance.as_ref(), track.series.owner));
             position.ok().filter(|_| is_placed).map(|position| &tracks[position])
         };
         Self {
             owner: booking.label,
             run: Some(booking.run),
             attribution: booking.attribution,
-            instance: booking.instance.as_ref(),
+            instance: booking.instance.as_deref(),
             times: booking.shares.iter().map(|&(time, _)| time).collect(),
             own: guest.or_else(|| booking.label.and_then(|label| track(Some(label)))),
             total: track(None),
@@ -219,7 +220,7 @@ pub fn find<'a, 'g>(
         }
         if let Some(track) = total {
             let placed = plan.bookings.iter().filter(|booking| {
-                booking.attribution != Attribution::Unplaced && booking.instance.as_ref() == instance
+                booking.attribution != Attribution::Unplaced && booking.instance.as_deref() == instance
             });
             let booked = placed.flat_map(|booking| booking.shares.iter().map(|&(time, _)| time));
             let booked: IntervalSet = booked.collect();

@@ -8,6 +8,8 @@ mod segments;
 mod states;
 mod watch;
 
+use std::collections::BTreeMap;
+
 use gputhrift_model::catalog::{Catalog, GpuModel, mig_share};
 use gputhrift_model::roster::Roster;
 use gputhrift_model::settings::Thresholds;
@@ -20,9 +22,9 @@ use self::holds::{Hold, Track};
 use self::recorder::Recorder;
 use self::segments::ValidityRule;
 use crate::calendar::Calendar;
-use crate::hourly::Packer;
 use crate::join::CardPlan;
-use crate::rows::{CardRecord, Holding, Listing, Span};
+use crate::packer::Packer;
+use crate::rows::{CardRecord, Holding, Listing};
 use crate::shares::{self, Claimant, Timeline};
 use crate::watch::Watch;
 pub use segments::cadence;
@@ -74,7 +76,7 @@ impl Judge<'_> {
         SampleJudge::new(self.thresholds, instance.is_some(), PowerRating::of(model, self.catalog))
     }
 
-    /// `guests` has the series of the guest GPUs that the plan's bookings name, in their order.
+    /// `guests` has the series of the plan's guest GPUs, in their order.
     pub fn card(&self, card: &Card, series: &[Series], plan: &CardPlan, guests: &[Vec<Series>]) -> CardRecord {
         let model = self.catalog.find(&card.model).model();
         let cadence = cadence(series);
@@ -123,26 +125,19 @@ impl Judge<'_> {
         let device_share =
             |hold: &Hold| hold.instance.and_then(|instance| mig_share(model, &instance.profile)).unwrap_or(size);
         // All of a GPU's room is a vGPU's size, so a booking is a part of that.
-        let booked: Vec<Timeline> = plan
+        let part =
+            |share: Share| if size == Share::WHOLE { share } else { size.part(share.0.into(), Share::WHOLE.0.into()) };
+        let booked = plan
             .bookings
             .iter()
-            .map(|booking| {
-                booking
-                    .shares
-                    .iter()
-                    .map(|&(time, share)| (time, size.part(share.0.into(), Share::WHOLE.0.into())))
-                    .collect()
-            })
-            .collect();
-        let taken = shares::sum(plan.bookings.iter().map(|booking| &booking.shares));
-        let labelled = divided(&found.holds, &device_share, plan, &taken);
+            .map(|booking| booking.shares.iter().map(|&(time, share)| (time, part(share))).collect());
+        let labelled = divided(&found.holds, &device_share, plan);
         let no_series = Series::default();
-        let stills: Vec<Option<Track>> = (plan.bookings.iter())
-            .map(|booking| (!booking.dormant.is_empty()).then(|| Track::still(&no_series, rule, &booking.dormant)))
-            .collect();
-        let mut guest_tracks = guests.iter();
-        let scheduled = plan.bookings.iter().zip(&stills).map(|(booking, still)| {
-            Hold::booked(booking, &tracks, booking.guest.and_then(|_| guest_tracks.next()).or(still.as_ref()))
+        let stills = plan.dormant.iter().map(|(&number, times)| (number, Track::still(&no_series, rule, times)));
+        let stills: BTreeMap<usize, Track> = stills.collect();
+        let guest_tracks: BTreeMap<&usize, &Track> = plan.guests.keys().zip(&guests).collect();
+        let scheduled = plan.bookings.iter().enumerate().map(|(number, booking)| {
+            Hold::booked(booking, &tracks, guest_tracks.get(&number).copied().or(stills.get(&number)))
         });
         let record = |(hold, shares): (Hold, Timeline)| {
             if let Some(known) = self.known_holding(&hold, &shares) {
@@ -151,9 +146,9 @@ impl Judge<'_> {
             let gauge = gauge(hold.instance);
             self.holding(hold, shares, &gauge)
         };
-        let holdings: Vec<Holding> =
-            found.holds.into_iter().zip(labelled).chain(scheduled.zip(booked)).filter_map(record).collect();
-        let beside = divided(&found.beside, &device_share, &CardPlan::default(), &[]);
+        let mut holdings = Vec::with_capacity(found.holds.len() + plan.bookings.len());
+        holdings.extend(found.holds.into_iter().zip(labelled).chain(scheduled.zip(booked)).filter_map(record));
+        let beside = divided(&found.beside, &device_share, &CardPlan::default());
 
         let reporting: IntervalSet = tracks.iter().flat_map(|track| track.reporting.iter()).collect();
         let present = presence(&tracks, &reporting, plan, &holdings).within(self.bounds).collect();
@@ -188,9 +183,9 @@ impl Judge<'_> {
         let known = self.packer?.unmeasured(hold.run?).filter(|_| hold.has_no_readings())?;
         let &[(time, share)] = &shares[..] else { return None };
         let is_same = (known.owner, known.attribution, known.held) == (hold.owner, hold.attribution, time)
-            && known.instance.as_ref() == hold.instance
-            && known.shares == [(time.intersect(self.bounds)?, share)]
-            && known.spans.iter().all(Span::is_blank);
+            && known.instance.as_deref() == hold.instance
+            && known.shares[..] == [(time.intersect(self.bounds)?, share)]
+            && !known.hours.totals().has_activity;
         is_same.then_some(known)
     }
 
@@ -228,12 +223,11 @@ fn presence(tracks: &[Track], reporting: &IntervalSet, plan: &CardPlan, holdings
     known.chain(holdings.iter().map(|holding| holding.held)).reduce(Interval::hull).into_iter().collect()
 }
 
-fn divided(
-    holds: &[Hold],
-    device_share: &impl Fn(&Hold) -> Share,
-    plan: &CardPlan,
-    taken: &[(Interval, Share)],
-) -> Vec<Timeline> {
+fn divided(holds: &[Hold], device_share: &impl Fn(&Hold) -> Share, plan: &CardPlan) -> Vec<Timeline> {
+    if holds.is_empty() {
+        return Vec::new();
+    }
+    let taken = shares::sum(plan.bookings.iter().map(|booking| &booking.shares));
     let devices = holds.chunk_by(|a, b| a.instance == b.instance).enumerate();
     let claimants =
         devices.flat_map(|(device, holds)| holds.iter().map(move |hold| (device, hold))).map(|(device, hold)| {
@@ -243,5 +237,5 @@ fn divided(
             let most = if hold.owner.is_some() { share.part(1, replicas.max(1).into()) } else { share };
             Claimant { times: &hold.times, device, share, most }
         });
-    shares::divide(&claimants.collect::<Vec<_>>(), taken)
+    shares::divide(&claimants.collect::<Vec<_>>(), &taken)
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use gputhrift_model::signal::{Readings, Signal};
+use gputhrift_model::signal::{Readings, Signal, SignalKind};
 use gputhrift_model::telemetry::state_rule::{Appearance, SampleJudge};
 use gputhrift_model::time::{DAY, HOUR, Interval, MINUTE, Millis};
 use gputhrift_model::units::Share;
@@ -12,7 +12,9 @@ use super::segments::Segment;
 use super::states::{Verdicts, extent, runs_of};
 use crate::calendar::Calendar;
 use crate::hourly::HourRow;
-use crate::rows::{HoldingData, Span, State};
+use crate::rows::{HoldingData, State};
+use crate::shares::Timeline;
+use crate::spans::{Span, SpanLists, Spans};
 use crate::summaries::Summary;
 
 const FIVE_MINUTES: u32 = 5 * MINUTE as u32;
@@ -20,6 +22,7 @@ const FIVE_MINUTES: u32 = 5 * MINUTE as u32;
 pub struct Recorder<'a> {
     holding: HoldingData,
     hours: Vec<HourRow>,
+    spans: SpanLists,
     calendar: &'a Calendar,
     bounds: Interval,
     cuts_spans: bool,
@@ -30,20 +33,20 @@ pub struct Recorder<'a> {
 impl<'a> Recorder<'a> {
     pub fn new(
         hold: &Hold,
-        shares: Vec<(Interval, Share)>,
+        shares: Timeline,
         calendar: &'a Calendar,
         bounds: Interval,
         cuts_spans: bool,
     ) -> Option<Self> {
         let holding = HoldingData {
             attribution: hold.attribution,
-            instance: hold.instance.cloned(),
+            instance: hold.instance.cloned().map(Box::new),
             held: hold.times.hull()?,
             shares: shares.into_iter().filter_map(|(time, share)| Some((time.intersect(bounds)?, share))).collect(),
             ..HoldingData::default()
         };
         let signals = Signal::in_mask(hold.signals()).filter(|signal| signal.is_stored()).collect();
-        Some(Self { holding, hours: Vec::new(), calendar, bounds, cuts_spans, signals })
+        Some(Self { holding, hours: Vec::new(), spans: SpanLists::default(), calendar, bounds, cuts_spans, signals })
     }
 
     pub fn add(&mut self, tiles: &[Segment], verdicts: &Verdicts, gauge: &SampleJudge) {
@@ -71,10 +74,10 @@ impl<'a> Recorder<'a> {
             }
             spans
         };
-        let holding = &mut self.holding;
-        holding.spans.extend(spans(runs_of(&verdicts.states).collect(), &[]));
-        holding.stills.extend(spans(verdicts.runs(tiles, Appearance::Still, limits.still_after), &holding.spans));
-        holding.suspects.extend(spans(verdicts.runs(tiles, Appearance::Suspect, limits.stuck_after), &holding.spans));
+        let (holding, SpanLists { states, stills, suspects }) = (&mut self.holding, &mut self.spans);
+        states.extend(spans(runs_of(&verdicts.states).collect(), &[]));
+        stills.extend(spans(verdicts.runs(tiles, Appearance::Still, limits.still_after), states));
+        suspects.extend(spans(verdicts.runs(tiles, Appearance::Suspect, limits.stuck_after), states));
         let contradictions = verdicts.runs(tiles, Appearance::Contradictory, limits.still_after);
         for time in contradictions.iter().filter_map(in_window) {
             holding.contradicted.push(time);
@@ -85,9 +88,8 @@ impl<'a> Recorder<'a> {
         self.add_hours(tiles, verdicts);
     }
 
-    /// A copy has no spare capacity, which an allocator may keep when asked to shrink.
     pub fn finish(self) -> HoldingData {
-        HoldingData { hours: self.hours.into(), ..self.holding.clone() }
+        HoldingData { hours: self.hours.into(), spans: Spans::from(&self.spans), ..self.holding }
     }
 
     fn add_hours(&mut self, tiles: &[Segment], verdicts: &Verdicts) {
@@ -166,13 +168,16 @@ fn effective((value, state): (i32, &State)) -> i32 {
 
 #[inline]
 fn summarize(signal: Signal, values: impl Iterator<Item = i32>, durations: &[u32]) -> Summary {
-    let kind = signal.kind();
-    let reported = values.zip(durations).filter(|&(value, _)| value >= 0);
-    reported.fold(Summary::default(), |Summary { sum, time, max }, (value, &duration)| Summary {
-        sum: sum + value as u64 * u64::from(duration),
-        time: time + duration,
-        max: kind.peak(max, value),
-    })
+    let (mut summary, mut flags) = (Summary::default(), 0);
+    // A missing value adds zeros, which is quicker than a branch.
+    for (value, &duration) in values.zip(durations) {
+        summary.time += if value >= 0 { duration } else { 0 };
+        let value = value.max(0);
+        summary.sum += value as u64 * u64::from(duration);
+        summary.max = summary.max.max(value);
+        flags |= value;
+    }
+    Summary { max: if signal.kind() == SignalKind::BitMask { flags } else { summary.max }, ..summary }
 }
 
 fn worked(tiles: &[Segment], verdicts: &Verdicts, run: Range<usize>, gauge: &SampleJudge) -> Option<Interval> {

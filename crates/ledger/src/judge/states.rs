@@ -18,7 +18,9 @@ pub struct Verdicts {
 impl Verdicts {
     /// The unbroken runs of a look that last at least `shortest`.
     pub fn runs(&self, segments: &[Segment], look: Appearance, shortest: Millis) -> Vec<Range<usize>> {
-        runs_of(&self.looks)
+        // Most holdings never have most looks, and that is much quicker to see.
+        let looks = if self.looks.contains(&look) { &self.looks[..] } else { &[] };
+        runs_of(looks)
             .filter(|run| self.looks[run.start] == look && extent(&segments[run.clone()]).length() >= shortest)
             .collect()
     }

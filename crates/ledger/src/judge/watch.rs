@@ -170,14 +170,14 @@ impl CardRecord {
     /// For a record from the store, which has only spans and their means, and not when memory grew.
     pub fn watch_by_spans(&mut self, still_activity: i32) {
         let mut devices: Vec<Option<&MigInstance>> =
-            self.holdings.iter().map(|holding| holding.instance.as_ref()).collect();
+            self.holdings.iter().map(|holding| holding.instance.as_deref()).collect();
         devices.sort();
         devices.dedup();
         let watch = |instance: Option<&MigInstance>| {
-            let holdings = || self.holdings.iter().filter(|holding| holding.instance.as_ref() == instance);
+            let holdings = || self.holdings.iter().filter(|holding| holding.instance.as_deref() == instance);
             let during = |is_it: fn(State) -> bool| -> IntervalSet {
                 holdings()
-                    .flat_map(|holding| &holding.spans)
+                    .flat_map(|holding| holding.spans.states())
                     .filter(|span| is_it(span.state))
                     .map(|span| span.interval)
                     .collect()
@@ -187,11 +187,11 @@ impl CardRecord {
             let mut active = Vec::new();
             for holding in holdings() {
                 let stills = holding
-                    .stills
-                    .iter()
+                    .spans
+                    .stills()
                     .filter(|span| span.sums[1..3].iter().all(|&(sum, time)| sum <= time * i64::from(still_activity)));
                 let resting: IntervalSet = stills.map(|span| span.interval).chain(spinning.iter()).collect();
-                let spans = holding.spans.iter().filter(|span| span.state != State::Unmeasured);
+                let spans = holding.spans.states().filter(|span| span.state != State::Unmeasured);
                 for span in spans {
                     active.extend(resting.gaps_in(span.interval).iter());
                 }

@@ -50,7 +50,7 @@ fn hours_and_money_add_up() {
         assert!(hours().all(|hour| hour.unallocated >= GpuTime::ZERO && hour.metered <= hour.present));
         assert!(total.useful_hours().unwrap() <= total.state(State::Working).hours() + total.idle().hours() + 1e-9);
         for (_, holding) in view.holdings() {
-            let spanned: Millis = holding.spans.iter().map(|span| span.interval.length()).sum();
+            let spanned: Millis = holding.spans.states().map(|span| span.interval.length()).sum();
             assert_eq!(spanned, holding.hours.iter().flat_map(|row| row.states).map(Millis::from).sum::<Millis>());
         }
         let claimed = gputhrift_scenario::site::found(&report, Lever::Idle)

@@ -167,7 +167,8 @@ fn hour_rows_keep_what_later_readers_need() {
     assert_eq!(row.activity_histogram.map(in_minutes), [10, 0, 0, 0, 45, 0, 0, 0, 0, 5]);
     assert_eq!(card.hours.to_vec()[0].power_histogram.map(in_minutes), [0, 55, 0, 0, 0, 0, 0, 0, 0, 5]);
     assert_eq!(row.signals[gputhrift_model::signal::Signal::MemoryUsed].max, 900);
-    let [still] = &holding.stills[..] else { panic!("one pause: {:?}", holding.stills) };
+    let stills = Vec::from_iter(holding.spans.stills());
+    let [still] = &stills[..] else { panic!("one pause: {stills:?}") };
     assert_eq!(
         (still.interval.length(), still.means().power_w, still.memory_mib.map(|(first, last)| last - first)),
         (10 * MINUTE, Some(70.0), Some(800))

@@ -14,7 +14,7 @@ use gputhrift_pipeline::{Audit, Inputs, Request};
 use gputhrift_scenario::*;
 use gputhrift_sources::Silent;
 
-fn spans_of<'a>(ledger: &'a Ledger, device: &Device) -> Vec<&'a Span> {
+fn spans_of(ledger: &Ledger, device: &Device) -> Vec<Span> {
     let card = ledger
         .cards
         .iter()
@@ -23,7 +23,7 @@ fn spans_of<'a>(ledger: &'a Ledger, device: &Device) -> Vec<&'a Span> {
     let instance = device.mig.map(|(id, _)| id.to_string());
     let holdings =
         card.holdings.iter().filter(|holding| holding.instance.as_ref().map(|own| &own.id) == instance.as_ref());
-    holdings.flat_map(|holding| &holding.spans).collect()
+    holdings.flat_map(|holding| holding.spans.states()).collect()
 }
 
 /// Device time by what was done and what it was called. Time without telemetry is left out.

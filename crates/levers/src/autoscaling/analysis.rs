@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use foldhash::HashSet;
 use gputhrift_ledger::Allocation;
 use gputhrift_model::figure::Unit;
 use gputhrift_model::finding::Estimate;
@@ -57,7 +58,7 @@ fn owners<'a>(context: &LeverContext<'a>) -> Vec<(&'a Demand, BTreeSet<Owner>)> 
                 pattern => allocation.subject == pattern || matches_name(&name, allocation, pattern),
             };
             if is_own {
-                owners.insert((allocation.cluster.clone(), allocation.tenant.clone(), name.clone()));
+                owners.insert((allocation.cluster.clone(), allocation.tenant.clone(), name.to_string()));
             }
         }
     }
@@ -65,23 +66,27 @@ fn owners<'a>(context: &LeverContext<'a>) -> Vec<(&'a Demand, BTreeSet<Owner>)> 
 }
 
 pub fn analyze(context: &LeverContext) -> Analysis {
-    let services = context.grouped(|workload| Some((workload.cluster(), workload.tenant(), &workload.name)));
+    let all_owners = owners(context);
+    let requested: HashSet<&str> = all_owners.iter().flat_map(|(_, all)| all).map(|(.., name)| name.as_str()).collect();
+    let services = context.grouped(|workload| {
+        let is_service = workload.is(Class::Serving) || requested.contains(&*workload.name);
+        is_service.then(|| (workload.cluster(), workload.tenant(), &*workload.name))
+    });
     let mut demands: BTreeMap<&Vec<usize>, Vec<&Demand>> = BTreeMap::new();
     let mut unmatched = Vec::new();
-    let all_owners = owners(context);
     for (demand, owners) in &all_owners {
         let [(cluster, tenant, name)] = Vec::from_iter(owners)[..] else {
             unmatched.push(if demand.name.is_empty() { "(no name)" } else { &demand.name });
             continue;
         };
-        if let Some(workloads) = services.get(&(telemetry::key(cluster), tenant.as_str(), name)) {
+        if let Some(workloads) = services.get(&(telemetry::key(cluster), tenant.as_str(), name.as_str())) {
             demands.entry(workloads).or_default().push(demand);
         }
     }
     let mut analysis = Analysis::default();
     let without_requests = services.values().filter(|workloads| !demands.contains_key(workloads));
     let firsts = without_requests.map(|workloads| &context.workloads[workloads[0]]);
-    let names: Vec<&str> = firsts.filter(|one| one.is(Class::Serving)).map(|one| one.name.as_str()).collect();
+    let names: Vec<&str> = firsts.filter(|one| one.is(Class::Serving)).map(|one| &*one.name).collect();
     analysis.need_for("a table of requests, or the metrics of vLLM, SGLang, TGI or Triton", &names);
     if !unmatched.is_empty() && context.view.filter.conditions().is_empty() {
         analysis.needs.push(format!(
@@ -276,7 +281,7 @@ fn proposal(
         risk: "A burst that is larger than any in the past has to wait for a cold start, and for a free GPU."
             .to_owned(),
         fix,
-        remedy: Remedy::Autoscaling(Autoscale { target, policy: best.policy.clone() }),
+        remedy: Remedy::Autoscaling(Box::new(Autoscale { target, policy: best.policy.clone() })),
         change: WorkChange::FewerReplicas,
         ..Proposal::freeing(context, &ALWAYS_ON, workloads, of_used)
     }

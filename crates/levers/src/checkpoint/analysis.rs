@@ -13,6 +13,7 @@ use super::fix::CheckpointChange;
 use super::interruptions::{InterruptionRate, Interruptions};
 use super::interval::Checkpointing;
 use crate::proposal::MIN_SAVED_SHARE;
+use crate::workload::for_each_by_gpu;
 use crate::{ActionOwner, ActionTemplate, Analysis, Level, LeverContext, Pattern, Proposal, Remedy, Workload};
 
 const TOO_OFTEN: Pattern = Pattern {
@@ -61,15 +62,17 @@ fn minutes(length: f64) -> String {
 pub fn analyze(context: &LeverContext) -> Analysis {
     let interruptions = Interruptions::new(context);
     let is_long = |workload: &Workload| workload.runs.iter().any(|run| run.time.length() >= LONG_RUN);
-    let jobs: Vec<_> = context
-        .workloads
-        .par_iter()
-        .enumerate()
-        .filter(|(_, workload)| {
-            workload.is_a_job() && !workload.is_failing && workload.has_worked() && is_long(workload)
-        })
-        .map(|(index, workload)| (index, workload, rhythm(workload)))
-        .collect();
+    let is_judged =
+        |workload: &Workload| workload.is_a_job() && !workload.is_failing && is_long(workload) && workload.has_worked();
+    let judged = context.workloads.par_iter().enumerate().filter(|(_, workload)| is_judged(workload));
+    let mut jobs: Vec<_> = judged.map(|(index, workload)| (index, workload, None)).collect();
+    for_each_by_gpu(
+        &mut jobs,
+        |(_, workload, _)| workload.first_holding(),
+        |(_, workload, own)| {
+            *own = rhythm(workload).map(Box::new);
+        },
+    );
     let mut analysis =
         Analysis { had_enough_data: jobs.is_empty() && !context.workloads.is_empty(), ..Analysis::default() };
     let mut without_rhythm = Vec::new();
@@ -80,8 +83,8 @@ pub fn analyze(context: &LeverContext) -> Analysis {
         let rate = of_fleet.into_iter().chain(own).max_by(|a, b| a.per_hour.total_cmp(&b.per_hour));
         match (rhythm, rate) {
             (None, _) if workload.is(Class::Batch) => {}
-            (None, _) => without_rhythm.push(workload.name.as_str()),
-            (Some(_), None) => without_rate.push(workload.name.as_str()),
+            (None, _) => without_rhythm.push(&*workload.name),
+            (Some(_), None) => without_rate.push(&*workload.name),
             (Some(rhythm), Some(rate)) => {
                 analysis.had_enough_data = true;
                 analysis.proposals.extend(better_interval(context, *index, rhythm, &rate));
@@ -166,7 +169,7 @@ fn better_interval(context: &LeverContext, index: usize, rhythm: &Rhythm, rate: 
         )],
         risk: format!("{doubt}{risk}"),
         fix: format!("Checkpoint every {}.", minutes(best)),
-        remedy: Remedy::Checkpoint(CheckpointChange::Interval { minutes: best.round().max(1.0) as u32 }),
+        remedy: Remedy::Checkpoint(Box::new(CheckpointChange::Interval { minutes: best.round().max(1.0) as u32 })),
         ..Proposal::freeing(context, pattern, &[index], saved)
     };
     if job.best() > longest {
@@ -231,7 +234,7 @@ fn write_burst(context: &LeverContext, writers: &[Writer]) -> Option<Proposal> {
             "Limit each job to {} GiB/s, or write to local disk first and copy in the background.",
             quantity(quota)
         ),
-        remedy: Remedy::Checkpoint(CheckpointChange::WriteQuota { gib_per_second: quota }),
+        remedy: Remedy::Checkpoint(Box::new(CheckpointChange::WriteQuota { gib_per_second: quota })),
         ..Proposal::about(&WRITE_BURST, "the shared file system")
     })
 }

@@ -1,5 +1,6 @@
 //! Checkpoints, as regular dips in a job's five-minute activity. A dip's area is how long it stood still.
 
+use gputhrift_ledger::Holding;
 use gputhrift_model::time::{self, HOUR, Interval, MINUTE, Millis};
 
 use crate::Workload;
@@ -53,9 +54,8 @@ pub fn rhythm(workload: &Workload) -> Option<Rhythm> {
     }
     let (mut dips, mut gaps) = (Vec::new(), Vec::new());
     // A job's GPUs stop together, so one of them tells.
-    for (_, holding) in
-        workload.runs.iter().filter_map(|run| run.holdings.iter().find(|(_, holding)| holding.worked.is_some()))
-    {
+    let has_worked = |holding: &&Holding| holding.worked.is_some();
+    for holding in workload.runs.iter().filter_map(|run| workload.holdings_of(run).find(has_worked)) {
         let Some((first, last)) = holding.hours.slots() else { continue };
         let start = time::floor(first, HOUR);
         let mut activity = vec![f64::NAN; ((last - start) / HOUR + 1) as usize * 12];

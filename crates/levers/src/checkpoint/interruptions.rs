@@ -1,6 +1,6 @@
 //! How often runs are cut short, from accounting where it shows enough, and else from the settings.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use gputhrift_ledger::Allocation;
 use gputhrift_model::patterns::glob_matches;
@@ -87,12 +87,11 @@ impl<'a> Interruptions<'a> {
             let Some((run, time)) = allocation.scheduler.as_ref().zip(allocation.held.intersect(context.window)) else {
                 continue;
             };
-            let nodes: BTreeSet<&String> =
-                allocation.holdings.iter().map(|id| &ledger.cards[id.card].card.node).collect();
+            let nodes = ledger.nodes_of(allocation.holdings.iter().copied()).count();
             let hours = time::hours(time.length());
             // Many jobs requeue themselves after a checkpoint, which loses nothing.
             let was_preempted = allocation.outcome == Outcome::Preempted && !run.was_requeued();
-            all.failures.add(allocation.outcome == Outcome::NodeFailure, hours * nodes.len() as f64);
+            all.failures.add(allocation.outcome == Outcome::NodeFailure, hours * nodes as f64);
             all.preemptions.entry(&run.qos).or_default().add(was_preempted, hours);
             if is_spot(settings, allocation) {
                 all.of_spot.add(was_preempted, hours);

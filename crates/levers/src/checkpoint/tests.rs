@@ -7,7 +7,8 @@ fn checkpoints_are_read_from_regular_dips() {
     let analyze = |script: &str| job(&[(UTIL, script)]).analyze(Lever::Checkpoint, "checkpoint.node_mtbf_hours = 24");
     let often = analyze(&["90*20 0*2"; 130].join(" "));
     assert!(
-        matches!(often.only().remedy, Remedy::Checkpoint(CheckpointChange::Interval { minutes: 74..=78 })),
+        matches!(&often.only().remedy, Remedy::Checkpoint(change)
+            if matches!(**change, CheckpointChange::Interval { minutes: 74..=78 })),
         "{often:?}"
     );
     // The lost time falls from 2/20 + 20/1440 to 2/76 + 48/1440.

@@ -8,7 +8,7 @@ fn a_rise_in_pue_is_found_beyond_what_the_weather_explains() {
         job(&[(UTIL, "95*720"), (POWER, "700*720")]).table(&facility).analyze(Lever::Cooling, OWNED)
     };
     let risen = analyze(1.4);
-    assert_eq!(risen.only().title.as_deref(), Some("Find out why PUE rose from 1.40 to 1.60"));
+    assert_eq!(risen.only().text().title.as_deref(), Some("Find out why PUE rose from 1.40 to 1.60"));
     assert_near(risen.saving(), 730.0 * 0.7 * (0.2 - 0.05) * 0.2);
     assert!(analyze(1.56).findings.is_empty());
 }

@@ -25,7 +25,7 @@ pub fn analyze(context: &LeverContext) -> Analysis {
 
     let may_train = |workload: &&Workload| workload.settings.class.is_none() && workload.replicas() > 1;
     let unknown = context.each().map(|(_, workload)| workload).filter(|_| has_sm || has_clock).filter(may_train);
-    let unknown: Vec<&str> = unknown.map(|workload| workload.name.as_str()).collect();
+    let unknown: Vec<&str> = unknown.map(|workload| &*workload.name).collect();
     analysis.need_for("to know whether a job's pods are the ranks of one training (`class` in [[workload]])", &unknown);
 
     let clocks = if has_clock { Clocks::new(context) } else { Clocks::default() };

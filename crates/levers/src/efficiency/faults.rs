@@ -101,7 +101,7 @@ fn proposal(context: &LeverContext, record: &CardRecord, faults: &[Fault]) -> Pr
     let numbers: BTreeSet<usize> = faults.iter().map(|fault| fault.holding.allocation).collect();
     let runs = || numbers.iter().map(|&number| &view.ledger.allocations[number]);
     let holdings = runs().flat_map(|run| &run.holdings).filter(|&&id| view.keeps(id));
-    let held: Amount = holdings.map(|&id| view.tally_of(id).allocated()).sum();
+    let held: Amount = holdings.map(|&id| view.allocated(id)).sum();
     let usage = Usage {
         gpu_hours: held.hours(),
         cost: held.cost(),

@@ -73,7 +73,7 @@ pub fn job_hours(context: &LeverContext, index: usize, workload: &Workload) -> V
     let mut ranks = Vec::new();
     for run in &workload.runs {
         let job = if is_one_job { 0 } else { run.number };
-        for &(id, _) in &run.holdings {
+        for &id in run.holdings.iter() {
             let worked = context.view.rows_with_hours(id).filter(|(row, _)| {
                 let working = row.states[State::Working as usize];
                 Millis::from(working) >= SHORTEST && working == row.states.iter().sum::<u32>()

@@ -15,7 +15,7 @@ fn thin_work_has_a_saving_only_if_it_fits_a_slice() {
     let with_memory = |mib: &str| busy(&[(SM, "0.1*600"), (DRAM, "0.05*600"), (MEMORY, &format!("{mib}*600"))]);
     let small = with_memory("6000");
     assert_eq!((small.only().pattern, small.only().kind), ("thin-kernels", SavingKind::Capacity));
-    assert!(small.only().fix.contains("1g.10gb") && small.saving() > Some(0.7 * 730.0), "{small:?}");
+    assert!(small.only().text().fix.contains("1g.10gb") && small.saving() > Some(0.7 * 730.0), "{small:?}");
 
     let large = with_memory("70000");
     assert_eq!(large.saving(), Some(0.0));

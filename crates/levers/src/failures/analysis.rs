@@ -39,8 +39,8 @@ pub fn analyze(context: &LeverContext) -> Analysis {
     }
 
     let held = |is_counted: fn(Outcome) -> bool| {
-        let holdings = runs().filter(|run| is_counted(run.allocation.outcome)).flat_map(|run| &run.holdings);
-        holdings.map(|&(id, _)| context.view.tally_of(id).allocated()).sum::<Amount>().hours()
+        let holdings = runs().filter(|run| is_counted(run.allocation.outcome)).flat_map(|run| run.holdings.iter());
+        holdings.map(|&id| context.view.allocated(id)).sum::<Amount>().hours()
     };
     let ended = held(|outcome| !matches!(outcome, Outcome::Running | Outcome::Unknown));
     if ended > 0.0 {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gputhrift_ledger::Allocation;
+use gputhrift_ledger::{Allocation, HoldingId};
 use gputhrift_model::roster::Outcome;
 use gputhrift_model::time::{self, Interval, MINUTE, Millis};
 
@@ -77,14 +77,16 @@ impl Attempt {
 
     /// The GPU-hours of the part of `time` that lies in the window.
     pub fn gpu_hours(&self, time: Interval, context: &LeverContext) -> f64 {
-        let holdings = self.runs.iter().flat_map(|id| &id.of(context).holdings);
-        holdings.map(|&(id, _)| context.view.amount_during(id, time).hours()).sum()
+        self.holdings(context).map(|id| context.view.amount_during(id, time).hours()).sum()
+    }
+
+    fn holdings(&self, context: &LeverContext) -> impl Iterator<Item = HoldingId> {
+        self.runs.iter().flat_map(|id| context.workloads[id.workload].runs[id.run].holdings.iter().copied())
     }
 
     /// The cluster and the name of each node.
     pub fn nodes<'c>(&self, context: &'c LeverContext) -> BTreeSet<(&'c str, &'c str)> {
-        let holdings = self.runs.iter().flat_map(|id| &id.of(context).holdings);
-        let cards = holdings.map(|(id, _)| &context.view.ledger.cards[id.card].card);
+        let cards = context.view.ledger.nodes_of(self.holdings(context));
         cards.filter(|card| !card.node.is_empty()).map(|card| (card.cluster.as_str(), card.node.as_str())).collect()
     }
 }
@@ -162,7 +164,7 @@ impl Job {
     fn new(context: &LeverContext, workloads: &[usize]) -> Self {
         let first = &context.workloads[workloads[0]];
         let job_name = first.allocation.scheduler.as_ref().map(|record| &record.name).filter(|name| !name.is_empty());
-        let name = job_name.map_or_else(|| first.name.clone(), |name| format!("{}/{name}", first.tenant()));
+        let name = job_name.map_or_else(|| first.name.to_string(), |name| format!("{}/{name}", first.tenant()));
         let mut attempts: Vec<Attempt> =
             gangs(context, workloads).into_iter().map(|runs| attempt(context, runs)).collect();
 

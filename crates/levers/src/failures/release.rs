@@ -29,7 +29,7 @@ impl RunTimes {
 
     pub fn amount(&self, context: &LeverContext) -> Amount {
         let of_run = |&(run, time): &(RunId, Interval)| {
-            run.of(context).holdings.iter().map(|&(id, _)| context.view.amount_during(id, time)).sum::<Amount>()
+            run.of(context).holdings.iter().map(|&id| context.view.amount_during(id, time)).sum::<Amount>()
         };
         self.0.iter().map(of_run).sum()
     }
@@ -54,9 +54,8 @@ impl RunTimes {
         let mut cuts = Vec::new();
         for &(run, time) in &self.0 {
             let Some(time) = run.of(context).time.intersect(time) else { continue };
-            for &(holding, held) in &run.of(context).holdings {
-                let wasted = held.spans.iter().filter(|span| matches!(span.state, State::Dormant | State::Stuck));
-                let wasted: IntervalSet = wasted.map(|span| span.interval).collect();
+            for &holding in run.of(context).holdings.iter() {
+                let wasted: IntervalSet = context.view.ledger.holding(holding).spans.times_in(&State::WASTED).collect();
                 cuts.extend(wasted.gaps_in(time).iter().map(|time| Cut { holding, time }));
             }
         }
@@ -89,7 +88,7 @@ pub fn proposal(
     let occurrence = |&(id, time): &(RunId, Interval)| {
         let run = id.of(context);
         let is_ongoing = context.is_running(run.allocation) && context.is_recent(time.end);
-        let own = context.occurrence(&context.workloads[id.workload], run, time.length() as f64 * f64::from(run.gpus));
+        let own = context.occurrence(run, time.length() as f64 * f64::from(run.gpus));
         Occurrence { time, is_ongoing, ..own }
     };
     let occurrences: Vec<Occurrence> = seen.0.iter().map(occurrence).collect();

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use foldhash::HashMap;
 use gputhrift_model::roster::Outcome;
 use gputhrift_model::time::{self, Interval, MINUTE, Millis};
 
@@ -78,6 +79,7 @@ impl<'a> Records<'a> {
     fn new(context: &'a LeverContext<'a>, jobs: &'a [Job]) -> Self {
         let (by_node, unexplained, explained, node_counts) = Default::default();
         let mut records = Self { context, jobs, by_node, unexplained, explained, node_counts };
+        let mut by_node: HashMap<NodeName, Vec<AttemptId>> = HashMap::default();
         for (job, attempts) in jobs.iter().map(|job| &job.attempts).enumerate() {
             for (position, attempt) in attempts.iter().enumerate() {
                 if matches!(attempt.outcome, Outcome::Running | Outcome::Unknown) {
@@ -85,7 +87,7 @@ impl<'a> Records<'a> {
                 }
                 let (id, nodes) = ((job, position), attempt.nodes(context));
                 for &node in &nodes {
-                    records.by_node.entry(node).or_default().push(id);
+                    by_node.entry(node).or_default().push(id);
                 }
                 records.node_counts.insert(id, nodes.len());
                 if matches!(attempt.outcome, Outcome::Failed | Outcome::NodeFailure) {
@@ -93,7 +95,7 @@ impl<'a> Records<'a> {
                 }
             }
         }
-        records
+        Self { by_node: by_node.into_iter().collect(), ..records }
     }
 
     fn attempt(&self, (job, attempt): AttemptId) -> &'a Attempt {

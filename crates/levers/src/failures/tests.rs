@@ -53,7 +53,7 @@ fn on_every_node(fails: impl Fn(usize, usize) -> bool) -> LeverResult {
 fn a_node_is_named_only_if_unrelated_jobs_fail_there_and_not_elsewhere() {
     let one_node = on_every_node(|user, node| node == 4 && user > 2);
     assert_eq!((one_node.only().pattern, one_node.only().subject.as_str()), ("failing-node", "n4"));
-    assert!(one_node.only().command.as_ref().is_some_and(|command| command.contains("n4")));
+    assert!(one_node.only().text().command.as_ref().is_some_and(|command| command.contains("n4")));
     assert_eq!(on_every_node(|user, _| user < 4).patterns(), ["repeated-failure"; 4]);
     assert_eq!(on_every_node(|user, node| (user + node) % 5 == 0).status, Status::Clear);
 }
@@ -69,8 +69,9 @@ fn the_checkpoint_lever_names_the_node_first_and_caps_its_advice() {
     let settings = "workload = [{ checkpoint_minutes = 2000, checkpoint_write_minutes = 30 }]";
     let result = Fleet::default().file(&samples::runs(runs)).analyze(Lever::Checkpoint, settings);
     let finding = result.only();
-    assert!(finding.fix.starts_with("First have n7 drained"), "{finding:?}");
-    assert!(matches!(finding.remedy, Remedy::Checkpoint(CheckpointChange::Interval { minutes: 240 })));
+    assert!(finding.text().fix.starts_with("First have n7 drained"), "{finding:?}");
+    let Remedy::Checkpoint(change) = &finding.remedy else { panic!("{finding:?}") };
+    assert!(matches!(**change, CheckpointChange::Interval { minutes: 240 }));
     // The finding about the node claims the same loss.
     assert_eq!(finding.monthly_saving.high, Some(0.0));
 }

@@ -1,20 +1,20 @@
 //! Turns each workload's waste into a proposal.
 
+use std::sync::Arc;
+
 use gputhrift_billing::{Amount, View};
 use gputhrift_model::finding::Estimate;
 use gputhrift_model::signal::Signal;
-use gputhrift_model::time::IntervalSet;
 use gputhrift_model::units::GpuTime;
 use gputhrift_model::words::{count, duration};
-use rayon::prelude::*;
 
+use super::advice::Advice;
+use super::evidence::{Facts, Terms};
 use super::stop_command::StopCommands;
 use super::waste::{self, Waste, WasteKind};
-use super::{advice, evidence};
-use crate::workload::display_name;
 use crate::{
-    ActionOwner, ActionTemplate, Analysis, Level, LeverContext, Pattern, Proposal, SavingSource, Usage, WorkChange,
-    lineage, workload_settings,
+    ActionOwner, ActionTemplate, Analysis, Level, Lever, LeverContext, Pattern, Proposal, SavingSource, Usage, Wording,
+    WorkChange, lineage, workload_settings,
 };
 
 const DORMANT: Pattern = Pattern {
@@ -63,24 +63,20 @@ pub fn analyze(context: &LeverContext) -> Analysis {
         return Analysis { needs, ..Analysis::default() };
     }
     let commands = StopCommands::new(context.view);
-    let wastes = waste::find(context.view, context.config, context.horizon);
-    let proposals = wastes.into_par_iter().map(|waste| proposal(context, &waste, &commands)).collect();
-    Analysis { proposals, needs, ..Analysis::with_enough_data() }
+    let terms = Arc::new(Terms::new(context));
+    let claim = |waste: Waste| proposal(context, waste, &commands, &terms).into_claim(Lever::Idle, context);
+    let claims = waste::find(context.view, context.config, context.horizon, claim);
+    Analysis { claims, needs, ..Analysis::with_enough_data() }
 }
 
-fn proposal(context: &LeverContext, waste: &Waste, commands: &StopCommands) -> Proposal {
+fn proposal(context: &LeverContext, waste: Waste, commands: &StopCommands, terms: &Arc<Terms>) -> Proposal {
     let (view, config) = (context.view, context.config);
     let allocation = waste.latest;
-    let name = display_name(allocation);
-    let (pattern, title) = match waste.pattern {
-        WasteKind::Dormant => (&DORMANT, Some(format!("Release the idle GPUs of {name}"))),
-        WasteKind::PartlyUsed => (&PARTLY_USED, Some(format!("Request fewer GPUs for {name}"))),
-        WasteKind::Stuck => {
-            let hung: IntervalSet = waste.runs.iter().map(|run| run.time).collect();
-            let library = waste.terms(view).collectives;
-            (&STUCK, Some(format!("Set an {library} timeout for {name}, which hung for {}", duration(hung.length()))))
-        }
-        WasteKind::Suspect => (&SUSPECT, None),
+    let pattern = match waste.pattern {
+        WasteKind::Dormant => &DORMANT,
+        WasteKind::PartlyUsed => &PARTLY_USED,
+        WasteKind::Stuck => &STUCK,
+        WasteKind::Suspect => &SUSPECT,
     };
     let most = if waste.pattern == WasteKind::Suspect { Amount::default() } else { waste.seen };
     let monthly = |figure: &dyn Fn(&Amount) -> Option<f64>| {
@@ -89,10 +85,13 @@ fn proposal(context: &LeverContext, waste: &Waste, commands: &StopCommands) -> P
         observed.map(|value| context.monthly(value))
     };
     let is_priced = waste.seen.cost().is_some();
-    let advice = advice::for_waste(waste, view, config, commands);
+    let (facts, advice) = (Facts::new(&waste, view, terms.clone()), Advice::new(&waste, view, config, commands));
+    let wording = Wording::new(move |text| {
+        facts.write(text);
+        advice.write(&facts, text);
+    });
     Proposal {
         tenant: allocation.tenant.clone().into(),
-        title,
         lineages: vec![lineage(allocation, &workload_settings(config, allocation))],
         occurrences: Some(waste.occurrences(context)),
         usage: Usage {
@@ -104,15 +103,10 @@ fn proposal(context: &LeverContext, waste: &Waste, commands: &StopCommands) -> P
         },
         kind: waste.kind,
         source: SavingSource::Waste,
-        change: WorkChange::Release(waste.cuts.clone()),
         money: monthly(&|amount| amount.cost().filter(|_| is_priced)),
         hours: monthly(&|amount| Some(amount.hours())),
-        evidence: evidence::evidence(waste, view),
-        formula: evidence::formula(waste, context.month),
-        assumptions: evidence::assumptions(waste, config),
-        risk: advice.risk.to_owned(),
-        fix: advice.fix,
-        command: advice.command,
+        change: WorkChange::Release(waste.cuts),
+        wording: Some(wording),
         ..Proposal::about(pattern, allocation.subject.as_str())
     }
 }

@@ -24,5 +24,5 @@ fn waste_after_which_work_resumed_has_a_low_estimate_of_zero() {
 fn the_title_of_a_hang_says_how_long_it_lasted() {
     let result =
         job(&[(UTIL, "100*240"), (DRAM, "0.4*120 0*120"), (POWER, "600*120 120*120")]).analyze(Lever::Idle, "");
-    assert_eq!(result.only().title.as_deref(), Some("Set an NCCL timeout for t/job, which hung for 2 h"));
+    assert_eq!(result.only().text().title.as_deref(), Some("Set an NCCL timeout for t/job, which hung for 2 h"));
 }

@@ -8,9 +8,9 @@ use gputhrift_model::finding::SavingKind;
 use gputhrift_model::telemetry;
 use gputhrift_model::time::{self, HOUR, Interval, IntervalSet, Millis};
 use gputhrift_replay::fleet::{Case, Cut};
+use rayon::prelude::*;
 
-use crate::workload::workload_name;
-use crate::{Horizon, LeverConfig, LeverContext, Occurrence, workload_settings};
+use crate::{Horizon, LeverConfig, LeverContext, Occurrence};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum WasteKind {
@@ -23,10 +23,11 @@ pub enum WasteKind {
 }
 
 /// A stretch of one pattern on one device.
-pub struct WastedTime<'a> {
+#[derive(Clone)]
+pub struct WastedTime {
     pub holding: HoldingId,
     pub time: Interval,
-    pub span: &'a Span,
+    pub span: Span,
     pub resumed: bool,
     pattern: WasteKind,
 }
@@ -36,7 +37,7 @@ pub struct Waste<'a> {
     pub pattern: WasteKind,
     pub kind: SavingKind,
     pub latest: &'a Allocation,
-    pub runs: Vec<WastedTime<'a>>,
+    pub runs: Vec<WastedTime>,
     pub seen: Amount,
     /// What is left after the start-up grace and the wait.
     pub after_waiting: Amount,
@@ -66,12 +67,10 @@ impl Waste<'_> {
         let mut all = Vec::with_capacity(times.len());
         for (number, times) in times {
             let allocation = &view.ledger.allocations[number];
-            let origin = workload_name(allocation, &workload_settings(config, allocation));
             let is_running = context.is_running(allocation);
             for time in IntervalSet::from_iter(times).iter() {
                 all.push(Occurrence {
                     allocation: number,
-                    origin: origin.clone(),
                     time: if is_running { time } else { allocation.held },
                     weight: time.length() as f64,
                     is_ongoing: is_running && horizon.within(view.ledger).is_reached_by(time, config),
@@ -82,32 +81,46 @@ impl Waste<'_> {
     }
 }
 
-pub fn find<'a>(view: &View<'a>, config: &LeverConfig, horizon: Horizon) -> Vec<Waste<'a>> {
-    let reaches_horizon = |time: Interval| horizon.is_reached_by(time, config);
+/// Passes the wastes to `finish` one at a time, because each is large. They are in the order of their subjects.
+pub fn find<T: Send>(
+    view: &View,
+    config: &LeverConfig,
+    horizon: Horizon,
+    finish: impl Fn(Waste) -> T + Sync,
+) -> Vec<T> {
     let has_waste = |&id: &HoldingId| {
-        let holding = view.ledger.holding(id);
-        let is_wasted = |span: &Span| matches!(span.state, State::Dormant | State::Stuck);
-        !holding.suspects.is_empty() || holding.spans.iter().any(is_wasted)
+        let spans = &view.ledger.holding(id).spans;
+        State::WASTED.into_iter().any(|state| spans.has(state)) || spans.has_suspects()
     };
-    // A waste is large, and a map of them would take twice their room.
+    let all = view.ledger.allocations.par_iter();
+    let mut wasteful: Vec<&Allocation> = all.filter(|allocation| allocation.holdings.iter().any(has_waste)).collect();
+    fn subject(allocation: &Allocation) -> impl Ord {
+        (telemetry::key(&allocation.cluster), &allocation.subject, &allocation.tenant)
+    }
+    wasteful.par_sort_by(|a, b| subject(a).cmp(&subject(b)));
+    let subjects = wasteful.par_chunk_by(|a, b| subject(a) == subject(b));
+    subjects.flat_map_iter(|own| of_subject(view, config, horizon, own).map(&finish)).collect()
+}
+
+fn of_subject<'a>(
+    view: &View,
+    config: &LeverConfig,
+    horizon: Horizon,
+    allocations: &[&'a Allocation],
+) -> impl Iterator<Item = Waste<'a>> + use<'a> {
+    let reaches_horizon = |time: Interval| horizon.is_reached_by(time, config);
     let mut found: BTreeMap<_, Box<Waste>> = BTreeMap::new();
-    for allocation in view.ledger.allocations.iter().filter(|allocation| allocation.holdings.iter().any(has_waste)) {
+    for &allocation in allocations {
+        let runs = runs(view, allocation, config);
         let may_resume_unseen = horizon.more_follows && reaches_horizon(allocation.held);
         let grace_ends = allocation.held.start + config.levers.idle.grace;
         for kind in [SavingKind::Cash, SavingKind::Capacity] {
-            for run in runs(view, allocation, config) {
+            for run in &runs {
                 let seen = view.worth(run.holding, run.time, kind);
                 if seen.is_empty() {
                     continue;
                 }
-                let key = (
-                    telemetry::key(&allocation.cluster),
-                    &allocation.subject,
-                    allocation.tenant.as_str(),
-                    run.pattern,
-                    kind,
-                );
-                let waste = found.entry(key).or_insert_with(|| {
+                let waste = found.entry((run.pattern, kind)).or_insert_with(|| {
                     Box::new(Waste {
                         pattern: run.pattern,
                         kind,
@@ -146,11 +159,11 @@ pub fn find<'a>(view: &View<'a>, config: &LeverConfig, horizon: Horizon) -> Vec<
                 }
                 let is_dormant = matches!(run.pattern, WasteKind::Dormant | WasteKind::PartlyUsed);
                 waste.is_only_start_up &= is_dormant && run.resumed && run.time.end <= grace_ends;
-                waste.runs.push(run);
+                waste.runs.push(run.clone());
             }
         }
     }
-    found.into_values().filter(|waste| !waste.is_only_start_up).map(|waste| *waste).collect()
+    found.into_values().filter(|waste| !waste.is_only_start_up).map(|waste| *waste)
 }
 
 /// The parts of `time` in which the GPU's price is of this kind.
@@ -168,47 +181,46 @@ fn cuts(view: &View, holding: HoldingId, time: Interval, kind: SavingKind) -> Ve
 
 /// Stopping a workload is advised only when none of its GPUs works at the end, or might be working unseen.
 pub fn ends_in_waste(view: &View, allocation: &Allocation) -> bool {
-    let mut last_spans = allocation.holdings.iter().filter_map(|&id| view.ledger.holding(id).spans.last());
-    last_spans.all(|span| matches!(span.state, State::Dormant | State::Stuck))
+    let mut last_spans = allocation.holdings.iter().filter_map(|&id| view.ledger.holding(id).spans.states().last());
+    last_spans.all(|span| State::WASTED.contains(&span.state))
 }
 
-fn runs<'a>(view: &View<'a>, allocation: &Allocation, config: &LeverConfig) -> Vec<WastedTime<'a>> {
+fn runs(view: &View, allocation: &Allocation, config: &LeverConfig) -> Vec<WastedTime> {
     let ledger = view.ledger;
     let any_gpu_in = |states: &[State]| -> IntervalSet {
-        let spans = allocation.holdings.iter().flat_map(|&id| &ledger.holding(id).spans);
-        spans.filter(|span| states.contains(&span.state)).map(|span| span.interval).collect()
+        allocation.holdings.iter().flat_map(|&id| ledger.holding(id).spans.times_in(states)).collect()
     };
     let (at_work, hung) = (any_gpu_in(&[State::Working, State::Sparse]), any_gpu_in(&[State::Stuck]));
     let mut runs = Vec::new();
     for &id in allocation.holdings.iter().filter(|&&id| view.keeps(id)) {
         let holding = ledger.holding(id);
-        let mut add = |pattern: WasteKind, span: &'a Span, time: Interval| {
+        let mut add = |pattern: WasteKind, span: &Span, time: Interval| {
             let worked = if pattern == WasteKind::PartlyUsed { holding.worked } else { allocation.worked };
             runs.push(WastedTime {
                 holding: id,
                 time,
-                span,
+                span: span.clone(),
                 pattern,
                 resumed: worked.is_some_and(|worked| worked.end > time.end),
             });
         };
-        for span in &holding.suspects {
-            add(WasteKind::Suspect, span, span.interval);
+        for span in holding.spans.suspects() {
+            add(WasteKind::Suspect, &span, span.interval);
         }
-        for span in &holding.spans {
+        for span in holding.spans.states() {
             match span.state {
-                State::Stuck => add(WasteKind::Stuck, span, span.interval),
+                State::Stuck => add(WasteKind::Stuck, &span, span.interval),
                 State::Dormant => {
                     // The GPUs of one job stop a few samples apart, which is not partial use.
                     let is_long = |time: &Interval| time.length() >= config.thresholds.dormant_after;
                     let beside_work: IntervalSet = at_work.within(span.interval).filter(is_long).collect();
                     for time in beside_work.iter() {
-                        add(WasteKind::PartlyUsed, span, time);
+                        add(WasteKind::PartlyUsed, &span, time);
                     }
                     for time in beside_work.gaps_in(span.interval).iter() {
                         // The rank that died in a hang is dormant while the others spin, and is the same problem.
                         let is_in_hang = 2 * hung.within(time).map(Interval::length).sum::<Millis>() > time.length();
-                        add(if is_in_hang { WasteKind::Stuck } else { WasteKind::Dormant }, span, time);
+                        add(if is_in_hang { WasteKind::Stuck } else { WasteKind::Dormant }, &span, time);
                     }
                 }
                 State::Working | State::Sparse | State::Unmeasured => {}

@@ -9,7 +9,7 @@ use gputhrift_model::telemetry::clusters_agree;
 use gputhrift_model::time::{HOUR, Interval, IntervalSet, Millis};
 use gputhrift_model::units::Share;
 use gputhrift_model::words::{duration, quantity};
-use gputhrift_replay::fleet::{Case, FleetNode};
+use gputhrift_replay::fleet::{Case, FleetNode, Work};
 
 use super::fix::{Exposed, Packing};
 use super::hosting::Hosting;
@@ -77,6 +77,10 @@ impl<'a> Holders<'a> {
         named.filter(|run| clusters_agree(&run.cluster, &node.cluster) && run.time().intersect(node.lifetime).is_some())
     }
 
+    pub fn work_on(&self, node: &FleetNode) -> Vec<Work> {
+        self.context.fleet().work_on(self.context.view.ledger, node)
+    }
+
     fn blocker(&self, allocation: &Allocation) -> Option<MoveBlocker> {
         move_blocker(allocation.scheduler.as_deref(), workload_settings(self.context.config, allocation).class)
     }
@@ -84,7 +88,7 @@ impl<'a> Holders<'a> {
     /// Everything that ran on the node during `time`, except what runs on every node.
     pub fn during(&self, node: &'a FleetNode, time: &IntervalSet) -> Vec<Holder> {
         let mut holders = Vec::new();
-        for work in node.work.iter().filter(|work| time.overlaps(work.time)) {
+        for work in self.work_on(node).iter().filter(|work| time.overlaps(work.time)) {
             let Some(number) = work.allocation else { continue };
             let allocation = &self.context.view.ledger.allocations[number];
             holders.push(Holder { name: display_name(allocation), blocker: self.blocker(allocation), time: work.time });
@@ -96,8 +100,9 @@ impl<'a> Holders<'a> {
     }
 
     /// The mean number of the node's GPUs that were held during `time`.
-    pub fn mean_held(node: &FleetNode, time: &IntervalSet) -> f64 {
-        let held = node.work.iter().map(|work| work.size.gpus as f64 * overlap(time, work.time) as f64).sum::<f64>();
+    pub fn mean_held(&self, node: &FleetNode, time: &IntervalSet) -> f64 {
+        let held =
+            self.work_on(node).iter().map(|work| work.size.gpus as f64 * overlap(time, work.time) as f64).sum::<f64>();
         held / f64::from(Share::WHOLE.0) / time.length().max(1) as f64
     }
 
@@ -105,7 +110,7 @@ impl<'a> Holders<'a> {
     pub fn keeper(&self, pool: &NodePool<'a>, member: Member<'a>) -> Option<Keeper> {
         let node = member.node;
         let stay = member.released(Case::Expected).gaps_in(node.lifetime);
-        let held = Self::mean_held(node, &stay);
+        let held = self.mean_held(node, &stay);
         if stay.length() < HOUR || held > NEARLY_EMPTY * member.gpus() {
             return None;
         }
@@ -156,9 +161,12 @@ impl<'a> Holders<'a> {
         self.blockers.get_or_init(|| {
             let (ledger, fleet) = (self.context.view.ledger, self.context.fleet());
             let mut pools = vec![BTreeSet::new(); fleet.pools.len()];
+            let is_a_pod = |allocation: &Allocation| allocation.owner.kind.properties().has_owner_objects;
+            let has_pods = ledger.allocations.iter().any(is_a_pod);
             for node in &fleet.nodes {
-                let allocations = node.work.iter().filter_map(|work| Some(&ledger.allocations[work.allocation?]));
-                for allocation in allocations.filter(|one| one.owner.kind.properties().has_owner_objects) {
+                let work = if has_pods { self.work_on(node) } else { Vec::new() };
+                let allocations = work.iter().filter_map(|work| Some(&ledger.allocations[work.allocation?]));
+                for allocation in allocations.filter(|allocation| is_a_pod(allocation)) {
                     let namespace = allocation.owner.namespace.as_str();
                     pools[node.pool].insert((owner_name(allocation), namespace, self.blocker(allocation)));
                 }

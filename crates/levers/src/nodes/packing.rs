@@ -7,7 +7,7 @@ use gputhrift_model::time::HOUR;
 use gputhrift_model::words::{count, duration, quantity, some_of};
 use gputhrift_replay::fleet::Case;
 
-use super::fix::{NodeChange, NodeFix};
+use super::fix::NodeChange;
 use super::hosting::Hosting;
 use super::keepers::{Holders, Keeper};
 use super::pool::{Member, NodePool};
@@ -92,7 +92,7 @@ fn scattered<'a>(
             "For {}, {} had {} of its {} GPUs held, and its work fits on other nodes: {}.",
             duration(time.length()),
             one.node.name,
-            quantity(Holders::mean_held(one.node, time)),
+            quantity(holders.mean_held(one.node, time)),
             one.gpus(),
             some_of(work.iter().map(|name| name.trim_end_matches(',')))
         ));
@@ -126,7 +126,8 @@ fn scattered<'a>(
     }
     .to_owned();
     let remedy = scaling(pool, holders, true);
-    if let Remedy::Nodes(NodeFix { change: NodeChange::Scale { exposed, .. }, .. }) = &remedy
+    if let Remedy::Nodes(nodes) = &remedy
+        && let NodeChange::Scale { exposed, .. } = &nodes.change
         && hosting.is_kubernetes()
         && !exposed.in_pool.is_empty()
     {

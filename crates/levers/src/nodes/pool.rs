@@ -126,7 +126,7 @@ impl<'a> NodePool<'a> {
 
     pub fn remedy(&self, change: NodeChange) -> Remedy {
         let (cluster, pool) = (self.key.cluster.to_owned(), self.key.name.to_owned());
-        Remedy::Nodes(NodeFix { cluster, pool, hosting: self.hosting(), change })
+        Remedy::Nodes(Box::new(NodeFix { cluster, pool, hosting: self.hosting(), change }))
     }
 
     pub fn power_saving(&self, idle_seconds: u32) -> Remedy {

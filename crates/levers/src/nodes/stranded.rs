@@ -166,7 +166,7 @@ fn add_causes<'a>(
     let Some((state, hull)) = pool.states(node).last().zip(times.hull()) else { return };
     let share = share_of_one_gpu(&state.node, holders, node, hull.end - 1);
     let overlap = |time: Interval| times.within(time).map(Interval::length).sum::<Millis>();
-    for work in node.work.iter().filter(|work| times.overlaps(work.time)) {
+    for work in holders.work_on(node).iter().filter(|work| times.overlaps(work.time)) {
         let Some(number) = work.allocation else { continue };
         let excess = |asked: u64, share: Option<u64>| {
             let most = share?.saturating_mul(work.size.gpus) / u64::from(Share::WHOLE.0);

@@ -2,7 +2,7 @@ use gputhrift_model::finding::{Estimate, SavingKind};
 use gputhrift_model::time::{self, MINUTE};
 use serde_json::{Value, json};
 
-use super::{NodeChange, NodeFix};
+use super::NodeChange;
 use crate::fix::Selection;
 use crate::testing::*;
 use crate::{Finding, Lever, Remedy, Status};
@@ -69,7 +69,7 @@ fn assert_nodes(saving: Estimate, wanted: [f64; 3]) {
 
 #[track_caller]
 fn assert_says(finding: &Finding, phrase: &str) {
-    assert!(finding.evidence.iter().any(|line| line.contains(phrase)), "{:?}", finding.evidence);
+    assert!(finding.text().evidence.iter().any(|line| line.contains(phrase)), "{:?}", finding.text().evidence);
 }
 
 /// The names of the files, without their folder, and all of their text.
@@ -242,10 +242,8 @@ fn owned_nodes_give_capacity_and_never_rent() {
 fn power_saving_is_written_only_with_the_sites_own_programs() {
     let programs = "nodes = { suspend_program = '/etc/slurm/off', resume_program = '/etc/slurm/on' }";
     let result = on_slurm().analyze(Lever::Nodes, programs);
-    let Remedy::Nodes(NodeFix { change: NodeChange::PowerSaving { idle_seconds, .. }, .. }) = result.findings[0].remedy
-    else {
-        panic!("{result:?}")
-    };
+    let Remedy::Nodes(fix) = &result.findings[0].remedy else { panic!("{result:?}") };
+    let NodeChange::PowerSaving { idle_seconds, .. } = fix.change else { panic!("{result:?}") };
     assert_eq!(idle_seconds, 600);
     assert!(files(&result, programs).1.contains("\nSuspendProgram=/etc/slurm/off\n"));
     assert!(!files(&on_slurm().analyze(Lever::Nodes, ""), "").0.contains(&"slurm-power-saving.conf"));
@@ -262,7 +260,11 @@ fn a_commitment_is_sized_by_the_nodes_that_are_needed_and_never_claims_cash() {
     assert_eq!(unused.patterns(), ["spare-nodes", "commitment-too-large"]);
     assert!(unused.findings.iter().all(|finding| finding.kind == SavingKind::Capacity));
     assert_nodes(unused.findings[1].monthly_saving, [0.0, 0.5, 0.5]);
-    assert!(unused.findings[1].fix.ends_with("ends on 2027-01-01, renew only 8 GPUs."), "{}", unused.findings[1].fix);
+    assert!(
+        unused.findings[1].text().fix.ends_with("ends on 2027-01-01, renew only 8 GPUs."),
+        "{}",
+        unused.findings[1].text().fix
+    );
 
     // The node beyond the commitment should go, and not be committed to.
     assert_eq!(one_empty(|node| node, &[]).analyze(Lever::Nodes, &committed(8)).patterns(), ["empty-nodes"]);
@@ -298,7 +300,7 @@ fn the_calculator_counts_whole_nodes_beyond_the_commitment() {
 fn packed_nodes(objects: Vec<Value>) -> (f64, String) {
     let findings = cluster(objects).analyze(Lever::Nodes, "").findings;
     let cash: f64 = findings.iter().filter_map(|finding| finding.monthly_cash.expected).sum();
-    let evidence: Vec<&str> = findings.iter().flat_map(|finding| &finding.evidence).map(String::as_str).collect();
+    let evidence: Vec<String> = findings.iter().flat_map(|finding| finding.text().evidence.clone()).collect();
     ((cash / NODE_MONTH).round(), evidence.join(" "))
 }
 

@@ -62,7 +62,7 @@ fn job(context: &LeverContext, number: usize, run_number: usize, prices: &[f64])
         return None;
     }
     let mut steps = vec![Step::default(); context.position(run.time.end - 1) + 1 - first];
-    for &(id, _) in &run.holdings {
+    for &id in run.holdings.iter() {
         for (row, hour) in context.view.rows_with_hours(id) {
             let position = context.position(row.slot);
             let charge = context.view.charge_at(id.card, row.slot);
@@ -217,7 +217,7 @@ fn proposal(
         let job = &jobs[number];
         let workload = &context.workloads[job.workload];
         let saved = job.cost(prices, 0) - job.cost(prices, plans[1][number]);
-        context.occurrence(workload, &workload.runs[job.run], saved)
+        context.occurrence(&workload.runs[job.run], saved)
     };
     Some(Proposal {
         occurrences: Some(moved.iter().map(occurrence).collect()),
@@ -252,7 +252,7 @@ fn proposal(
         )],
         risk: "Results come later, and a failed run is noticed only the next day.".to_owned(),
         fix,
-        remedy: Remedy::OffPeak(deferral),
+        remedy: Remedy::OffPeak(Box::new(deferral)),
         ..Proposal::freeing(context, &AT_PEAK, &workloads, Estimate::ZERO)
     })
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gputhrift_billing::{Amount, View};
-use gputhrift_ledger::{Holding, State};
+use gputhrift_ledger::State;
 use gputhrift_model::figure::Unit;
 use gputhrift_model::finding::{Estimate, HOURS_PER_MONTH, SavingKind};
 use gputhrift_model::plan::Class;
@@ -99,7 +99,7 @@ impl<'a> Startup<'a> {
         let time = Interval::new(run.allocation.held.start, run.allocation.worked?.start);
         let with_first_work = Interval::new(time.start, time.end + 1);
         let is_measured =
-            run.holdings.iter().all(|(id, _)| ledger.cards[id.card].measured.gaps_in(with_first_work).is_empty());
+            run.holdings.iter().all(|id| ledger.cards[id.card].measured.gaps_in(with_first_work).is_empty());
         let is_inside = ledger.measured.contains(time.start - MINUTE) && time.start >= run.time.start;
         (is_inside && is_measured && time.length() <= context.config.levers.idle.grace).then_some(Self {
             workload,
@@ -111,11 +111,12 @@ impl<'a> Startup<'a> {
     /// The GPU time after the first `enough` of it, unless the idle lever claims that.
     fn beyond(&self, enough: Millis, view: &View) -> Amount {
         let late = Interval::new(self.time.start + enough, self.time.end);
-        let is_claimed = |holding: &Holding| {
-            self.workload.is_reclaimed && holding.spans.first().is_some_and(|span| span.state == State::Dormant)
+        let is_claimed = |id| {
+            let first = || view.ledger.holding(id).spans.states().next();
+            self.workload.is_reclaimed && first().is_some_and(|span| span.state == State::Dormant)
         };
-        let unclaimed = self.run.holdings.iter().filter(|(_, holding)| !is_claimed(holding));
-        unclaimed.map(|&(id, _)| view.worth(id, late, self.workload.kind)).sum()
+        let unclaimed = self.run.holdings.iter().filter(|&&id| !is_claimed(id));
+        unclaimed.map(|&id| view.worth(id, late, self.workload.kind)).sum()
     }
 }
 
@@ -155,7 +156,7 @@ fn faster_starts(context: &LeverContext, workloads: &[usize], starts: &[Startup]
     // A start is over even if its run goes on, so only a repeat shows that it will happen again.
     let occurrence = |start: &Startup| {
         let weight = f64::from(start.run.gpus) * time::hours(start.time.length() - quick).max(0.0);
-        Occurrence { is_ongoing: false, ..context.occurrence(start.workload, start.run, weight) }
+        Occurrence { is_ongoing: false, ..context.occurrence(start.run, weight) }
     };
     let nodes: BTreeSet<String> = context.select(workloads).flat_map(|one| one.node_names(context.view)).collect();
     let schedulers = Schedulers::of(context, workloads);
@@ -186,11 +187,11 @@ fn faster_starts(context: &LeverContext, workloads: &[usize], starts: &[Startup]
             "On Kubernetes, keep the images on the nodes with a DaemonSet.",
             "On Slurm, import each image once with `enroot import`, and give the squashfs file to --container-image.",
         ),
-        remedy: Remedy::Overhead(PrePull {
+        remedy: Remedy::Overhead(Box::new(PrePull {
             nodes: nodes.into_iter().collect(),
             vendors: context.select(workloads).map(|workload| workload.card.vendor()).collect(),
             schedulers,
-        }),
+        })),
         ..Proposal::freeing(context, &SLOW_START, workloads, Estimate::new(0.0, expected / used, most / used))
     })
 }
@@ -199,12 +200,14 @@ fn data_stall(context: &LeverContext, index: usize, workload: &Workload) -> Opti
     let settings = &context.config.levers.overhead;
     let trains = workload.is(Class::Training)
         || workload.is_a_job() && workload.gpus() > 1 && workload.mean(Signal::Tensor) >= Some(0.05);
-    let working = workload.tally().state(State::Working).hours();
-    let sparse = workload.tally().state(State::Sparse).hours();
+    if !trains || !workload.has_whole_gpus {
+        return None;
+    }
+    let [working, sparse] = [State::Working, State::Sparse].map(|state| workload.amount_in(&[state]).hours());
     let activity = workload
         .activity()
         .filter(|&activity| activity < context.config.levers.overhead.starved_share * settings.fed_activity)?;
-    if !trains || !workload.has_whole_gpus || working <= sparse || working < 4.0 * f64::from(workload.gpus()) {
+    if working <= sparse || working < 4.0 * f64::from(workload.gpus()) {
         return None;
     }
     let waiting = 1.0 - activity / settings.fed_activity;
@@ -293,7 +296,7 @@ fn logs(context: &LeverContext, analysis: &mut Analysis) {
         let running: IntervalSet = context.select(&workloads).flat_map(|one| &one.runs).map(|run| run.time).collect();
         let days = context.monthly(time::hours(running.length())).min(HOURS_PER_MONTH) / 24.0;
         let written = first.settings.log_gib_per_day.unwrap_or(0.0) * days;
-        let gpu_hours: f64 = context.select(&workloads).map(|one| one.tally().allocated().hours()).sum();
+        let gpu_hours: f64 = context.select(&workloads).map(|one| one.allocated().hours()).sum();
         let enough = settings.log_gib_per_gpu_day * context.monthly(gpu_hours) / 24.0;
         analysis.monthly_bill += written * price;
         let saving = (written - enough) * price;
@@ -315,7 +318,7 @@ fn logs(context: &LeverContext, analysis: &mut Analysis) {
             fix: "Log from one rank only, sample the per-step and per-request lines, and turn off debug output \
                 such as NCCL_DEBUG=INFO."
                 .to_owned(),
-            ..Proposal::about(&LOG_VOLUME, name.as_str())
+            ..Proposal::about(&LOG_VOLUME, &**name)
         });
     }
 }

@@ -57,7 +57,7 @@ pub fn analyze(context: &LeverContext) -> Analysis {
     let mut analysis = Analysis::default();
     analysis.need_for(
         "a measured power curve, since training is never capped on a guess",
-        &unknown.map(|workload| workload.name.as_str()).collect::<Vec<_>>(),
+        &unknown.map(|workload| &*workload.name).collect::<Vec<_>>(),
     );
     let key = |workload| {
         let curve = measurement(context, workload);
@@ -187,7 +187,7 @@ fn proposal(
         risk: "A cap slows whatever runs on the GPU, so keep other work off these nodes.".to_owned(),
         fix: format!("{}Cap its GPUs at {cap} W{when}.", first_step.unwrap_or_default()),
         command: (is_nvidia && hours.is_none() && shared.is_empty()).then(|| format!("nvidia-smi -pl {cap}")),
-        remedy: if is_nvidia { Remedy::PowerCap(remedy) } else { Remedy::Advice },
+        remedy: if is_nvidia { Remedy::PowerCap(Box::new(remedy)) } else { Remedy::Advice },
         ..Proposal::freeing(context, &ABOVE_THE_KNEE, workloads, Estimate::ZERO)
     })
 }

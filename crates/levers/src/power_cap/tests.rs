@@ -23,5 +23,5 @@ fn no_cap_is_written_for_a_node_with_other_work() {
     let result = fleet.table(CURVE).analyze(Lever::PowerCap, OWNED);
     let finding = result.only();
     assert!(matches!(&finding.remedy, Remedy::PowerCap(cap) if cap.nodes == ["n2"]), "{finding:?}");
-    assert!(finding.command.is_none() && finding.fix.contains("other work ran on n1"), "{finding:?}");
+    assert!(finding.text().command.is_none() && finding.text().fix.contains("other work ran on n1"), "{finding:?}");
 }

@@ -81,7 +81,7 @@ pub fn analyze(context: &LeverContext) -> Analysis {
                     analysis.proposals.extend(proposal(context, number, model, from));
                 }
             }
-            _ => unknown.push(workload.name.as_str()),
+            _ => unknown.push(&*workload.name),
         }
     }
     analysis.need_for("the precision, as a `precision` label, a server's --dtype, or in [[workload]]", &unknown);
@@ -178,7 +178,7 @@ fn proposal(context: &LeverContext, number: usize, model: &GpuModel, from: Preci
             None => format!("{to_name} changes the model's answers a little, and nobody has measured by how much."),
         },
         fix: format!("Ask the service's owners to try {to_name} against their own tests. The decision is theirs."),
-        remedy: Remedy::Quantization(Quantize { from, to, speedup, is_measured: measured.is_some() }),
+        remedy: Remedy::Quantization(Box::new(Quantize { from, to, speedup, is_measured: measured.is_some() })),
         change: WorkChange::FewerReplicas,
         ..Proposal::freeing(context, &FULL_PRECISION, &[number], Estimate::new(low, part(speedup), high))
     })

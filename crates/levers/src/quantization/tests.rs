@@ -24,6 +24,7 @@ fn nothing_is_proposed_where_no_replica_would_go() {
 #[test]
 fn a_charge_by_the_useful_hour_is_named_as_a_weak_incentive() {
     let settings = format!("charge = [{{ rate = 2, per = 'useful-hour' }}]\n{SERVING}");
-    let evidence = replicas(7, "precision=fp32").analyze(Lever::Quantization, &settings).only().evidence.join(" ");
+    let evidence =
+        replicas(7, "precision=fp32").analyze(Lever::Quantization, &settings).only().text().evidence.join(" ");
     assert!(evidence.contains("FP32") && evidence.contains("little incentive"), "{evidence}");
 }

@@ -125,7 +125,7 @@ pub fn analyze(context: &LeverContext) -> Analysis {
             workload.rate(),
         ];
         let [Some(activity), Some(tensor), Some(dram), Some(_), Some(rate)] = signals else {
-            unknown.push(workload.name.as_str());
+            unknown.push(&*workload.name);
             continue;
         };
         analysis.had_enough_data = true;
@@ -229,7 +229,7 @@ fn proposal(
         assumptions,
         risk: "The workload runs slower there, and may wait longer for a GPU. Try one run first.".to_owned(),
         fix,
-        remedy: Remedy::Rightsizing(placement),
+        remedy: Remedy::Rightsizing(Box::new(placement)),
         ..Proposal::cheapening(context, &OVERSIZED, &[number], Estimate::new(low, expected, high))
     }
 }

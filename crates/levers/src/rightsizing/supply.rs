@@ -82,7 +82,7 @@ pub fn supplies<'a>(context: &LeverContext<'a>) -> Supplies<'a> {
                 present: Vec::new(),
                 moved: 0.0,
             });
-        let held = (0..record.holdings.len()).map(|holding| view.tally_of(HoldingId { card, holding }).allocated());
+        let held = (0..record.holdings.len()).map(|holding| view.allocated(HoldingId { card, holding }));
         supply.all += held.chain([view.unallocated_on(card)]).sum();
         supply.free_hours += view.unallocated_on(card).hours();
         let last_charge = view.charges_of(card).last().flatten();

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use foldhash::HashSet;
 use gputhrift_billing::{Amount, View};
 use gputhrift_model::finding::Estimate;
 use gputhrift_model::plan::{Class, GpuType, Mode, PlanInput};
@@ -196,7 +197,7 @@ impl Pool<'_> {
 
     /// The indices of the context's workloads that have a run in this pool.
     fn workloads_in(&self, context: &LeverContext) -> Vec<usize> {
-        let allocations: BTreeSet<&usize> = self.members.iter().flat_map(|one| &one.allocations).collect();
+        let allocations: HashSet<&usize> = self.members.iter().flat_map(|one| &one.allocations).collect();
         let is_member = |workload: &Workload| workload.runs.iter().any(|run| allocations.contains(&run.number));
         context.each().filter(|(_, workload)| is_member(workload)).map(|(index, _)| index).collect()
     }

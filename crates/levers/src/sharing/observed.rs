@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gputhrift_billing::{Amount, View};
-use gputhrift_ledger::{Allocation, HoldingId, State};
+use gputhrift_ledger::{Allocation, CardRecord, HoldingId, State};
 use gputhrift_model::catalog::{GpuModel, Vendor};
 use gputhrift_model::finding::SavingKind;
 use gputhrift_model::plan::Workload;
@@ -18,7 +18,7 @@ use gputhrift_sharing::history::{Activity, GRAIN, ReplicaRun, WorkloadHistory};
 use rayon::prelude::*;
 
 use super::readings::UsageReadings;
-use crate::workload::controller;
+use crate::workload::{controller, for_each_by_gpu};
 use crate::{LeverConfig, WorkloadRule, workload_settings};
 
 /// vLLM takes 90% of a device, TensorFlow nearly all, and JAX 75%.
@@ -101,20 +101,26 @@ impl<'a> Observer<'a> {
         let mut keys = self.keys(&mut found);
         keys.par_sort_unstable();
         let namesakes = keys.chunk_by(|a, b| a.0.name == b.0.name);
-        let groups: Vec<_> = namesakes.flat_map(|all| all.chunk_by(|a, b| a.0 == b.0).zip(1..)).collect();
-        let observed = groups.par_iter().filter_map(|&(runs, seen)| {
-            let key = runs[0].0;
-            let mut observed = self.workload(key, runs.iter().map(|run| run.1).collect(), &found.cards);
-            if seen > 1 {
-                observed.workload.name += &format!(" ({seen})");
-            }
-            // Nothing says that unknown owners trust each other.
-            if observed.workload.tenant == UNATTRIBUTED {
-                observed.workload.tenant = format!("({})", observed.workload.name);
-            }
-            is_wanted(&observed, &found.cards[key.card].0).then_some(observed)
-        });
-        found.workloads = observed.collect();
+        let groups = namesakes.flat_map(|all| all.chunk_by(|a, b| a.0 == b.0).zip(1_u32..));
+        let mut groups: Vec<_> = groups.map(|(runs, seen)| (runs, seen, None)).collect();
+        let allocations = &self.view.ledger.allocations;
+        for_each_by_gpu(
+            &mut groups,
+            |(runs, ..)| allocations[runs[0].1].holdings[0],
+            |(runs, seen, wanted)| {
+                let key = runs[0].0;
+                let mut observed = self.workload(key, runs.iter().map(|run| run.1).collect(), &found.cards);
+                if *seen > 1 {
+                    observed.workload.name += &format!(" ({seen})");
+                }
+                // Nothing says that unknown owners trust each other.
+                if observed.workload.tenant == UNATTRIBUTED {
+                    observed.workload.tenant = format!("({})", observed.workload.name);
+                }
+                *wanted = is_wanted(&observed, &found.cards[key.card].0).then(|| Box::new(observed));
+            },
+        );
+        found.workloads = groups.iter_mut().filter_map(|(.., wanted)| Some(*wanted.take()?)).collect();
         found.passed_over = groups.len() - found.workloads.len();
         found
     }
@@ -136,17 +142,21 @@ impl<'a> Observer<'a> {
     /// Each with its allocation's number. The cards that they are on are added to `found`.
     fn keys(&self, found: &mut Observations) -> Vec<(Key<'a>, usize)> {
         let ledger = self.view.ledger;
-        let mut cards: BTreeMap<(&str, &str), Option<usize>> = BTreeMap::new();
-        let key = |(number, allocation): (usize, &'a Allocation)| {
-            self.shares(allocation).next()?;
-            let record = &ledger.cards[self.kept(allocation).next()?.card];
+        let mut models: BTreeMap<(&str, &str), Option<usize>> = BTreeMap::new();
+        let mut card_type = |record: &'a CardRecord| {
             if record.vendor() != Vendor::Nvidia {
                 found.leave_out(record.model_name(), record.vendor());
                 return None;
             }
-            let card = (*cards.entry((record.model_name(), &record.card.model)).or_insert_with(|| {
+            *models.entry((record.model_name(), &record.card.model)).or_insert_with(|| {
                 found.add_card(record.model.as_deref().or(self.assumed_model), record.model_name(), &record.card.model)
-            }))?;
+            })
+        };
+        let mut types = vec![None; ledger.cards.len()];
+        let key = |(number, allocation): (usize, &'a Allocation)| {
+            self.shares(allocation).next()?;
+            let gpu = self.kept(allocation).next()?.card;
+            let card = (*types[gpu].get_or_insert_with(|| card_type(&ledger.cards[gpu])))?;
             let gpus = peak(self.shares(allocation).map(|(time, _)| (time, 1.0))).0.round().max(1.0) as u32;
             let is_rented = self.kept(allocation).all(|id| self.view.kind_of(id) == SavingKind::Cash);
             let key = Key {
@@ -179,10 +189,10 @@ impl<'a> Observer<'a> {
                 readings.add(holding, &cards[card], time.start, &mut activity);
                 observed.held_whole_cards &=
                     holding.instance.is_none() && holding.shares.iter().all(|part| part.1 == Share::WHOLE);
-                let wasted = holding.spans.iter().filter(|span| matches!(span.state, State::Dormant | State::Stuck));
-                observed.reclaimable += wasted.map(|span| self.view.worth(id, span.interval, kind)).sum();
+                let wasted = holding.spans.times_in(&State::WASTED);
+                observed.reclaimable += wasted.map(|time| self.view.worth(id, time, kind)).sum();
                 observed.held += match kind {
-                    SavingKind::Cash => self.view.tally_of(id).allocated(),
+                    SavingKind::Cash => self.view.allocated(id),
                     SavingKind::Capacity => self.view.worth(id, time, kind),
                 };
             }

@@ -63,8 +63,8 @@ impl UsageReadings {
         }
         let held = holding.shares.iter().map(|&(time, _)| time).reduce(Interval::hull).unwrap_or_default();
         self.still += holding
-            .stills
-            .iter()
+            .spans
+            .stills()
             .filter_map(|span| span.interval.intersect(held))
             .map(Interval::length)
             .sum::<Millis>() as f64;

@@ -67,7 +67,7 @@ fn most_lost(context: &LeverContext, workload: &Workload) -> Option<f64> {
 
 /// Work that is already on spot capacity gains nothing. On GPUs that are paid for either way, a cheaper class lowers
 /// only what the tenant is charged, which is lost revenue.
-fn can_gain(context: &LeverContext, workload: &Workload) -> bool {
+fn can_gain(context: &LeverContext, workload: &Workload, has_spot_nodes: bool) -> bool {
     let view = context.view;
     let is_on_a_spot_node = |(id, holding): (HoldingId, &Holding)| {
         let card = &view.ledger.cards[id.card].card;
@@ -75,9 +75,9 @@ fn can_gain(context: &LeverContext, workload: &Workload) -> bool {
             state.node.capacity_type == Some(CapacityType::Spot) && state.time.intersect(holding.held).is_some()
         })
     };
-    !workload.runs.iter().any(|run| is_spot(context.config, run.allocation))
-        && !workload.holdings().any(is_on_a_spot_node)
-        && workload.charges().all(|charge| matches!(charge.payment, Payment::OnDemand | Payment::Committed))
+    let is_on_spot = workload.runs.iter().any(|run| is_spot(context.config, run.allocation))
+        || has_spot_nodes && workload.holdings().any(is_on_a_spot_node);
+    !is_on_spot && workload.charges().all(|charge| matches!(charge.payment, Payment::OnDemand | Payment::Committed))
 }
 
 /// Spot work is requeued, so a job that fails by itself would only fail more often.
@@ -112,16 +112,18 @@ pub fn analyze(context: &LeverContext) -> Analysis {
     let config = context.config;
     let interruptions = Interruptions::new(context);
     let mut analysis = selling::analyze(context, &interruptions);
+    let has_spot_nodes =
+        context.view.ledger.nodes.iter().any(|state| state.node.capacity_type == Some(CapacityType::Spot));
     let mut candidates = Vec::new();
     let mut without_checkpoints = Vec::new();
     for (index, workload) in context.each() {
         let Some(tolerance) = tolerance(workload) else { continue };
-        if !can_gain(context, workload) || mostly_fails(workload) {
+        if !can_gain(context, workload, has_spot_nodes) || mostly_fails(workload) {
             continue;
         }
         match most_lost(context, workload) {
             Some(lost) => candidates.push((index, workload, tolerance, lost)),
-            None => without_checkpoints.push(workload.name.as_str()),
+            None => without_checkpoints.push(&*workload.name),
         }
     }
     analysis.need_for("`checkpoint_minutes` in [[workload]] before a long run is put on spot", &without_checkpoints);
@@ -216,7 +218,7 @@ fn proposal(
             "Runs finish later, and less predictably. Set `deadline = true` in [[workload]] for any that cannot wait."
                 .to_owned(),
         fix: remedy.advice(),
-        remedy: Remedy::Spot(remedy),
+        remedy: Remedy::Spot(Box::new(remedy)),
         ..Proposal::cheapening(context, &PREEMPTIBLE, &workloads, Estimate::new(low, expected, high))
     }
 }

@@ -31,7 +31,7 @@ impl Preemptible {
         Self {
             schedulers: Schedulers::of(context, workloads),
             pool_kinds: cards.into_iter().filter_map(kind).collect(),
-            workloads: context.select(workloads).map(|workload| workload.name.clone()).collect(),
+            workloads: context.select(workloads).map(|workload| workload.name.to_string()).collect(),
         }
     }
 
@@ -99,7 +99,7 @@ fn placement(fixes: &[Fix<Preemptible>], _: &LeverConfig) -> Option<String> {
                 json!({ "key": taint.unwrap_or(label), "operator": "Equal", "value": value, "effect": "NoSchedule" });
             parts.push(json!({
                 "workloads": remedy.workloads,
-                "advice": finding.fix,
+                "advice": finding.text().fix,
                 "namespaces": remedy.schedulers.namespaces,
                 "nodeSelector": { label: value },
                 "tolerations": [toleration],

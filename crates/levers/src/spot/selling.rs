@@ -1,6 +1,7 @@
 //! The operator's side: how much spot is safe to sell, what it earns, and whether promises were kept.
 
 use gputhrift_billing::Item;
+use gputhrift_ledger::Ledger;
 use gputhrift_model::figure::{Figure, Unit};
 use gputhrift_model::levels::Levels;
 use gputhrift_model::roster::WaitReason;
@@ -92,18 +93,23 @@ fn spare_gpus(context: &LeverContext, model: &str, runs: &[&WorkloadRun]) -> Lev
     }
     let weight = -1.0 - context.config.levers.spot.headroom;
     for run in runs {
-        parts.extend(shares(run).map(|(time, gpus)| (time, weight * gpus)));
+        parts.extend(shares(ledger, run).map(|(time, gpus)| (time, weight * gpus)));
         // Work that a limit held back would not have taken the GPUs.
         let is_limited = run.allocation.wait_reason().is_some_and(WaitReason::is_a_limit);
-        let gpus =
-            || run.holdings.iter().filter_map(|(_, held)| held.shares.first()).map(|one| one.1.cards()).sum::<f64>();
+        let gpus = || {
+            run.holdings
+                .iter()
+                .filter_map(|&id| ledger.holding(id).shares.first())
+                .map(|one| one.1.cards())
+                .sum::<f64>()
+        };
         parts.extend(run.allocation.wait().filter(|_| !is_limited).map(|time| (time, weight * gpus())));
     }
     Levels::of_sum_during(&parts, &ledger.time_with_data())
 }
 
-fn shares(run: &WorkloadRun) -> impl Iterator<Item = (Interval, f64)> {
-    run.holdings.iter().flat_map(|(_, holding)| &holding.shares).map(|&(time, share)| (time, share.cards()))
+fn shares(ledger: &Ledger, run: &WorkloadRun) -> impl Iterator<Item = (Interval, f64)> {
+    run.holdings.iter().flat_map(|&id| &ledger.holding(id).shares).map(|&(time, share)| (time, share.cards()))
 }
 
 fn headroom(context: &LeverContext, analysis: &mut Analysis) {
@@ -111,14 +117,14 @@ fn headroom(context: &LeverContext, analysis: &mut Analysis) {
     for (model, workloads) in context.grouped(|workload| Some(workload.model())) {
         let runs = context.select(&workloads).flat_map(|workload| &workload.runs);
         let (spot, others): (Vec<_>, Vec<_>) = runs.partition(|run| is_spot(context.config, run.allocation));
-        let (reserved, at) = peak(others.iter().flat_map(|run| shares(run)));
+        let (reserved, at) = peak(others.iter().flat_map(|run| shares(context.view.ledger, run)));
         let reserved = (reserved * 1e3).round() / 1e3;
         let cards = context
             .view
             .cards()
             .filter(|(_, record)| record.model_name() == model && (reserved == 0.0 || record.present.contains(at)));
         let capacity: f64 = cards.map(|(_, record)| record.size.cards()).sum();
-        let sold = peak(spot.iter().flat_map(|run| shares(run))).0;
+        let sold = peak(spot.iter().flat_map(|run| shares(context.view.ledger, run))).0;
         let spare = spare_gpus(context, model, &others);
         let safe = spare.reached_for(availability).unwrap_or(spare.lowest()).floor().max(0.0);
         let figures = [

@@ -130,7 +130,7 @@ fn proposal(owner: &str, data: ColdData, settings: &TieringSettings, hot: f64, c
     }
     let (fix, remedy) = if settings.opted_in.iter().any(|pattern| glob_matches(pattern, owner)) {
         let fix = "Move these datasets to the cold tier. --emit writes their paths, and a script for Lustre and WEKA.";
-        (fix, Remedy::Tiering(ColdPaths { paths: data.paths }))
+        (fix, Remedy::Tiering(Box::new(ColdPaths { paths: data.paths })))
     } else {
         (
             "Ask the data's owner. Once the owner is in `opted_in` under [tiering], --emit lists the paths.",

@@ -54,7 +54,7 @@ impl NodeHistory {
 
     pub fn of<'a>(&'a self, cluster: &'a str, name: &str) -> impl Iterator<Item = &'a NodeState> + use<'a> {
         let rest = &self.0[self.0.partition_point(|state| state.node.name.as_str() < name)..];
-        let named = &rest[..rest.partition_point(|state| state.node.name == name)];
+        let named = &rest[..rest.iter().take_while(|state| state.node.name == name).count()];
         named.iter().filter(move |state| clusters_agree(&state.node.cluster, cluster))
     }
 

@@ -47,13 +47,14 @@ impl Caveats<'_> {
     pub(super) fn gaps(&mut self) {
         let unmeasured = self.total.state(State::Unmeasured);
         if !unmeasured.is_empty() {
-            let spans = self.view.holdings().flat_map(|(id, holding)| holding.spans.iter().map(move |span| (id, span)));
-            let longest = spans
-                .filter(|(_, span)| span.state == State::Unmeasured)
-                .min_by_key(|(_, span)| -span.interval.length());
-            let example = longest.map(|(id, span)| {
-                let length = duration(span.interval.length());
-                let start = moment(span.interval.start, self.view.zone);
+            let gaps = self
+                .view
+                .holdings()
+                .flat_map(|(id, holding)| holding.spans.times_in(&[State::Unmeasured]).map(move |gap| (id, gap)));
+            let longest = gaps.min_by_key(|(_, gap)| -gap.length());
+            let example = longest.map(|(id, gap)| {
+                let length = duration(gap.length());
+                let start = moment(gap.start, self.view.zone);
                 format!(" The longest gap is {length} from {start} on {}.", self.view.ledger.device_name(id))
             });
             let hours = quantity(unmeasured.hours());

@@ -145,9 +145,11 @@ fn second_signal(view: &View, seen: &SeenNames) -> Option<Check> {
     let mut vendors = Vendors::new();
     for (id, holding) in view.holdings() {
         let record = &view.ledger.cards[id.card];
-        let Some(latest) = holding.spans.iter().rfind(|span| span.means().activity.is_some()) else { continue };
+        let Some(latest) = holding.spans.states().filter(|span| span.means().activity.is_some()).last() else {
+            continue;
+        };
         is_needed |= record.vendor().needs_second_signal();
-        if record.lacks_second_signal(holding, latest) {
+        if record.lacks_second_signal(holding, &latest) {
             vendors.insert(record.vendor());
             let names = if holding.instance.is_some() { &mut partitions } else { &mut whole };
             names.insert(record.card.name());

@@ -20,7 +20,7 @@ pub struct LinkedRun {
 
 impl LinkedRun {
     pub fn of(run: &Allocation) -> Self {
-        let Allocation { subject, cluster, tenant, owner, .. } = run;
+        let (subject, cluster, tenant, owner) = (&run.subject, &run.cluster, &run.tenant, &run.owner);
         Self { subject: subject.clone(), cluster: cluster.clone(), tenant: tenant.clone(), user: owner.user.clone() }
     }
 

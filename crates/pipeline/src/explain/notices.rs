@@ -84,7 +84,12 @@ fn unused_gpus(ledger: &Ledger, run: &Allocation, end: Millis, settings: &Settin
     let has_had_time = run.worked.is_some_and(|worked| end - worked.start >= own.after);
     // Once no GPU works, the run is a matter for reclaim, and the notice could not promise that it stays.
     let still_works = run.holdings.iter().any(|&id| {
-        ledger.holding(id).spans.last().is_some_and(|span| matches!(span.state, State::Working | State::Sparse))
+        ledger
+            .holding(id)
+            .spans
+            .states()
+            .last()
+            .is_some_and(|span| matches!(span.state, State::Working | State::Sparse))
     });
     let evidence = RunEvidence { ledger, run };
     let unused = evidence.unused_gpus().len();

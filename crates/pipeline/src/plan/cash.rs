@@ -61,11 +61,11 @@ impl Recorded {
         for (name, ModelUse { held, runs }) in &self.models {
             let planned = plan.layout.iter().filter(|gpu| gpu.model == *name).count();
             let freed = held.hours() - planned as f64 * measured;
-            change.cuts.extend(cutter.fewer_replicas(runs, freed));
+            change.cuts.extend(cutter.fewer_replicas(&Vec::from_iter(runs.iter().map(Vec::as_slice)), freed));
             added_cost += (-freed).max(0.0) * held.money.amount() / held.hours();
         }
         let fleet = replay_fleet(&view, &self.audit.settings().lever_config());
-        let gain = fleet.gains_in(&view, &[change], Case::Expected)[0];
+        let gain = fleet.gain_of(&view, change, Case::Expected);
         let monthly = |amount: f64| amount.max(0.0) * HOURS_PER_MONTH / measured;
         Some(PlanSavings {
             monthly_cash: monthly(gain.cash - added_cost),

@@ -39,9 +39,7 @@ impl Settings {
         let fitted = ledger.assign_tenants(&self.tenant);
         if self.workload.iter().any(|rule| rule.service.is_some()) {
             let config = self.lever_config();
-            for allocation in &mut ledger.allocations {
-                allocation.service = workload_settings(&config, allocation).service.unwrap_or_default();
-            }
+            ledger.assign_services(|allocation| workload_settings(&config, allocation).service.unwrap_or_default());
         }
         fitted
     }

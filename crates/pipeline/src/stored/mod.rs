@@ -8,7 +8,7 @@ mod reading;
 mod seen;
 mod upkeep;
 
-pub use export::{ExportLayout, Exported, export, export_as};
+pub use export::{ExportLayout, Exported, export};
 pub(crate) use months::keep_statement;
 pub use months::{close, reopen, statement};
 pub(crate) use reading::{Found, before, read};

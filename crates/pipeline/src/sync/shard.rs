@@ -10,7 +10,7 @@ use gputhrift_model::roster::{Claim, Part, Roster, Run};
 use gputhrift_model::telemetry::{Census, short_node_name};
 use gputhrift_model::time::Interval;
 use gputhrift_model::warning::{Code, Warning};
-use gputhrift_model::words::some_of;
+use gputhrift_model::words::{count, some_of};
 use gputhrift_schedulers::settings::ClusterSettings;
 use gputhrift_sources::Telemetry;
 use gputhrift_sources::prometheus::{self, NodeSelection};
@@ -98,6 +98,11 @@ impl SyncRun<'_> {
         let host = |value: &String| short_node_name(selection.name(value));
         let listed: Hosts = selection.values.iter().map(host).collect();
         let own = self.own_hosts(&listed | &hosts_of(&roster))?;
+        if own.is_empty() && !listed.is_empty() {
+            let notice = without_nodes(self.source.shard, listed.len());
+            self.notices.retain(|earlier| *earlier != notice);
+            self.notices.push(notice);
+        }
         let mut needed = own.clone();
         take_connected_runs(&mut partial_runs(roster), &mut needed);
         selection.values = selection.values.iter().filter(|value| needed.contains(&host(value))).cloned().collect();
@@ -158,6 +163,15 @@ impl ShardNodes {
         roster.cpu_runs.retain(|run| run.nodes.iter().any(is_own));
         keep_nodes(roster, &self.own);
     }
+}
+
+fn without_nodes(shard: Shard, nodes: usize) -> Warning {
+    let message = format!(
+        "The shard {shard} has nothing to read. Nodes are dealt to the shards in groups of about 64, and Prometheus \
+         has only {}. Keep this shard running, or change all syncs to fewer shards.",
+        count(nodes, "node")
+    );
+    Warning::new(Code::Stored, message)
 }
 
 /// A sync without shards can match two names of a node by its GPUs. A shard cannot, since it may see only one name.

@@ -369,7 +369,7 @@ fn real_requests_are_replayed_under_each_policy() {
 fn a_real_runaway_job_has_its_time_limit() {
     let collector = Collector::new(Default::default());
     read_paths(&[data("formats/sarc/runaway-23.11.json")], &collector, &Silent).unwrap();
-    let run = collector.roster.finish().runs.remove(0);
+    let run = collector.roster.finish().unwrap().runs.remove(0);
     assert_eq!((run.record.time_limit, run.is_listed), (Some(5 * DAY), false));
     assert_eq!((run.record.resources.millicpus, run.record.resources.memory_mib), (Some(4_000), Some(32_768)));
 }

@@ -62,8 +62,9 @@ fn no_finding_or_fix_for_amd_gpus_needs_nvidias_tools() {
 
 #[test]
 fn an_idle_finding_without_a_second_signal_says_to_check_first() {
-    let fix =
-        |metrics: &[(&str, &str)]| Scenario(amd_gpu(0, "namespace=t pod=p", metrics)).report().findings[0].fix.clone();
+    let fix = |metrics: &[(&str, &str)]| {
+        Scenario(amd_gpu(0, "namespace=t pod=p", metrics)).report().findings[0].text().fix.clone()
+    };
     assert_says(&fix(&[(ACTIVITY, "0*240")]), &["no second signal", "amd-smi"]);
     assert_says(&fix(&[(ACTIVITY, "0*240"), (TRAFFIC, "30*240")]), &["no second signal"]);
     assert_says(&fix(&[(ACTIVITY, "0*240"), (WATTS, "140*240")]), &["and stop it"]);

@@ -5,6 +5,7 @@ mod needed;
 mod node_sets;
 pub mod queue;
 mod simulation;
+mod tasks;
 #[cfg(test)]
 mod tests;
 
@@ -13,6 +14,7 @@ use gputhrift_model::units::Share;
 
 use self::needed::NeededTimes;
 use self::simulation::Simulation;
+pub use self::tasks::Tasks;
 
 /// One whole GPU in the unit of [`Size::gpus`].
 pub const GPU: u64 = Share::WHOLE.0 as u64;
@@ -115,8 +117,8 @@ pub struct Outcome {
     pub needed: Vec<IntervalSet>,
     /// How often a running task was moved to drain a node.
     pub moves: usize,
-    /// The tasks without a recorded node that fit nowhere.
-    pub unplaced: Vec<usize>,
+    /// The number of tasks without a recorded node that fit nowhere.
+    pub unplaced: usize,
 }
 
 impl Outcome {
@@ -138,14 +140,19 @@ impl Outcome {
     }
 }
 
-/// Replays the tasks on nodes that can take each other's work. Tasks that start together are placed in their order.
-pub fn replay(nodes: &[Node], tasks: &[Task], policy: Policy, timing: Timing) -> Outcome {
-    if policy != Policy::InPlace || tasks.iter().any(|task| task.node.is_none()) {
-        return Simulation::new(nodes, tasks, policy, timing).run();
+/// Replays the tasks on nodes that can take each other's work.
+pub fn replay(nodes: &[Node], tasks: &Tasks, policy: Policy, timing: Timing) -> Outcome {
+    if policy == Policy::InPlace && tasks.iter().all(|task| task.node.is_some()) {
+        return replay_in_place(nodes, tasks.iter(), timing);
     }
+    Simulation::new(nodes, policy, timing).run(tasks)
+}
+
+/// [`Policy::InPlace`] for tasks that have nodes. They may come in any order.
+pub(crate) fn replay_in_place(nodes: &[Node], tasks: impl Iterator<Item = Task>, timing: Timing) -> Outcome {
     let mut needed = NeededTimes::new(nodes, timing);
-    for (task, node) in tasks.iter().filter_map(|task| Some((task, task.node?))) {
-        needed.add_stay(task, node, task.time);
+    for (task, node) in tasks.filter_map(|task| Some((task, task.node?))) {
+        needed.add_stay(&task, node, task.time);
     }
     Outcome { needed: needed.by_node(), ..Outcome::default() }
 }

@@ -77,12 +77,6 @@ impl RunningNodes {
         was_running
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = RunningKey> {
-        self.0
-            .iter()
-            .flat_map(|(&(is_removable, free), nodes)| nodes.iter().map(move |node| (is_removable, free, node)))
-    }
-
     /// The nodes of one kind that have at least so many free GPUs, the fullest first.
     pub fn with_free(&self, is_removable: bool, gpus: u64) -> impl Iterator<Item = usize> {
         self.0.range((is_removable, gpus)..=(is_removable, u64::MAX)).flat_map(|(_, nodes)| nodes.iter())
@@ -142,7 +136,7 @@ mod tests {
                 assert_eq!(nodes.remove(key), tree.remove(&key));
             }
         }
-        assert!(nodes.iter().eq(tree.iter().copied()));
+        assert!(nodes.with_free(false, 0).chain(nodes.with_free(true, 0)).eq(tree.iter().map(|key| key.2)));
         assert!(nodes.with_free(true, 9).eq(tree.range((true, 9, 0)..).map(|key| key.2)));
     }
 }

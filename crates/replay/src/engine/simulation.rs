@@ -1,15 +1,15 @@
 //! Steps through the starts and ends of tasks. Like a real scheduler, it never looks at when a task will end.
 
 use std::cmp::Reverse;
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
-use foldhash::HashMap;
 use gputhrift_model::time::{Interval, MINUTE, Millis};
+use smallvec::{SmallVec, smallvec};
 
 use super::host::Host;
 use super::needed::NeededTimes;
 use super::node_sets::{RunningKey, RunningNodes, StoppedNodes};
-use super::{Mobility, Node, Outcome, Policy, Task, Timing};
+use super::{Mobility, Node, Outcome, Policy, Task, Tasks, Timing};
 
 /// The shortest time between two searches for nodes to drain.
 const SCAN_INTERVAL: Millis = 5 * MINUTE;
@@ -17,16 +17,6 @@ const SCAN_INTERVAL: Millis = 5 * MINUTE;
 const NODES_SCORED: usize = 8;
 /// A search for nodes to drain starts with the emptiest, and ends after this many failures.
 const MOST_FAILED_DRAINS: usize = 64;
-
-/// Events at the same instant happen in this order.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Event {
-    TaskEnds,
-    KeptNodeEnds,
-    KeptNodeStarts,
-    FixedTaskStarts,
-    TaskStarts,
-}
 
 #[derive(Clone, Copy)]
 struct Place {
@@ -44,87 +34,106 @@ struct NodeState {
 
 pub struct Simulation<'a> {
     nodes: &'a [Node],
-    tasks: &'a [Task],
     policy: Policy,
     timing: Timing,
     now: Millis,
     states: Vec<NodeState>,
-    /// Only the tasks that run have one.
-    places: HashMap<usize, Place>,
+    /// The tasks that run. A task that starts takes the number of one that has ended, so that the list stays short.
+    tasks: Vec<Task>,
+    /// By task.
+    places: Vec<Option<Place>>,
+    free_numbers: Vec<usize>,
+    /// The tasks that end at each time.
+    ends: BTreeMap<Millis, SmallVec<[usize; 2]>>,
+    /// How many of the running tasks are movable.
+    movable: usize,
+    /// The fewest GPUs that a node has.
+    smallest_node: u64,
     stopped: StoppedNodes,
     running: RunningNodes,
     /// When each node became empty, in order.
     emptied: VecDeque<(Millis, usize)>,
     needed: NeededTimes<'a>,
     moves: usize,
-    unplaced: Vec<usize>,
+    unplaced: usize,
 }
 
 impl<'a> Simulation<'a> {
-    pub fn new(nodes: &'a [Node], tasks: &'a [Task], policy: Policy, timing: Timing) -> Self {
+    pub fn new(nodes: &'a [Node], policy: Policy, timing: Timing) -> Self {
         let state = |node: &Node| NodeState { host: Host::new(node.size), tasks: Vec::new(), emptied: 0 };
         Self {
             nodes,
-            tasks,
             policy,
             timing,
             now: 0,
             states: nodes.iter().map(state).collect(),
-            places: HashMap::default(),
+            tasks: Vec::new(),
+            places: Vec::new(),
+            free_numbers: Vec::new(),
+            ends: BTreeMap::new(),
+            movable: 0,
+            smallest_node: nodes.iter().map(|node| node.size.gpus).min().unwrap_or(0),
             stopped: StoppedNodes::all(nodes),
             running: RunningNodes::default(),
             emptied: VecDeque::new(),
             needed: NeededTimes::new(nodes, timing),
             moves: 0,
-            unplaced: Vec::new(),
+            unplaced: 0,
         }
     }
 
-    pub fn run(mut self) -> Outcome {
-        let events = self.events();
-        let drains = (0..self.tasks.len()).any(|task| self.is_movable(task));
-        let mut next_scan = Millis::MIN;
-        let mut instants = events.chunk_by(|a, b| a.0 == b.0).peekable();
-        while let Some(instant) = instants.next() {
-            self.advance_to(instant[0].0);
-            for &(_, event, index) in instant {
-                self.handle(event, index as usize);
-            }
-            let scan = next_scan.max(self.now);
-            if drains && instants.peek().is_some_and(|next| scan < next[0].0) {
+    /// At each instant, tasks end, then the nodes that cannot be removed end and start, and then tasks start.
+    pub fn run(mut self, tasks: &Tasks) -> Outcome {
+        let mut tasks = tasks.iter().filter(|task| task.time.length() > 0).peekable();
+        let mut edges = self.edges_of_kept_nodes().into_iter().peekable();
+        let mut starting = Vec::new();
+        let mut next_scan = None;
+        loop {
+            let next_end = self.ends.first_key_value().map(|(&end, _)| end);
+            let times = [next_end, edges.peek().map(|&(at, ..)| at), tasks.peek().map(|task| task.time.start)];
+            let Some(now) = times.into_iter().flatten().min() else { break };
+            if let Some(scan) = next_scan.filter(|&scan| scan < now) {
                 self.advance_to(scan);
                 self.drain_nodes();
-                next_scan = scan + SCAN_INTERVAL;
+                next_scan = Some(scan + SCAN_INTERVAL);
+            }
+            next_scan = next_scan.max(Some(now));
+
+            self.advance_to(now);
+            for task in self.ends.remove(&now).unwrap_or_default() {
+                self.end_task(task);
+            }
+            while let Some((_, starts, node)) = edges.next_if(|&(at, ..)| at == now) {
+                if starts { self.start(node) } else { self.end_kept_node(node) }
+            }
+            starting.extend(std::iter::from_fn(|| tasks.next_if(|task| task.time.start == now)));
+            // The tasks that have no choice of node go first.
+            starting.sort_by_key(|task| self.fixed_node(task).is_none());
+            for task in starting.drain(..) {
+                self.start_task(task);
             }
         }
         Outcome { needed: self.needed.by_node(), moves: self.moves, unplaced: self.unplaced }
     }
 
-    fn events(&self) -> Vec<(Millis, Event, u32)> {
-        let mut events = Vec::with_capacity(2 * (self.tasks.len() + self.nodes.len()));
-        for (index, task) in (0..).zip(self.tasks).filter(|(_, task)| task.time.length() > 0) {
-            let start =
-                if self.fixed_node(index as usize).is_some() { Event::FixedTaskStarts } else { Event::TaskStarts };
-            events.extend([(task.time.start, start, index), (task.time.end, Event::TaskEnds, index)]);
-        }
-        for (index, node) in (0..).zip(self.nodes) {
-            if !node.is_removable && node.lifetime.length() > 0 {
-                events.push((node.lifetime.start, Event::KeptNodeStarts, index));
-                events.push((node.lifetime.end, Event::KeptNodeEnds, index));
-            }
-        }
-        events.sort_unstable();
-        events
+    /// Each has a time, whether the node starts then, and the node.
+    fn edges_of_kept_nodes(&self) -> Vec<(Millis, bool, usize)> {
+        let kept = self.nodes.iter().enumerate().filter(|(_, node)| !node.is_removable && node.lifetime.length() > 0);
+        let both =
+            |(index, node): (usize, &Node)| [(node.lifetime.start, true, index), (node.lifetime.end, false, index)];
+        let mut edges: Vec<_> = kept.flat_map(both).collect();
+        edges.sort_unstable();
+        edges
     }
 
     /// The node on which the task must start, if it has no choice.
-    fn fixed_node(&self, task: usize) -> Option<usize> {
+    fn fixed_node(&self, task: &Task) -> Option<usize> {
         let is_fixed = match self.policy {
             Policy::InPlace => true,
-            Policy::Pack | Policy::Consolidate => self.tasks[task].mobility == Mobility::Fixed,
+            Policy::Pack | Policy::Consolidate => task.mobility == Mobility::Fixed,
             Policy::PackAll => false,
         };
-        self.tasks[task].node.filter(|_| is_fixed)
+        task.node.filter(|_| is_fixed)
     }
 
     fn is_movable(&self, task: usize) -> bool {
@@ -146,20 +155,31 @@ impl<'a> Simulation<'a> {
         }
     }
 
-    fn handle(&mut self, event: Event, index: usize) {
-        match event {
-            Event::TaskEnds => self.end_stay(index),
-            Event::KeptNodeStarts => self.start(index),
-            Event::KeptNodeEnds => {
-                let guests: Vec<usize> = self.guests(index).collect();
-                for &guest in &guests {
-                    self.end_stay(guest);
-                }
-                self.stop(index);
-                self.schedule(guests);
-            }
-            Event::FixedTaskStarts | Event::TaskStarts => self.schedule(vec![index]),
+    fn start_task(&mut self, task: Task) {
+        let number = self.free_numbers.pop().unwrap_or(self.tasks.len());
+        if number == self.tasks.len() {
+            self.tasks.push(task);
+            self.places.push(None);
         }
+        self.tasks[number] = task;
+        self.ends.entry(task.time.end).or_default().push(number);
+        self.movable += usize::from(self.is_movable(number));
+        self.schedule(smallvec![number]);
+    }
+
+    fn end_task(&mut self, task: usize) {
+        self.end_stay(task);
+        self.movable -= usize::from(self.is_movable(task));
+        self.free_numbers.push(task);
+    }
+
+    fn end_kept_node(&mut self, node: usize) {
+        let guests: SmallVec<_> = self.guests(node).collect();
+        for &guest in &guests {
+            self.end_stay(guest);
+        }
+        self.stop(node);
+        self.schedule(guests);
     }
 
     fn key(&self, node: usize) -> RunningKey {
@@ -183,11 +203,11 @@ impl<'a> Simulation<'a> {
 
     /// A task that fits nowhere goes to its recorded node, whose guests must then find another place. This ends,
     /// because a task on its recorded node is never pushed out.
-    fn schedule(&mut self, mut waiting: Vec<usize>) {
+    fn schedule(&mut self, mut waiting: SmallVec<[usize; 2]>) {
         while let Some(task) = waiting.pop() {
             let choice = || self.best_running_node(task, |_| true).or_else(|| self.node_to_start(task));
-            let Some(node) = self.fixed_node(task).or_else(choice).or(self.tasks[task].node) else {
-                self.unplaced.push(task);
+            let Some(node) = self.fixed_node(&self.tasks[task]).or_else(choice).or(self.tasks[task].node) else {
+                self.unplaced += 1;
                 continue;
             };
             while !self.has_room(node, task) {
@@ -195,8 +215,7 @@ impl<'a> Simulation<'a> {
                 self.end_stay(guest);
                 waiting.push(guest);
             }
-            let place = self.put(task, node);
-            self.places.insert(task, place);
+            self.places[task] = Some(self.put(task, node));
         }
     }
 
@@ -261,7 +280,7 @@ impl<'a> Simulation<'a> {
     }
 
     fn end_stay(&mut self, task: usize) {
-        let Some(place) = self.places.remove(&task) else { return };
+        let Some(place) = self.places[task].take() else { return };
         self.lift(task, place);
         let node = place.node;
         if place.since < self.now {
@@ -279,13 +298,19 @@ impl<'a> Simulation<'a> {
     }
 
     fn drain_nodes(&mut self) {
-        let staying = || self.running.iter().filter(|key| self.is_staying(key.2));
-        let mut room: u64 = staying().map(|key| key.1).sum();
+        if self.movable == 0 {
+            return;
+        }
+        let with_room = [false, true].into_iter().flat_map(|is_removable| self.running.with_free(is_removable, 1));
+        let staying = with_room.filter(|&node| self.is_staying(node));
+        let mut room: u64 = staying.map(|node| self.states[node].host.free_gpus()).sum();
+        if room < self.smallest_node {
+            return;
+        }
         let mut candidates = Vec::new();
-        for (is_removable, _, node) in staying() {
+        for node in self.running.with_free(true, 0).filter(|&node| self.is_staying(node)) {
             let state = &self.states[node];
-            let can_fit = self.nodes[node].size.gpus <= room;
-            if is_removable && can_fit && state.tasks.iter().all(|&task| self.is_movable(task)) {
+            if self.nodes[node].size.gpus <= room && state.tasks.iter().all(|&task| self.is_movable(task)) {
                 candidates.push((state.host.used_gpus() as f64 / self.nodes[node].cost.max(1e-9), node));
             }
         }
@@ -324,7 +349,7 @@ impl<'a> Simulation<'a> {
         self.moves += moved.len();
         for (task, place) in moved {
             self.end_stay(task);
-            self.places.insert(task, place);
+            self.places[task] = Some(place);
         }
         true
     }

@@ -16,6 +16,10 @@ fn task(node: usize, gpus: f64, time: Interval, mobility: Mobility) -> Task {
     Task { size: Size::new(gpus, 1_000, 10), time, node: Some(node), mobility, group: None }
 }
 
+fn replay(nodes: &[Node], tasks: &[Task], policy: Policy, timing: Timing) -> Outcome {
+    super::replay(nodes, &tasks.iter().copied().collect(), policy, timing)
+}
+
 /// The node-hours under each policy.
 fn node_hours(nodes: &[Node], tasks: &[Task]) -> [i64; 4] {
     [Policy::InPlace, Policy::Pack, Policy::Consolidate, Policy::PackAll]
@@ -101,9 +105,9 @@ fn the_more_expensive_node_is_drained() {
 }
 
 #[test]
-fn a_task_that_fits_nowhere_is_named() {
+fn a_task_that_fits_nowhere_is_counted() {
     let tasks = [8.0, 9.0].map(|gpus| Task { node: None, ..task(0, gpus, DAY, Mobility::Movable) });
-    assert_eq!(replay(&nodes(2), &tasks, Policy::Pack, Timing::INSTANT).unplaced, [1]);
+    assert_eq!(replay(&nodes(2), &tasks, Policy::Pack, Timing::INSTANT).unplaced, 1);
 }
 
 /// Each node runs two lanes of tasks, so the recorded placement is feasible.

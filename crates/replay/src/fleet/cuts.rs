@@ -77,7 +77,7 @@ impl<'a> Cutter<'a> {
     }
 
     /// Takes this many GPU-hours by ending every run earlier.
-    pub fn shorter_runs(&mut self, runs: &[Vec<HoldingId>], gpu_hours: f64) -> Vec<Cut> {
+    pub fn shorter_runs(&mut self, runs: &[&[HoldingId]], gpu_hours: f64) -> Vec<Cut> {
         let holdings = runs.concat();
         let all = self.gpu_hours(&holdings);
         if gpu_hours > 0.0 && all > 0.0 { self.ends(&holdings, gpu_hours / all) } else { Vec::new() }
@@ -85,7 +85,7 @@ impl<'a> Cutter<'a> {
 
     /// Takes this many GPU-hours by running fewer replicas at once. The last replica that goes may go for only a part
     /// of its time.
-    pub fn fewer_replicas(&mut self, runs: &[Vec<HoldingId>], mut gpu_hours: f64) -> Vec<Cut> {
+    pub fn fewer_replicas(&mut self, runs: &[&[HoldingId]], mut gpu_hours: f64) -> Vec<Cut> {
         let mut cuts = Vec::new();
         for replica in self.replicas(runs).into_iter().rev() {
             let all = self.gpu_hours(&replica);
@@ -99,9 +99,9 @@ impl<'a> Cutter<'a> {
 
     /// Joins runs that follow each other, so that replica n exists whenever at least n runs do. Runs that start
     /// together are numbered node by node.
-    fn replicas(&self, runs: &[Vec<HoldingId>]) -> Vec<Vec<HoldingId>> {
+    fn replicas(&self, runs: &[&[HoldingId]]) -> Vec<Vec<HoldingId>> {
         let mut in_order = Vec::new();
-        for run in runs {
+        for &run in runs {
             let times = run.iter().flat_map(|&id| &self.ledger.holding(id).shares).map(|&(time, _)| time);
             in_order.extend(times.reduce(Interval::hull).map(|time| (time.start, run, time.end)));
         }

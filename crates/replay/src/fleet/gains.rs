@@ -1,30 +1,14 @@
 //! Replays the work with all changes at once, and shares the cash among the changes.
 
-use std::collections::BTreeMap;
-
 use foldhash::HashMap;
 use gputhrift_billing::View;
-use gputhrift_ledger::HoldingId;
-use gputhrift_model::finding::SavingKind;
-use gputhrift_model::time::{Interval, IntervalSet};
+use gputhrift_model::time::IntervalSet;
 use rayon::prelude::*;
 
 use super::portions::{Portion, Released, share_cash, share_node_hours};
 use super::rental::{Payments, Rental};
-use super::work::{self, Removed};
-use super::{Case, Cut, Fleet, Pool, without};
-use crate::Task;
-
-/// GPU time that one fix takes from the recorded work.
-#[derive(Clone, Debug, Default)]
-pub struct Change {
-    /// They must not overlap those of another change.
-    pub cuts: Vec<Cut>,
-    /// Cash that no change caused alone goes to the lowest rank first.
-    pub rank: usize,
-    /// The runs go on beside other work, and still need their CPUs and memory.
-    pub keeps_cpus: bool,
-}
+use super::{Case, Change, CutsByCard, Fleet, Pool, without};
+use crate::Tasks;
 
 /// What one change brings, beyond what the unchanged work already allows.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -53,39 +37,48 @@ pub struct Gains {
     pub high_part: Vec<f64>,
 }
 
-/// By the position of the change.
-type Portions = BTreeMap<usize, Portion>;
+/// Each has the position of its change, and they are sorted by that.
+type Portions = Vec<(usize, Portion)>;
 
 impl Fleet {
-    /// The gain of each change in one case.
-    pub fn gains_in(&self, view: &View, changes: &[Change], case: Case) -> Vec<Gain> {
-        let mut gains = vec![Gain::default(); changes.len()];
-        for (change, portion) in self.portions(view, changes, case).into_iter().flatten() {
-            gains[change].add(portion.gain);
+    /// The gain of one change in one case.
+    pub fn gain_of(&self, view: &View, change: Change, case: Case) -> Gain {
+        let mut gain = Gain::default();
+        for (_, portion) in self.portions(view, &CutsByCard::new([change], view.ledger.cards.len()), case).concat() {
+            gain.add(portion.gain);
         }
-        gains
+        gain
     }
 
-    /// `changes` has the same changes for each [`Case`], with that case's cuts.
-    pub fn gains(&self, view: &View, changes: &[Vec<Change>; 3]) -> Gains {
-        let cases: Vec<Vec<Portions>> =
-            Case::ALL.par_iter().map(|&case| self.portions(view, &changes[case as usize], case)).collect();
-        let mut gains = Gains { by_change: vec![Default::default(); changes[0].len()], high_part: Vec::new() };
+    /// `changes` gives the same `count` changes for each [`Case`], with that case's cuts.
+    pub fn gains<I>(&self, view: &View, count: usize, changes: impl Fn(Case) -> I + Sync) -> Gains
+    where
+        I: IntoIterator<Item = Change>,
+    {
+        let replay = |&case: &Case| self.portions(view, &CutsByCard::new(changes(case), view.ledger.cards.len()), case);
+        // The low case is quick, so it goes last.
+        let cases: Vec<Vec<Portions>> = [Case::High, Case::Expected, Case::Low].par_iter().map(replay).collect();
+        let mut gains = Gains { by_change: vec![Default::default(); count], high_part: Vec::new() };
         for (number, pool) in self.pools.iter().enumerate() {
-            let mut own: BTreeMap<usize, [Gain; 3]> = BTreeMap::new();
-            for (case, pools) in cases.iter().enumerate() {
-                for (&change, portion) in &pools[number] {
-                    own.entry(change).or_default()[case] = portion.gain;
-                }
-            }
+            let portions = [2, 1, 0].map(|position| &cases[position][number]);
+            let mut changes: Vec<usize> = portions.into_iter().flatten().map(|&(change, _)| change).collect();
+            changes.sort();
+            changes.dedup();
+            let own = || {
+                let mut portions = portions.map(|all| all.iter().peekable());
+                changes.iter().map(move |&change| {
+                    let own = portions.each_mut().map(|all| all.next_if(|&&(one, _)| one == change));
+                    (change, own.map(|own| own.map_or(Gain::default(), |(_, portion)| portion.gain)))
+                })
+            };
             // One node may go through packing in the high case, and through a change in the expected one. All of the
             // high figures together must not exceed the high replay.
             let of_nodes = pool.cash[2] - pool.cash[1];
-            let extras = || own.values().map(|[_, expected, high]| high.cash - expected.cash);
+            let extras = || own().map(|(_, [_, expected, high])| high.cash - expected.cash);
             let wanted = of_nodes + extras().map(|extra| extra.max(0.0)).sum::<f64>();
             let part = if wanted > 0.0 { ((of_nodes + extras().sum::<f64>()) / wanted).clamp(0.0, 1.0) } else { 1.0 };
             gains.high_part.push(part);
-            for (change, [low, expected, mut high]) in own {
+            for (change, [low, expected, mut high]) in own() {
                 high.cash = expected.cash + part * (high.cash - expected.cash).max(0.0);
                 high.unpaid = high.unpaid.max(expected.unpaid).min(high.freed);
                 for (sum, gain) in gains.by_change[change].iter_mut().zip([low, expected, high]) {
@@ -97,30 +90,12 @@ impl Fleet {
     }
 
     /// For each pool.
-    fn portions(&self, view: &View, changes: &[Change], case: Case) -> Vec<Portions> {
-        let mut cuts_on: Vec<Vec<(usize, Cut)>> = vec![Vec::new(); self.nodes.len()];
-        let mut times: HashMap<HoldingId, (Vec<Interval>, bool)> = HashMap::default();
-        for (position, change) in changes.iter().enumerate() {
-            for &cut in &change.cuts {
-                let (removed, keeps_cpus) = times.entry(cut.holding).or_insert_with(|| (Vec::with_capacity(1), false));
-                removed.push(cut.time);
-                *keeps_cpus |= change.keeps_cpus;
-                for &node in &self.nodes_of_card[cut.holding.card] {
-                    let during = cut.time.intersect(self.nodes[node].lifetime);
-                    cuts_on[node].extend(during.map(|time| (position, Cut { time, ..cut })));
-                }
-            }
-        }
-        let removed: HashMap<HoldingId, Removed> = times
-            .into_iter()
-            .map(|(id, (time, keeps_cpus))| (id, Removed { time: time.into_iter().collect(), keeps_cpus }))
-            .collect();
-
+    fn portions(&self, view: &View, cuts: &CutsByCard, case: Case) -> Vec<Portions> {
         let replay = |pool: &Pool| {
-            let is_changed = pool.is_rented && pool.nodes.iter().any(|&node| !cuts_on[node].is_empty());
-            let rentals = is_changed.then(|| self.replay_changed(view, pool, &cuts_on, &removed, case));
+            let is_changed = pool.is_rented && pool.nodes.iter().any(|&node| cuts.changes(&self.nodes[node]));
+            let rentals = is_changed.then(|| self.replay_changed(view, pool, cuts, case));
             let emptied = rentals.as_ref().map(|(in_place, _)| in_place);
-            (self.direct_portions(view, pool, &cuts_on, emptied, case), rentals.map(|(_, best)| best))
+            (self.direct_portions(view, pool, cuts, emptied, case), rentals.map(|(_, best)| best))
         };
         let replayed: Vec<(Portions, Option<Rental>)> = self.pools.par_iter().map(replay).collect();
         if replayed.iter().all(|(_, rental)| rental.is_none()) {
@@ -143,7 +118,7 @@ impl Fleet {
             let is_committed = pool.nodes.iter().any(|&node| self.nodes[node].is_committed);
             let on_demand = if is_committed { on_demand } else { cash };
             let mut by_rank: Vec<(usize, &mut Portion)> =
-                portions.iter_mut().map(|(&change, portion)| (changes[change].rank, portion)).collect();
+                portions.iter_mut().map(|(change, portion)| (cuts.ranks[*change], portion)).collect();
             by_rank.sort_by_key(|&(rank, _)| rank);
             share_node_hours(&mut by_rank, saved);
             let nodes = after.map_or(0.0, |after| after.nodes_at_once_beyond(before));
@@ -154,24 +129,14 @@ impl Fleet {
     }
 
     /// The rental if nothing is moved, and the rental of the case.
-    fn replay_changed(
-        &self,
-        view: &View,
-        pool: &Pool,
-        cuts_on: &[Vec<(usize, Cut)>],
-        removed: &HashMap<HoldingId, Removed>,
-        case: Case,
-    ) -> (Rental, Rental) {
-        let mut tasks: Vec<Task> = Vec::with_capacity(self.work_in(pool));
-        for (position, &number) in pool.nodes.iter().enumerate() {
-            let node = &self.nodes[number];
-            if cuts_on[number].is_empty() {
-                tasks.extend(node.work.iter().map(|work| work.on(position)));
-            } else {
-                tasks.extend(work::after(self, view.ledger, node, removed).iter().map(|work| work.on(position)));
-            }
+    fn replay_changed(&self, view: &View, pool: &Pool, cuts: &CutsByCard, case: Case) -> (Rental, Rental) {
+        let tasks = self.tasks(view.ledger, pool, |node| cuts.changes(node).then_some(cuts));
+        if !self.packs(pool, case) {
+            let in_place = self.in_place(pool, tasks);
+            return (in_place.clone(), in_place);
         }
-        let in_place = self.rental(pool, &tasks, Case::Low);
+        let tasks: Tasks = tasks.collect();
+        let in_place = self.in_place(pool, tasks.iter());
         let best = self.better(pool, &in_place, self.packed(pool, &tasks, case));
         (in_place, best)
     }
@@ -181,15 +146,14 @@ impl Fleet {
         &self,
         view: &View,
         pool: &Pool,
-        cuts_on: &[Vec<(usize, Cut)>],
+        cuts: &CutsByCard,
         emptied: Option<&Rental>,
         case: Case,
     ) -> Portions {
-        let cost = |holding, time| {
-            let kinds = [SavingKind::Cash, SavingKind::Capacity];
-            kinds.into_iter().map(|kind| view.worth(holding, time, kind).money.amount()).sum::<f64>()
-        };
+        let cost = |holding, time| view.amount_during(holding, time).money.amount();
         let mut portions = Portions::new();
+        // For each change, the position of its portion.
+        let mut places: HashMap<usize, usize> = HashMap::default();
         for (position, &number) in pool.nodes.iter().enumerate() {
             let node = &self.nodes[number];
             // Packing may put other work into a node's empty time, but no change emptied the node then.
@@ -197,8 +161,12 @@ impl Fleet {
             let already = unchanged.union(packed);
             let gone = emptied.map(|rental| without(&rental.released[position], &already)).unwrap_or_default();
             let mut unpaid_by_change = Vec::new();
-            for cuts in cuts_on[number].chunk_by(|a, b| a.0 == b.0) {
-                let portion = portions.entry(cuts[0].0).or_default();
+            for cuts in cuts.on(node).chunk_by(|a, b| a.0 == b.0) {
+                let place = *places.entry(cuts[0].0).or_insert_with(|| {
+                    portions.push((cuts[0].0, Portion::default()));
+                    portions.len() - 1
+                });
+                let (_, portion) = &mut portions[place];
                 let mut unpaid = 0.0;
                 for (_, cut) in cuts {
                     portion.gain.freed += cost(cut.holding, cut.time);
@@ -207,13 +175,14 @@ impl Fleet {
                 let during: IntervalSet = cuts.iter().map(|(_, cut)| cut.time).collect();
                 portion.most += node.cost_of(during.length());
                 portion.gain.unpaid += unpaid;
-                unpaid_by_change.push((cuts[0].0, unpaid));
+                unpaid_by_change.push((place, unpaid));
             }
             let all: f64 = unpaid_by_change.iter().map(|&(_, unpaid)| unpaid).sum();
-            for (change, unpaid) in unpaid_by_change.into_iter().filter(|&(_, unpaid)| unpaid > 0.0) {
-                portions.entry(change).or_default().gain.cash += node.cost_of(gone.length()) * unpaid / all;
+            for (place, unpaid) in unpaid_by_change.into_iter().filter(|&(_, unpaid)| unpaid > 0.0) {
+                portions[place].1.gain.cash += node.cost_of(gone.length()) * unpaid / all;
             }
         }
+        portions.sort_unstable_by_key(|&(change, _)| change);
         portions
     }
 }

@@ -11,9 +11,9 @@ use gputhrift_model::time::{self, HOUR, Interval, IntervalSet, MINUTE, Millis};
 use gputhrift_model::units::{Rate, Share};
 use rayon::prelude::*;
 
-use super::{Fleet, FleetNode, Pool, Work, work};
+use super::{Fleet, FleetNode, Pool, work};
 use crate::engine::GPU;
-use crate::{Size, Timing};
+use crate::{Size, Tasks, Timing};
 
 /// A pool that boots or scales down more slowly than this is wasteful, and is replayed with the usual timing.
 const SLOWEST_USUAL_TIMING: Millis = 30 * MINUTE;
@@ -55,7 +55,7 @@ pub fn read(view: &View, class_of: impl Fn(&Allocation) -> Option<Class> + Sync)
         pools.entry(key).or_default().push(number);
         fleet.nodes.push(node);
     }
-    work::add_all(&mut fleet, ledger);
+    work::add_unrecorded(&mut fleet, ledger);
     for (key, nodes) in pools {
         for &node in &nodes {
             fleet.nodes[node].pool = fleet.pools.len();
@@ -64,10 +64,10 @@ pub fn read(view: &View, class_of: impl Fn(&Allocation) -> Option<Class> + Sync)
             cluster: key.pool.cluster.to_owned(),
             name: key.pool.name.to_owned(),
             model: key.pool.model.to_owned(),
-            timing: if key.is_billed_singly { Timing::INSTANT } else { timing(&fleet, &nodes) },
+            timing: Timing::INSTANT,
             recorded_node_hours: 0.0,
             needed_node_hours: [0.0; 3],
-            fewest_node_hours: fewest_node_hours(&fleet, &nodes),
+            fewest_node_hours: 0.0,
             is_billed_singly: key.is_billed_singly,
             is_rented: nodes.iter().any(|&node| fleet.nodes[node].is_rented),
             is_owned: key.is_owned,
@@ -126,7 +126,9 @@ fn lifetimes<'a>(view: &View<'a>, unit: &BilledUnit) -> Vec<(PoolKey<'a>, FleetN
         }
     }
     for (_, node) in &mut all {
-        node.holdings.sort_by_cached_key(|&id| view.ledger.holding(id).allocation);
+        node.holdings.sort_by_key(|&id| view.ledger.holding(id).allocation);
+        // A copy has no spare capacity.
+        node.holdings = node.holdings.clone();
     }
     all
 }
@@ -214,23 +216,46 @@ fn gpus(ledger: &Ledger, cards: &[usize], lifetime: Interval) -> u64 {
 /// A GPU's charges in the hours of one lifetime.
 fn charges(view: &View, card: usize, lifetime: Interval) -> Vec<Charge> {
     let hours = &view.ledger.cards[card].hours;
+    if hours.slots().is_some_and(|(first, last)| first + HOUR > lifetime.start && last < lifetime.end) {
+        return view.hourly_charges(card).collect();
+    }
     let during = hours.during(Interval::new(lifetime.start - HOUR + 1, lifetime.end));
     during.filter_map(|hour| view.charge_at(card, hour.slot)).collect()
 }
 
 /// What the GPUs alone would need, on nodes of the largest size that come and go at once.
-fn fewest_node_hours(fleet: &Fleet, nodes: &[usize]) -> f64 {
-    let nodes = || nodes.iter().map(|&node| &fleet.nodes[node]);
-    let largest = nodes().map(|node| node.size.gpus).max().unwrap_or(0).max(1);
-    let edges = |work: &Work| [(work.time.start, work.size.gpus as i64), (work.time.end, -(work.size.gpus as i64))];
-    let mut changes: Vec<(Millis, i64)> = nodes().flat_map(|node| &node.work).flat_map(edges).collect();
-    changes.sort_unstable();
-    let (mut held, mut node_time) = (0, 0);
-    for pair in changes.windows(2) {
-        held += pair[0].1;
-        node_time += (held.max(0) as u64).div_ceil(largest) as Millis * (pair[1].0 - pair[0].0);
+pub fn fewest_node_hours(fleet: &Fleet, pool: &Pool, tasks: &Tasks) -> f64 {
+    let largest = pool.nodes.iter().map(|&node| fleet.nodes[node].size.gpus).max().unwrap_or(0).max(1);
+    // The GPUs that become free at each time.
+    let mut ends: BTreeMap<Millis, u64> = BTreeMap::new();
+    let (mut now, mut held, mut node_time) = (0, 0_u64, 0);
+    let mut advance = |to: Millis, held: u64| {
+        node_time += held.div_ceil(largest) as Millis * (to - now);
+        now = to;
+    };
+    for task in tasks.iter().map(Some).chain([None]) {
+        let start = task.map_or(Millis::MAX, |task| task.time.start);
+        while let Some(end) = ends.first_entry().filter(|end| *end.key() <= start) {
+            advance(*end.key(), held);
+            held -= end.remove();
+        }
+        let Some(task) = task else { break };
+        advance(start, held);
+        held += task.size.gpus;
+        *ends.entry(task.time.end).or_default() += task.size.gpus;
     }
     time::hours(node_time)
+}
+
+/// Notes when each node of the pool is busy, and the timing that this shows.
+pub fn add_timing(fleet: &mut Fleet, pool: usize, tasks: &Tasks) {
+    for (task, position) in tasks.iter().filter_map(|task| Some((task, task.node?))) {
+        let busy = &mut fleet.nodes[fleet.pools[pool].nodes[position]].busy;
+        *busy = Some(busy.map_or(task.time, |busy| busy.hull(task.time)));
+    }
+    if !fleet.pools[pool].is_billed_singly {
+        fleet.pools[pool].timing = timing(fleet, &fleet.pools[pool].nodes);
+    }
 }
 
 /// The pool's own boot time and scale-down delay, so that the replay does not gain from being quicker than it is.
@@ -238,7 +263,7 @@ fn timing(fleet: &Fleet, nodes: &[usize]) -> Timing {
     let mut boots = Vec::new();
     let mut delays = Vec::new();
     for node in nodes.iter().map(|&node| &fleet.nodes[node]) {
-        let Some(busy) = node.work.iter().map(|work| work.time).reduce(Interval::hull) else { continue };
+        let Some(busy) = node.busy else { continue };
         if node.lifetime.start > fleet.extent.start + work::SAME_MOMENT {
             boots.push(busy.start - node.lifetime.start);
         }

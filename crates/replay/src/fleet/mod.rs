@@ -2,6 +2,7 @@
 //!
 //! A [`Fleet`] always describes the whole ledger, whatever the view's filter keeps. All amounts are for the window.
 
+mod changes;
 mod cuts;
 mod gains;
 mod inventory;
@@ -10,16 +11,18 @@ mod rental;
 mod work;
 
 use gputhrift_billing::View;
-use gputhrift_ledger::{Allocation, HoldingId};
+use gputhrift_ledger::{Allocation, HoldingId, Ledger};
 use gputhrift_model::plan::Class;
 use gputhrift_model::time::{self, Interval, IntervalSet, Millis};
 use rayon::prelude::*;
 
+pub use self::changes::Change;
+use self::changes::CutsByCard;
 pub use self::cuts::{Cut, Cutter};
-pub use self::gains::{Change, Gain, Gains};
+pub use self::gains::{Gain, Gains};
 use self::rental::Rental;
 pub use self::work::Work;
-use crate::{Policy, Size, Task, Timing};
+use crate::{Policy, Size, Task, Tasks, Timing};
 
 /// One of the three estimates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,7 +74,6 @@ pub struct FleetNode {
     pub is_billed_singly: bool,
     /// An annotation forbids removing it, so only the high estimate does.
     pub is_protected: bool,
-    pub work: Vec<Work>,
     /// For each [`Case`], when the unchanged work does not need it. For a pool that is not rented, this is the time
     /// in which the node is empty.
     pub released: [IntervalSet; 3],
@@ -88,6 +90,12 @@ pub struct FleetNode {
     /// The engine knows only shares of GPUs, so it cannot tell where a partition of one profile would fit.
     has_mixed_profiles: bool,
     closed: IntervalSet,
+    /// The runs without GPUs, and the reservations.
+    other_work: Vec<Work>,
+    /// What is taken to have run before a listing was made.
+    assumed_work: Vec<Work>,
+    /// From the start of its first work to the end of its last.
+    busy: Option<Interval>,
     /// Sorted by allocation.
     holdings: Vec<HoldingId>,
 }
@@ -117,8 +125,17 @@ impl Fleet {
     /// `class_of` gives the class that the settings or labels state for a workload.
     pub fn new(view: &View, class_of: impl Fn(&Allocation) -> Option<Class> + Sync) -> Self {
         let mut fleet = inventory::read(view, class_of);
-        let rentals: Vec<[Rental; 3]> = fleet.pools.par_iter().map(|pool| fleet.replay_unchanged(pool)).collect();
-        for (pool, rentals) in fleet.pools.iter_mut().zip(rentals) {
+        let tasks: Vec<Tasks> =
+            fleet.pools.par_iter().map(|pool| fleet.tasks(view.ledger, pool, |_| None).collect()).collect();
+        for (pool, tasks) in tasks.iter().enumerate() {
+            inventory::add_timing(&mut fleet, pool, tasks);
+        }
+        let replay = |(pool, tasks): (&Pool, Tasks)| {
+            rayon::join(|| fleet.replay_unchanged(pool, &tasks), || inventory::fewest_node_hours(&fleet, pool, &tasks))
+        };
+        let replayed: Vec<_> = fleet.pools.par_iter().zip(tasks).map(replay).collect();
+        for (pool, (rentals, fewest_node_hours)) in fleet.pools.iter_mut().zip(replayed) {
+            pool.fewest_node_hours = fewest_node_hours;
             let recorded: Millis = pool.nodes.iter().map(|&node| fleet.nodes[node].lifetime.length()).sum();
             pool.recorded_node_hours = time::hours(recorded);
             pool.needed_node_hours = rentals.each_ref().map(|rental| time::hours(recorded - rental.saved_time()));
@@ -136,19 +153,25 @@ impl Fleet {
         self.nodes_of_card[card].iter().any(|&node| self.pools[self.nodes[node].pool].is_rented)
     }
 
-    /// The number of pieces of work that were recorded in the pool.
-    fn work_in(&self, pool: &Pool) -> usize {
-        pool.nodes.iter().map(|&node| self.nodes[node].work.len()).sum()
+    /// The work of all of the pool's nodes. `cuts_of` gives the cuts that change a node, if there are any.
+    fn tasks<'a>(
+        &'a self,
+        ledger: &'a Ledger,
+        pool: &'a Pool,
+        cuts_of: impl Fn(&FleetNode) -> Option<&'a CutsByCard> + 'a,
+    ) -> impl Iterator<Item = Task> + 'a {
+        pool.nodes.iter().enumerate().flat_map(move |(position, &node)| {
+            let node = &self.nodes[node];
+            let all =
+                cuts_of(node).map_or_else(|| self.work_on(ledger, node), |cuts| work::after(self, ledger, node, cuts));
+            all.into_iter().map(move |work| work.on(position))
+        })
     }
 
-    fn replay_unchanged(&self, pool: &Pool) -> [Rental; 3] {
-        let mut tasks: Vec<Task> = Vec::with_capacity(self.work_in(pool));
-        for (position, &node) in pool.nodes.iter().enumerate() {
-            tasks.extend(self.nodes[node].work.iter().map(|work| work.on(position)));
-        }
-        let low = self.rental(pool, &tasks, Case::Low);
+    fn replay_unchanged(&self, pool: &Pool, tasks: &Tasks) -> [Rental; 3] {
+        let low = self.in_place(pool, tasks.iter());
         let (expected, high) =
-            rayon::join(|| self.packed(pool, &tasks, Case::Expected), || self.packed(pool, &tasks, Case::High));
+            rayon::join(|| self.packed(pool, tasks, Case::Expected), || self.packed(pool, tasks, Case::High));
         let expected = self.better(pool, &low, expected);
         let high = self.better(pool, &expected, high);
         [low, expected, high]

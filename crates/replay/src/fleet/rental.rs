@@ -4,7 +4,8 @@ use gputhrift_billing::{RentalChange, View};
 use gputhrift_model::time::{self, IntervalSet, MINUTE, Millis};
 
 use super::{Case, Fleet, FleetNode, Pool, without};
-use crate::{Node, Size, Task, replay};
+use crate::engine::replay_in_place;
+use crate::{Node, Outcome, Size, Task, Tasks, replay};
 
 /// Boot times and scale-down delays vary by about this much, so a shorter absence is not a saving.
 const SHORTEST_ABSENCE: Millis = 20 * MINUTE;
@@ -40,7 +41,7 @@ impl Rental {
 }
 
 impl Fleet {
-    pub(super) fn rental(&self, pool: &Pool, tasks: &[Task], case: Case) -> Rental {
+    fn engine_nodes(&self, pool: &Pool, case: Case) -> Vec<Node> {
         let engine_node = |node: &FleetNode| Node {
             size: node.size,
             lifetime: node.lifetime,
@@ -48,19 +49,13 @@ impl Fleet {
             is_removable: (node.is_rented || !pool.is_rented) && (!node.is_protected || case == Case::High),
             cost: node.cost_of(MINUTE),
         };
-        let members = || pool.nodes.iter().map(|&node| &self.nodes[node]);
-        let nodes: Vec<Node> = members().map(engine_node).collect();
-        let is_greedy = |task: &Task| within_its_share(task, &nodes).size != task.size;
-        let outcome = if case == Case::High && tasks.iter().any(is_greedy) {
-            let tasks: Vec<Task> = tasks.iter().map(|task| within_its_share(task, &nodes)).collect();
-            replay(&nodes, &tasks, case.policy(), pool.timing)
-        } else {
-            replay(&nodes, tasks, case.policy(), pool.timing)
-        };
+        pool.nodes.iter().map(|&node| engine_node(&self.nodes[node])).collect()
+    }
 
+    fn rental(&self, pool: &Pool, outcome: &Outcome) -> Rental {
         let mut rental = Rental::default();
-        for (node, needed) in members().zip(&outcome.needed) {
-            let shortest = match (pool.is_billed_singly, node.work.is_empty()) {
+        for (node, needed) in pool.nodes.iter().map(|&node| &self.nodes[node]).zip(&outcome.needed) {
+            let shortest = match (pool.is_billed_singly, node.busy.is_none()) {
                 (true, _) => 0,
                 (false, false) => SHORTEST_ABSENCE,
                 // An autoscaler sometimes starts a node for work that then finds another place.
@@ -74,11 +69,23 @@ impl Fleet {
         rental
     }
 
-    /// It is `None` if the case moves nothing in this pool.
-    pub(super) fn packed(&self, pool: &Pool, tasks: &[Task], case: Case) -> Option<Rental> {
+    pub(super) fn in_place(&self, pool: &Pool, tasks: impl Iterator<Item = Task>) -> Rental {
+        self.rental(pool, &replay_in_place(&self.engine_nodes(pool, Case::Low), tasks, pool.timing))
+    }
+
+    /// Whether the case moves anything in this pool.
+    pub(super) fn packs(&self, pool: &Pool, case: Case) -> bool {
         let is_unpriced = self.nodes[pool.nodes[0]].hourly_cost.is_none();
-        let can_gain = (pool.is_rented || is_unpriced) && !pool.is_owned && !pool.is_billed_singly;
-        (can_gain && case != Case::Low).then(|| self.rental(pool, tasks, case))
+        (pool.is_rented || is_unpriced) && !pool.is_owned && !pool.is_billed_singly && case != Case::Low
+    }
+
+    /// It is `None` unless the case [packs](Self::packs).
+    pub(super) fn packed(&self, pool: &Pool, tasks: &Tasks, case: Case) -> Option<Rental> {
+        let nodes = self.packs(pool, case).then(|| self.engine_nodes(pool, case))?;
+        let is_greedy = |task: Task| within_its_share(task, &nodes).size != task.size;
+        let modest: Option<Tasks> = (case == Case::High && tasks.iter().any(is_greedy))
+            .then(|| tasks.iter().map(|task| within_its_share(task, &nodes)).collect());
+        Some(self.rental(pool, &replay(&nodes, modest.as_ref().unwrap_or(tasks), case.policy(), pool.timing)))
     }
 
     fn cost(&self, pool: &Pool, times: &[IntervalSet]) -> f64 {
@@ -115,14 +122,14 @@ impl Fleet {
 }
 
 /// The task with no more CPUs and memory than its GPUs' share of its node, as the fix for stranded GPUs leaves it.
-fn within_its_share(task: &Task, nodes: &[Node]) -> Task {
+fn within_its_share(task: Task, nodes: &[Node]) -> Task {
     let Some(node) = task.node.map(|node| nodes[node].size).filter(|node| node.gpus > 0 && task.size.gpus > 0) else {
-        return *task;
+        return task;
     };
     let share = |amount: u64| amount.saturating_mul(task.size.gpus) / node.gpus;
     let millicpus = task.size.millicpus.min(share(node.millicpus));
     let memory_mib = task.size.memory_mib.min(share(node.memory_mib));
-    Task { size: Size { millicpus, memory_mib, ..task.size }, ..*task }
+    Task { size: Size { millicpus, memory_mib, ..task.size }, ..task }
 }
 
 /// What is paid for the whole fleet, as one pool after another is changed.

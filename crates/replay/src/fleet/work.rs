@@ -5,9 +5,9 @@ use gputhrift_ledger::{Allocation, Attribution, HoldingId, Ledger};
 use gputhrift_model::roster::{Demand, Resources};
 use gputhrift_model::telemetry::clusters_agree;
 use gputhrift_model::time::{Interval, IntervalSet, MINUTE, Millis};
-use rayon::prelude::*;
+use smallvec::SmallVec;
 
-use super::{Fleet, FleetNode};
+use super::{CutsByCard, Fleet, FleetNode};
 use crate::{Mobility, Size, Task};
 
 /// Sources report one event at slightly different times.
@@ -32,29 +32,25 @@ impl Work {
     }
 }
 
-/// The time that is taken from one holding.
-#[derive(Default)]
-pub struct Removed {
-    pub time: IntervalSet,
-    /// The run goes on beside other work, and still needs its CPUs and memory.
-    pub keeps_cpus: bool,
+impl Fleet {
+    /// The recorded work. It is made when it is needed, because a large fleet's would take much memory.
+    pub fn work_on(&self, ledger: &Ledger, node: &FleetNode) -> Vec<Work> {
+        let mut all = Vec::with_capacity(node.other_work.len() + node.holdings.len());
+        all.extend(&node.other_work);
+        for run in runs(self, ledger, node) {
+            run.add_as_recorded(&mut all);
+        }
+        all.extend(&node.assumed_work);
+        all
+    }
 }
 
-pub fn add_all(fleet: &mut Fleet, ledger: &Ledger) {
+/// Adds the work that is not among the ledger's allocations.
+pub fn add_unrecorded(fleet: &mut Fleet, ledger: &Ledger) {
     add_work_without_gpus(fleet, ledger);
-    let of_node = |node: &FleetNode| {
-        let mut work = Vec::with_capacity(node.work.len() + node.holdings.len());
-        work.extend(&node.work);
-        for run in runs(fleet, ledger, node) {
-            run.add_as_recorded(&mut work);
-        }
-        work
-    };
-    let work: Vec<Vec<Work>> = fleet.nodes.par_iter().map(of_node).collect();
-    for (node, work) in fleet.nodes.iter_mut().zip(work) {
-        node.work = work;
+    if ledger.allocations.iter().any(|allocation| allocation.is_snapshot) {
+        fill_unknown_past(fleet, ledger);
     }
-    fill_unknown_past(fleet, ledger);
 }
 
 /// A listing lacks the work that has ended, so it does not show that a node was empty before its present work began.
@@ -63,7 +59,8 @@ fn fill_unknown_past(fleet: &mut Fleet, ledger: &Ledger) {
     let recorded =
         ledger.allocations.iter().filter(|allocation| allocation.scheduler.is_some() && !allocation.is_snapshot);
     let has_history: HashSet<_> = recorded.map(|allocation| (&allocation.cluster, allocation.owner.kind)).collect();
-    for node in &mut fleet.nodes {
+    for number in 0..fleet.nodes.len() {
+        let node = &fleet.nodes[number];
         let measured = node.cards.iter().filter_map(|&card| ledger.cards[card].measured.hull());
         let known_from = measured.map(|time| time.start).min().unwrap_or(node.lifetime.end);
         let earlier = |work: &Work| {
@@ -78,17 +75,17 @@ fn fill_unknown_past(fleet: &mut Fleet, ledger: &Ledger) {
                 ..*work
             })
         };
-        let earlier: Vec<Work> = node.work.iter().filter_map(earlier).collect();
-        node.work.extend(earlier);
+        fleet.nodes[number].assumed_work = fleet.work_on(ledger, node).iter().filter_map(earlier).collect();
     }
 }
 
-/// The node's work, without the time that is removed. The order is that of the recorded work.
-pub fn after(fleet: &Fleet, ledger: &Ledger, node: &FleetNode, removed: &HashMap<HoldingId, Removed>) -> Vec<Work> {
-    let mut all: Vec<Work> = node.work.iter().copied().filter(|work| work.allocation.is_none()).collect();
+/// The node's work, without the time that is cut.
+pub fn after(fleet: &Fleet, ledger: &Ledger, node: &FleetNode, cuts: &CutsByCard) -> Vec<Work> {
+    let mut all = [&node.other_work[..], &node.assumed_work].concat();
+    all.reserve(node.holdings.len());
     for run in runs(fleet, ledger, node) {
-        if run.holdings.iter().any(|id| removed.contains_key(id)) {
-            all.extend(run.after(removed));
+        if run.holdings.iter().any(|&id| !cuts.of(id).is_empty()) {
+            run.add_after(cuts, &mut all);
         } else {
             run.add_as_recorded(&mut all);
         }
@@ -118,7 +115,7 @@ fn add_work_without_gpus(fleet: &mut Fleet, ledger: &Ledger) {
             }
             let is_new = time.start > fleet.extent.start + SAME_MOMENT && !run.eviction.is_pinned();
             let mobility = mobility(run.move_blocker().is_none(), is_new);
-            node.work.push(Work { allocation: None, time, size, mobility, is_part: false });
+            node.other_work.push(Work { allocation: None, time, size, mobility, is_part: false });
         }
     }
     for reservation in &ledger.reservations {
@@ -126,7 +123,7 @@ fn add_work_without_gpus(fleet: &mut Fleet, ledger: &Ledger) {
             let node = &mut fleet.nodes[number];
             node.closed = node.closed.iter().chain([time]).collect();
             let (size, mobility) = (Size::default(), Mobility::Fixed);
-            node.work.push(Work { allocation: None, time, size, mobility, is_part: false });
+            node.other_work.push(Work { allocation: None, time, size, mobility, is_part: false });
         }
     }
 }
@@ -170,20 +167,21 @@ impl Run<'_> {
     }
 
     /// Each stretch of time with the GPUs that are held in it, in order.
-    fn steps(&self, removed: Option<&HashMap<HoldingId, Removed>>) -> Vec<(Interval, u64)> {
-        let mut changes: Vec<(Millis, i64)> = Vec::with_capacity(2 * self.holdings.len());
-        for id in self.holdings {
-            for &(time, share) in &self.ledger.holding(*id).shares {
+    fn steps(&self, cuts: Option<&CutsByCard>) -> SmallVec<[(Interval, u64); 2]> {
+        let mut changes: SmallVec<[(Millis, i64); 8]> = SmallVec::new();
+        for &id in self.holdings {
+            let removed: IntervalSet = cuts.into_iter().flat_map(|cuts| cuts.of(id)).map(|cut| cut.time).collect();
+            for &(time, share) in &self.ledger.holding(id).shares {
                 let Some(time) = time.intersect(self.node.lifetime) else { continue };
                 let share = i64::from(share.0);
                 changes.extend([(time.start, share), (time.end, -share)]);
-                for gone in removed.and_then(|removed| removed.get(id)).iter().flat_map(|one| one.time.within(time)) {
+                for gone in removed.within(time) {
                     changes.extend([(gone.start, -share), (gone.end, share)]);
                 }
             }
         }
         changes.sort_unstable();
-        let mut steps: Vec<(Interval, u64)> = Vec::new();
+        let mut steps: SmallVec<[(Interval, u64); 2]> = SmallVec::new();
         let mut held = 0;
         for pair in changes.windows(2) {
             held += pair[0].1;
@@ -198,7 +196,7 @@ impl Run<'_> {
     }
 
     /// A run cannot change its node when its share changes, so it is replayed at its largest size.
-    fn add_as_recorded(&self, all: &mut Vec<Work>) {
+    fn add_as_recorded(&self, all: &mut impl Extend<Work>) {
         if let [id] = *self.holdings
             && let [(time, share)] = self.ledger.holding(id).shares[..]
         {
@@ -216,12 +214,11 @@ impl Run<'_> {
         all.extend(steps.into_iter().map(|(time, gpus)| self.work(time, gpus, time.start)));
     }
 
-    fn after(&self, removed: &HashMap<HoldingId, Removed>) -> Vec<Work> {
-        let steps = self.steps(Some(removed));
-        let keeps_cpus = self.holdings.iter().filter_map(|id| removed.get(id)).any(|one| one.keeps_cpus);
+    fn add_after(&self, cuts: &CutsByCard, all: &mut Vec<Work>) {
+        let steps = self.steps(Some(cuts));
+        let keeps_cpus = self.holdings.iter().flat_map(|&id| cuts.of(id)).any(|cut| cut.keeps_cpus);
         let with_gpus: IntervalSet = steps.iter().map(|&(time, _)| time).collect();
-        let mut all = Vec::new();
-        let mut as_recorded = Vec::new();
+        let mut as_recorded: SmallVec<[Work; 1]> = SmallVec::new();
         self.add_as_recorded(&mut as_recorded);
         for recorded in as_recorded {
             let own = steps.iter().filter(|(time, _)| recorded.time.contains(time.start));
@@ -233,7 +230,6 @@ impl Run<'_> {
                 all.extend(rest.filter(|work| work.size != Size::default()));
             }
         }
-        all
     }
 
     /// `began` is when the run came to this node.

@@ -26,7 +26,7 @@ pub fn of(chargeback: &Chargeback) -> Vec<Row<'_>> {
     let mut rows = Vec::new();
     for line in &chargeback.lines {
         let Some(charge) = line.billed else { continue };
-        let parts = if line.parts.is_empty() { vec![ChargePart::whole(line)] } else { line.parts.clone() };
+        let parts = if line.parts.is_empty() { vec![ChargePart::whole(line)] } else { line.parts.to_vec() };
         let cents = divide((charge * 100.0).round() as i64, parts.iter().map(|part| part.charge).collect());
         rows.extend(parts.into_iter().zip(cents).map(|(part, cents)| Row::new(line, part, cents)));
     }

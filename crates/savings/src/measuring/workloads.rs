@@ -97,7 +97,7 @@ fn usage(view: &View, runs: &[&Allocation], counts: &dyn Fn(State) -> bool, time
     let mut useful = 0.0;
     for &id in runs.iter().flat_map(|run| &run.holdings) {
         let holding = view.ledger.holding(id);
-        let spans = holding.spans.iter().filter(|span| counts(span.state));
+        let spans = holding.spans.states().filter(|span| counts(span.state));
         let parts = spans.filter_map(|span| span.interval.intersect(time));
         for part in parts.flat_map(|part| view.ledger.measured.within(part)) {
             amount += view.worth(id, part, SavingKind::Cash);

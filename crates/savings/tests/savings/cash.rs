@@ -55,7 +55,7 @@ fn an_idle_gpu_on_a_node_that_stays_is_capacity() {
     assert_eq!((in_window(report.savings.cash), in_window(report.savings.capacity)), ([0.0; 3], [8.5, 8.5, 10.0]));
     let finding = about(&report, "b/notebook");
     assert_eq!(finding.kind, SavingKind::Capacity);
-    assert_says(&finding.formula, &["capacity and not cash"]);
+    assert_says(&finding.text().formula, &["capacity and not cash"]);
 
     let singly = by_tenant(&scenario.audit(billed_singly("")));
     assert_eq!((in_window(singly.savings.cash), in_window(singly.savings.capacity)), ([8.5, 8.5, 10.0], [0.0; 3]));
@@ -215,7 +215,7 @@ fn only_the_work_beyond_a_commitment_is_moved_to_spot() {
         let nodes = ["b/one", "b/two", "b/three", "b/four"].map(|name| [(name, BUSY); 4]);
         let report = by_tenant(&fleet(&nodes).audit(request(&settings)));
         let finding = report.findings.into_iter().find(|finding| finding.lever == Lever::Spot).unwrap();
-        (in_window(finding.monthly_cash)[1].round(), finding.fix.clone())
+        (in_window(finding.monthly_cash)[1].round(), finding.text().fix.clone())
     };
     // A node of four GPUs that is on demand for ten hours costs 160, and half of that on spot.
     for (committed, cash, advice) in [
@@ -237,8 +237,8 @@ fn a_fix_says_when_its_cash_also_needs_packing() {
     (nodes[1][2], nodes[1][3]) = (("b/other", IDLE), ("b/other", IDLE));
     let listing = replicas(4).replace(r#""nvidia.com/gpu":"1""#, r#""nvidia.com/gpu":"2""#);
     let report = by_tenant(&fleet(&nodes).beside(&[&listing], first_hours(10, "")));
-    assert_says(&about(&report, "b/notebook").fix, &["Then pack the remaining work", "100% of the cash"]);
-    assert!(!about(&fleet(&[FULL, [NOTEBOOK, FREE, FREE, FREE]]).report(), "b/notebook").fix.contains("pack"));
+    assert_says(&about(&report, "b/notebook").text().fix, &["Then pack the remaining work", "100% of the cash"]);
+    assert!(!about(&fleet(&[FULL, [NOTEBOOK, FREE, FREE, FREE]]).report(), "b/notebook").text().fix.contains("pack"));
 }
 
 #[test]

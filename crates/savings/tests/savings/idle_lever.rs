@@ -39,10 +39,10 @@ fn a_slow_start_and_sparse_work_are_no_findings() {
 
 #[test]
 fn only_a_workload_that_is_still_dormant_is_to_be_stopped() {
-    assert_says(&one_gpu("90*60 0*120").findings[0].fix, &["and stop it", "add --kubernetes"]);
-    assert!(!one_gpu("90*60 0*120 90*5").findings[0].fix.contains("and stop it"));
+    assert_says(&one_gpu("90*60 0*120").findings[0].text().fix, &["and stop it", "add --kubernetes"]);
+    assert!(!one_gpu("90*60 0*120 90*5").findings[0].text().fix.contains("and stop it"));
     let ended = Scenario::default().held(0, "t", &[(UTIL, "0*120")]).held(1, "other", &[(UTIL, "90*240")]).report();
-    assert_eq!((ended.findings[0].ongoing, &ended.findings[0].command), (false, &None));
+    assert_eq!((ended.findings[0].ongoing, &ended.findings[0].text().command), (false, &None));
 }
 
 #[test]
@@ -53,27 +53,27 @@ fn a_job_with_one_working_gpu_is_partly_used_and_never_stopped() {
         .held(2, "t", &[(UTIL, "0*240")])
         .report();
     assert_eq!(claims(&report), [("partly-used", [300, 300, 480])]);
-    assert_says(&report.findings[0].fix, &["nvidia.com/gpu: 1", "instead of 3"]);
-    assert!(!report.findings[0].fix.contains("stop it"));
+    assert_says(&report.findings[0].text().fix, &["nvidia.com/gpu: 1", "instead of 3"]);
+    assert!(!report.findings[0].text().fix.contains("stop it"));
 }
 
 #[test]
 fn a_job_that_works_on_any_gpu_at_the_end_gets_no_command() {
     let idle = Scenario::default().gpu(0, "hpc_job=7", &[(UTIL, "90*60 0*180")]).report();
-    assert_eq!(idle.findings[0].command.as_deref(), Some("scancel 7"));
+    assert_eq!(idle.findings[0].text().command.as_deref(), Some("scancel 7"));
     let report = Scenario::default()
         .gpu(0, "hpc_job=7", &[(UTIL, "90*60 0*170 90*10")])
         .gpu(1, "hpc_job=7", &[(UTIL, "90*60 0*180")])
         .report();
-    assert_eq!(report.findings.iter().map(|finding| &finding.command).collect::<Vec<_>>(), [&None]);
+    assert_eq!(report.findings.iter().map(|finding| finding.text().command.clone()).collect::<Vec<_>>(), [None]);
     let hung_beside_work = Scenario::default()
         .gpu(0, "hpc_job=7", &[(UTIL, "90*240")])
         .gpu(1, "hpc_job=7", &[(UTIL, "100*240"), (DRAM, "0*240"), (POWER, "150*240")])
         .report();
-    assert_eq!((hung_beside_work.findings[0].pattern, &hung_beside_work.findings[0].command), ("stuck", &None));
+    assert_eq!((hung_beside_work.findings[0].pattern, &hung_beside_work.findings[0].text().command), ("stuck", &None));
     let unseen_sibling =
         Scenario::default().gpu(0, "hpc_job=7", &[(POWER, "600*240")]).gpu(1, "hpc_job=7", &[(UTIL, "0*240")]).report();
-    assert_eq!(unseen_sibling.findings[0].command, None);
+    assert_eq!(unseen_sibling.findings[0].text().command, None);
 }
 
 #[test]
@@ -123,5 +123,5 @@ fn namesakes_are_not_taken_for_each_other() {
         &[(UTIL, "90*200")],
     );
     let [finding] = &two_clusters.report().findings[..] else { panic!("one is dormant") };
-    assert_eq!((finding.subject.as_str(), &finding.command), ("e:7", &None));
+    assert_eq!((finding.subject.as_str(), &finding.text().command), ("e:7", &None));
 }

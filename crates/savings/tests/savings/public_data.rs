@@ -70,10 +70,10 @@ fn the_replay_of_real_pods_stays_close_above_the_lower_bound() {
         node: None,
         mobility: Mobility::Movable,
     };
-    let tasks: Vec<_> = pods.iter().map(task).collect();
+    let tasks = pods.iter().map(task).collect();
     let ratios = [Policy::Pack, Policy::Consolidate, Policy::PackAll].map(|policy| {
         let outcome = replay(&nodes, &tasks, policy, Timing { boot: 0, scale_down_delay: 10 * MINUTE });
-        assert!(outcome.unplaced.is_empty());
+        assert_eq!(outcome.unplaced, 0);
         let ratio = outcome.node_time() as f64 / bound as f64;
         println!("{policy:?}: {} node-hours, {ratio:.3} times the bound", outcome.node_time() / HOUR);
         ratio

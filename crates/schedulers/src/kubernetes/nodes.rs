@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use gputhrift_io::SourceError;
 use gputhrift_model::gpu_resources::Resource;
 use gputhrift_model::node_labels::NODE_LABELS;
 use gputhrift_model::plan::Platform;
@@ -14,7 +15,7 @@ use super::layout::{Evidence, Layout};
 use super::listings::Listings;
 use super::object::{Object, Values};
 use super::requests::{extended_resources, to_resources};
-use crate::collector::ListingOptions;
+use crate::collector::{ListingOptions, MOST_GPUS};
 
 pub struct NodeState {
     node: Node,
@@ -36,7 +37,7 @@ struct NodeReader<'a> {
 }
 
 impl Nodes {
-    pub fn new(objects: &Listings, dra: &Dra, options: &ListingOptions) -> Self {
+    pub fn new(objects: &Listings, dra: &Dra, options: &ListingOptions) -> Result<Self, SourceError> {
         let mut by_name: BTreeMap<&str, Vec<&Object>> = BTreeMap::new();
         let mut exported = Values::default();
         for object in &objects.nodes {
@@ -47,6 +48,7 @@ impl Nodes {
         }
         let fractional = nodes_with_fractional_pods(objects, options);
         let mut nodes = BTreeMap::new();
+        let mut gpus = 0;
         for (name, of_node) in by_name {
             let reader = NodeReader {
                 options,
@@ -54,7 +56,12 @@ impl Nodes {
                 has_fractional_pods: fractional.contains(name),
                 as_of: objects.as_of,
             };
-            nodes.insert(name.to_owned(), reader.states(of_node));
+            let states = reader.states(of_node);
+            gpus += states.iter().map(|state| state.node.cards.len() as u64).max().unwrap_or(0);
+            if gpus > MOST_GPUS {
+                return Err(SourceError::input("the Kubernetes nodes", "they have more than 2 million GPUs"));
+            }
+            nodes.insert(name.to_owned(), states);
         }
         for (&name, sliced) in &dra.nodes {
             add_sliced_gpus(nodes.entry(name.to_owned()).or_default(), name, sliced);
@@ -63,7 +70,7 @@ impl Nodes {
             let matters = |state: &NodeState| state.layout.shows_gpus || state.layout.unknown_resources().count() > 0;
             !name.is_empty() && states.iter().any(matters)
         });
-        Self(nodes)
+        Ok(Self(nodes))
     }
 
     /// The layout that gave a pod its devices at that time.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use gputhrift_io::SourceError;
 use gputhrift_model::roster::Roster;
 use gputhrift_model::spelling::resource_key;
 use gputhrift_model::state_metrics::StateMetrics;
@@ -24,7 +25,7 @@ impl RosterCollector {
 }
 
 impl PendingRecords for Listings {
-    fn into_roster(mut self: Box<Self>, collector: &RosterCollector) -> Roster {
+    fn into_roster(mut self: Box<Self>, collector: &RosterCollector) -> Result<Roster, SourceError> {
         let mut roster = Roster { kv_cache_peaks: self.state_metrics.take_kv_cache_peaks(), ..Roster::default() };
         self.end_unlisted();
         let history = state_metrics::into_objects(std::mem::take(&mut self.state_metrics));
@@ -34,18 +35,18 @@ impl PendingRecords for Listings {
             let mut own = Listings::default();
             let target = if is_one_cluster { &mut *self } else { &mut own };
             state_metrics::add_to(target, objects);
-            roster.extend(std::mem::take(target).roster_of(&cluster, collector));
+            roster.extend(std::mem::take(target).roster_of(&cluster, collector)?);
         }
-        roster.extend(self.roster_of("", collector));
-        roster
+        roster.extend(self.roster_of("", collector)?);
+        Ok(roster)
     }
 }
 
 impl Listings {
-    fn roster_of(self, cluster: &str, collector: &RosterCollector) -> Roster {
+    fn roster_of(self, cluster: &str, collector: &RosterCollector) -> Result<Roster, SourceError> {
         let options = &collector.options;
         let dra = Dra::new(&self, options);
-        let nodes = Nodes::new(&self, &dra, options);
+        let nodes = Nodes::new(&self, &dra, options)?;
         let reader = PodReader::new(&self, &nodes, ClaimReader::new(&self, &dra, options), options);
         let mut roster = Roster { as_of: self.as_of, ..Roster::default() };
         let mut unknown: BTreeSet<&str> = nodes.unknown_resources().chain(dra.unknown_drivers.clone()).collect();
@@ -67,7 +68,7 @@ impl Listings {
         for name in roster.clusters_mut() {
             cluster.clone_into(name);
         }
-        roster
+        Ok(roster)
     }
 }
 

@@ -54,7 +54,7 @@ fn read(objects: impl IntoIterator<Item = Object>) -> Roster {
     for object in objects {
         listings.add(object);
     }
-    Box::new(listings).into_roster(&RosterCollector::new(options, Arc::default()))
+    Box::new(listings).into_roster(&RosterCollector::new(options, Arc::default())).unwrap()
 }
 
 fn parts(roster: &Roster) -> Vec<Part> {

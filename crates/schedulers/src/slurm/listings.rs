@@ -14,12 +14,11 @@ use super::demand::Demand;
 use super::gres;
 use super::nodes::NodeRecord;
 use super::sacctmgr::Event;
-use crate::collector::RosterCollector;
+use crate::collector::{MOST_GPUS, RosterCollector};
 
 const UNVERIFIED: &str = "in this format, a job's name or comment can imitate a record; JSON does not have this risk";
-/// A short hostlist can name this many nodes, and each node and each of its GPUs takes memory.
+/// A short hostlist can name this many nodes, and each takes memory.
 const MOST_NODE_RECORDS: usize = 1_000_000;
-const MOST_GPUS: u64 = 2_000_000;
 const TOO_MANY_NODES: &str = "the listing has more than a million records of nodes, or more than 2 million GPUs";
 
 /// One record of one job, in whichever form it came. Text that the form lacks is empty.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashSet};
+use gputhrift_io::SourceError;
 use gputhrift_model::roster::{Claim, DeviceHint, Exit, GpuOrder, Part, Reservation, Roster, Run, SchedulerRecord};
 use gputhrift_model::time::END_OF_TIME;
 use gputhrift_model::warning::Code;
@@ -25,7 +26,7 @@ struct Cluster<'a> {
 }
 
 impl PendingRecords for Listings {
-    fn into_roster(mut self: Box<Self>, collector: &RosterCollector) -> Roster {
+    fn into_roster(mut self: Box<Self>, collector: &RosterCollector) -> Result<Roster, SourceError> {
         self.verify(collector);
         let names: BTreeSet<&str> =
             self.jobs.iter().map(|job| job.cluster.as_str()).filter(|name| !name.is_empty()).collect();
@@ -103,7 +104,7 @@ impl PendingRecords for Listings {
             0 | 1 => Reservation { cluster: name.to_owned(), ..reservation },
             _ => reservation,
         };
-        Roster {
+        Ok(Roster {
             nodes: inventory.nodes(name, self.as_of, collector),
             outages,
             runs,
@@ -112,7 +113,7 @@ impl PendingRecords for Listings {
             reservations: self.reservations.into_iter().map(named).collect(),
             as_of: self.as_of,
             ..Roster::default()
-        }
+        })
     }
 }
 

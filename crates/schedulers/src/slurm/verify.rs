@@ -106,9 +106,14 @@ impl Listings {
         let mut disputed = BTreeSet::new();
         let mut all = std::mem::take(&mut self.jobs);
         all.sort_by(|a, b| a.id.cmp(&b.id));
-        for records in all.chunk_by(|a, b| a.id == b.id) {
+        for records in all.chunk_by_mut(|a, b| a.id == b.id) {
             let has_one_owner =
                 records.iter().all(|job| (&job.user, &job.account) == (&records[0].user, &records[0].account));
+            if has_one_owner {
+                self.jobs.extend(records.iter_mut().map(std::mem::take));
+                continue;
+            }
+            let records = &*records;
             for job in records {
                 let contradicts = |other: &&Job| {
                     // A record that was saved while its job ran says nothing about a later use of its id.
@@ -116,7 +121,7 @@ impl Listings {
                         || other.is_snapshot && job.is_snapshot && other.time().intersect(job.time()).is_some();
                     is_same_time && other.has_cluster_of(job) && !other.has_owner_of(job)
                 };
-                let rivals = if has_one_owner || job.trust == Trust::Exact { &[] } else { records };
+                let rivals = if job.trust == Trust::Exact { &[] } else { records };
                 match rivals.iter().filter(contradicts).map(|other| other.trust).max() {
                     Some(trust) if trust > job.trust => _ = left_out.insert(job.id.clone()),
                     Some(trust) if trust == job.trust => {

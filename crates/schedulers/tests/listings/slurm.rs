@@ -23,7 +23,7 @@ pub fn roster(files: &[&str]) -> Roster {
     let collector = Collector::new(ReadOptions::default());
     let inputs: Vec<Input> = files.iter().map(|text| Input::bytes("listing", text.as_bytes())).collect();
     read_inputs(&inputs, &collector, &Silent).unwrap();
-    collector.roster.finish()
+    collector.roster.finish().unwrap()
 }
 
 fn alone(files: &[&str]) -> Report {
@@ -208,7 +208,7 @@ fn only_a_job_that_still_runs_is_offered_for_cancelling() {
     let ended = sacct(&["7_1 a 0 180 n1 gres/gpu=1"]);
     let running = ended.replace("COMPLETED", "RUNNING").replace("2026-04-01T03:00:00", "Unknown");
     assert_eq!(
-        [&ended, &running].map(|jobs| report(&telemetry, &[jobs]).findings[0].command.clone()),
+        [&ended, &running].map(|jobs| report(&telemetry, &[jobs]).findings[0].text().command.clone()),
         [None, Some("scancel 7_1".to_owned())]
     );
 }

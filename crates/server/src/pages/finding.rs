@@ -120,18 +120,19 @@ fn evidence(context: &RequestContext, finding: &Finding, figures: &Figures) -> M
                     " of capacity, which is still paid for."
                 }
             }
+            @let text = finding.text();
             dl {
                 dt { "Fix" } dd {
-                    @match &finding.command {
-                        Some(command) => { (parts::prose(&finding.fix)) (parts::to_copy(command)) },
-                        None => (parts::with_copy_button(html! { span { (parts::prose(&finding.fix)) } })),
+                    @match &text.command {
+                        Some(command) => { (parts::prose(&text.fix)) (parts::to_copy(command)) },
+                        None => (parts::with_copy_button(html! { span { (parts::prose(&text.fix)) } })),
                     }
                 }
-                dt { "Risk" } dd { (parts::prose(&finding.risk)) }
-                dt { "Evidence" } dd { (parts::prose(&finding.evidence.join(" "))) }
-                dt { "Formula" } dd { (printable(&finding.formula)) }
-                @if !finding.assumptions.is_empty() {
-                    dt { "Assumptions" } dd { (parts::prose(&finding.assumptions.join(" "))) }
+                dt { "Risk" } dd { (parts::prose(&text.risk)) }
+                dt { "Evidence" } dd { (parts::prose(&text.evidence.join(" "))) }
+                dt { "Formula" } dd { (printable(&text.formula)) }
+                @if !text.assumptions.is_empty() {
+                    dt { "Assumptions" } dd { (parts::prose(&text.assumptions.join(" "))) }
                 }
             }
             @if let Some(link) = subject_link(context, finding) {

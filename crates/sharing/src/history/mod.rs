@@ -6,10 +6,9 @@ mod replay;
 mod rooms;
 mod sizing;
 
-use std::collections::BTreeMap;
-
 use gputhrift_model::plan::Workload;
 use gputhrift_model::time::{Interval, MINUTE, Millis};
+use smallvec::SmallVec;
 
 pub use activity::Activity;
 pub use replay::PoolReplay;
@@ -71,17 +70,15 @@ impl WorkloadHistory {
 
 /// The highest sum of what is present together, and the first moment of it.
 pub fn peak(parts: impl Iterator<Item = (Interval, f64)>) -> (f64, Millis) {
-    let mut changes: BTreeMap<Millis, f64> = BTreeMap::new();
-    for (time, size) in parts {
-        *changes.entry(time.start).or_default() += size;
-        *changes.entry(time.end).or_default() -= size;
-    }
-    let mut best = (0.0, changes.keys().next().copied().unwrap_or(0));
+    let edges = parts.flat_map(|(time, size)| [(time.start, size), (time.end, -size)]);
+    let mut changes: SmallVec<[(Millis, f64); 4]> = edges.collect();
+    changes.sort_by_key(|&(at, _)| at);
+    let mut best = (0.0, changes.first().map_or(0, |&(at, _)| at));
     let mut sum = 0.0;
-    for (at, change) in changes {
-        sum += change;
+    for together in changes.chunk_by(|a, b| a.0 == b.0) {
+        sum += together.iter().map(|&(_, change)| change).sum::<f64>();
         if sum > best.0 + 1e-6 {
-            best = (sum, at);
+            best = (sum, together[0].0);
         }
     }
     best

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gputhrift_ledger::{Attribution, CardRecord, Holding, State};
+use gputhrift_ledger::{Attribution, CardRecord, State};
 use gputhrift_model::roster::{Roster, Run};
 use gputhrift_model::time::{Interval, MINUTE, Millis};
 
@@ -11,10 +11,6 @@ const SHORTEST_OVERLAP: Millis = 10 * MINUTE;
 
 fn has_unknown_order(run: &Run) -> bool {
     run.owner.kind.properties().has_own_gpu_numbers && run.record.gpu_order.is_none()
-}
-
-fn times_in(holding: &Holding, state: State) -> impl Iterator<Item = Interval> {
-    holding.spans.iter().filter(move |span| span.state == state).map(|span| span.interval)
 }
 
 /// A job may really be on another GPU if it was placed only by GPU number, and that GPU is dormant while an unowned GPU
@@ -29,7 +25,7 @@ pub fn without_doubtful(roster: &Roster, records: &[CardRecord]) -> Option<Roste
             let is_by_number = holding.attribution == Attribution::Scheduler && holding.owner.is_none();
             if is_by_number && holding.run.is_some_and(|run| has_unknown_order(&roster.runs[run])) {
                 let node = (record.card.cluster.as_str(), record.card.node.as_str());
-                dormant.entry(node).or_default().extend(times_in(holding, State::Dormant));
+                dormant.entry(node).or_default().extend(holding.spans.times_in(&[State::Dormant]));
             }
         }
     }
@@ -38,7 +34,7 @@ pub fn without_doubtful(roster: &Roster, records: &[CardRecord]) -> Option<Roste
         let node = (record.card.cluster.as_str(), record.card.node.as_str());
         let Some(dormant) = dormant.get(&node) else { continue };
         let unowned = record.holdings.iter().filter(|holding| holding.attribution == Attribution::Unattributed);
-        let working = unowned.flat_map(|holding| times_in(holding, State::Working));
+        let working = unowned.flat_map(|holding| holding.spans.times_in(&[State::Working]));
         let overlaps = working.flat_map(|time| dormant.iter().filter_map(move |still| still.intersect(time)));
         if overlaps.map(|time| time.length()).sum::<Millis>() >= SHORTEST_OVERLAP {
             doubtful.insert(node);

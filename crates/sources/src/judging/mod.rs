@@ -217,7 +217,7 @@ impl<'a> LedgerBuilder<'a> {
         progress.start(ProgressStage::AnalyzingGpus, joined.cards.len() as u64);
         let cards = joined.cards.into_par_iter().enumerate().filter(|(_, (_, plan))| !plan.is_guest);
         let judged = cards.map(|(number, (card, plan))| {
-            let guests = plan.bookings.iter().filter_map(|booking| booking.guest).map(|guest| telemetry.series(guest));
+            let guests = plan.guests.values().map(|&guest| telemetry.series(guest));
             let judge = Judge { bounds: to_store.map_or(bounds, |bounds_of| bounds_of(&card)), ..judge };
             let guests = guests.collect::<Result<Vec<_>, _>>()?;
             let judged = judge.card(&card, &telemetry.series(number)?, &plan, &guests);

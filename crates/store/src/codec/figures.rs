@@ -3,7 +3,9 @@
 //! This is the stored encoding. A change needs a new `DAY_VERSION` and a new store format, and the old encoding must
 //! stay readable.
 
-use gputhrift_ledger::{CardHour, CardRecord, FiveMinutes, Holding, HoldingData, HourRow, Span, State};
+use gputhrift_ledger::{
+    CardHour, CardRecord, FiveMinutes, Holding, HoldingData, HourRow, Span, SpanLists, Spans, State,
+};
 use gputhrift_model::time::{Interval, IntervalSet, MINUTE, Millis};
 use gputhrift_model::units::{GpuTime, Share};
 
@@ -66,16 +68,14 @@ impl DayCodec {
     /// Reads [`Part::Times`].
     pub fn read_times(self, record: &mut CardRecord, with_spans: bool, from: &mut Reader) {
         (record.present, record.measured) = (self.times(from), self.times(from));
+        let mut lists = SpanLists::default();
         for holding in record.holdings.iter_mut().chain(&mut record.beside) {
-            self.shares(holding, from);
+            let holding: &mut HoldingData = holding;
+            holding.shares = (0..from.take_count()).map(|_| (self.time(from), Share(from.take() as u32))).collect();
+            holding.contradicted = self.times(from);
+            self.spans(&mut lists, from);
             if with_spans {
-                self.spans(holding, from);
-                continue;
-            }
-            for _list in 0..3 {
-                for _ in 0..from.take_count() {
-                    self.span(from);
-                }
+                holding.spans = Spans::from(&lists);
             }
         }
     }
@@ -102,8 +102,10 @@ impl DayCodec {
 
     /// Reads [`Part::Pieces`], whose spans replace those of [`Part::Times`].
     pub fn read_pieces(self, record: &mut CardRecord, from: &mut Reader) {
+        let mut lists = SpanLists::default();
         for holding in record.holdings.iter_mut().chain(&mut record.beside) {
-            self.spans(holding, from);
+            self.spans(&mut lists, from);
+            holding.spans = Spans::from(&lists);
         }
     }
 
@@ -232,18 +234,17 @@ impl DayCodec {
             });
             put_list(span.worked.as_slice(), out, |&time, out| self.put_time(time, out));
         };
-        for spans in [&holding.spans, &holding.stills, &holding.suspects] {
+        for spans in holding.spans.unpack().each_mut() {
             put_list(spans, out, put);
         }
     }
 
-    fn shares(self, holding: &mut HoldingData, from: &mut Reader) {
-        holding.shares = from.take_list(|from| (self.time(from), Share(from.take() as u32)));
-        holding.contradicted = self.times(from);
-    }
-
-    fn spans(self, holding: &mut HoldingData, from: &mut Reader) {
-        [holding.spans, holding.stills, holding.suspects] = [(); 3].map(|()| from.take_list(|from| self.span(from)));
+    /// Replaces the contents of `lists`.
+    fn spans(self, lists: &mut SpanLists, from: &mut Reader) {
+        for list in lists.each_mut() {
+            list.clear();
+            list.extend((0..from.take_count()).map(|_| self.span(from)));
+        }
     }
 
     #[inline(always)]

@@ -157,7 +157,7 @@ struct NamedCard {
 
 /// The owner and the run are given by their positions in the day's lists.
 #[derive(Serialize, Deserialize)]
-struct Holder(Option<u32>, Option<usize>, Attribution, Option<MigInstance>);
+struct Holder(Option<u32>, Option<usize>, Attribution, Option<Box<MigInstance>>);
 
 fn compressed(bytes: &[u8]) -> Vec<u8> {
     let mut packer = zstd::bulk::Compressor::new(1).expect("the level is valid");

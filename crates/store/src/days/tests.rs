@@ -17,7 +17,7 @@ fn add(store: &mut Store) -> Result<UpdateOutcome, StoreError> {
     let mut row = HourRow { share: Share::WHOLE, states: [HOUR as u32, 0, 0, 0, 0], ..HourRow::default() };
     row.signals.add(Signal::Power, gputhrift_ledger::Summary { sum: 0, time: HOUR as u32, max: 300_000 });
     let holding =
-        HoldingData { shares: vec![(FIRST_HOUR, Share::WHOLE)], hours: vec![row].into(), ..HoldingData::default() };
+        HoldingData { shares: [(FIRST_HOUR, Share::WHOLE)].into(), hours: vec![row].into(), ..HoldingData::default() };
     let record = CardRecord {
         present: IntervalSet::from_iter([FIRST_HOUR]),
         hours: vec![CardHour { present: HOUR as u32, ..CardHour::default() }].into(),

@@ -174,10 +174,7 @@ fn settle_owners(
         holds[number] = true;
     }
     let mut order: Vec<usize> = (0..met.len()).filter(|&number| holds[number]).collect();
-    order.par_sort_unstable_by_key(|&number| {
-        let owner = &met[number].0;
-        (telemetry::key(&owner.tenant), telemetry::key(&owner.workload), owner)
-    });
+    order.par_sort_unstable_by_key(|&number| &met[number].0);
     let mut ids = vec![OwnerId(0); met.len()];
     for (id, &number) in (0..).zip(&order) {
         ids[number] = OwnerId(id);

@@ -47,11 +47,7 @@ pub struct Exported {
     pub warnings: Vec<Warning>,
 }
 
-pub fn export(store: &mut Store, request: &Request, folder: &Path) -> Result<Exported, Error> {
-    export_as(ExportLayout::Both, store, request, folder)
-}
-
-pub fn export_as(layout: ExportLayout, store: &mut Store, request: &Request, path: &Path) -> Result<Exported, Error> {
+pub fn export(layout: ExportLayout, store: &mut Store, request: &Request, path: &Path) -> Result<Exported, Error> {
     let is_filtered = !request.filter.conditions().is_empty();
     let summaries = store.days()?;
     let all = extent(&summaries).unwrap_or_default();

@@ -113,7 +113,7 @@ pub fn cards(view: &View, cards: &[usize]) -> Table {
 }
 
 pub fn spans(view: &View, cards: &[usize]) -> Table {
-    let (rows, mut table) = held(view, cards, |holding| holding.spans.clone());
+    let (rows, mut table) = held(view, cards, |holding| holding.spans.states().collect());
     let window = view.ledger.window.unwrap_or_default();
     table.extend([
         times("start", &rows, |(_, span)| span.interval.start.max(window.start)),

@@ -68,7 +68,7 @@ fn the_demos_names_are_all_accepted() {
     assert_eq!(Vec::from_iter(unnamed), about_hardware);
 
     // An action's title calls a job `llama-sft (job 880785)`.
-    let titles = report.findings.iter().filter_map(|finding| finding.title.as_deref());
+    let titles = report.findings.iter().filter_map(|finding| finding.text().title.clone());
     let titled: BTreeSet<String> = titles
         .filter_map(|title| {
             let (before, after) = title.split_once(" (job ")?;

@@ -21,7 +21,7 @@ pub fn autoscaler(kind: &str, name: &str, least: u32, peak: Option<(u8, u8, u32)
         name: name.to_owned(),
     };
     let policy = ScalePolicy { least, most: 4, target: 1.0, down_window_seconds: 300, peak };
-    Remedy::Autoscaling(Autoscale { target: Some(target), policy })
+    Remedy::Autoscaling(Box::new(Autoscale { target: Some(target), policy }))
 }
 
 /// The pods, and their owners from the nearest to the topmost.
@@ -55,7 +55,7 @@ fn fix_without_a_file(audit: &Audit) -> String {
     let files = files(audit);
     assert!(files.keys().all(|name| !name.starts_with("autoscaling/")), "{:?}", files.keys());
     assert_says(&files["FIXES.md"], &["Left out", "safely be given an autoscaler"]);
-    found(&by_tenant(audit), Lever::Autoscaling)[0].fix.clone()
+    found(&by_tenant(audit), Lever::Autoscaling)[0].text().fix.clone()
 }
 
 #[test]

@@ -144,7 +144,7 @@ fn a_site_gets_the_files_and_the_advice_of_its_own_scheduler_only() {
             |name: &&str| ["off-peak/", "overhead/", "spot/"].iter().any(|lever| name.starts_with(lever));
         assert_eq!(files(&audit).into_keys().filter(is_of_a_scheduler).collect::<Vec<_>>(), wanted);
         for finding in by_tenant(&audit).findings {
-            assert!(foreign_words.iter().all(|word| !finding.fix.contains(word)), "{}", finding.fix);
+            assert!(foreign_words.iter().all(|word| !finding.text().fix.contains(word)), "{}", finding.text().fix);
         }
     }
 }
@@ -184,13 +184,13 @@ fn the_slurm_account_is_written_and_not_the_tenant_that_a_rule_gives() {
 #[test]
 fn one_file_never_mixes_clusters() {
     let cap = |cluster: &str| {
-        Remedy::PowerCap(PowerCap {
+        Remedy::PowerCap(Box::new(PowerCap {
             cluster: cluster.to_owned(),
             watts: 500,
             default_watts: 700,
             nodes: vec!["n1".to_owned()],
             hours: None,
-        })
+        }))
     };
     let left_out = |clusters: [&str; 2]| {
         Selection::new(&findings_with(clusters.map(cap).into()), &Settings::default().lever_config()).left_out.len()
@@ -204,13 +204,13 @@ fn a_move_never_asks_slurm_for_every_node() {
     schedulers.accounts.insert("t".to_owned());
     let nodes = vec!["n1".to_owned(), "n2".to_owned()];
     let folder = folder_for(
-        vec![Remedy::Rightsizing(ModelMove {
+        vec![Remedy::Rightsizing(Box::new(ModelMove {
             model: "L4".to_owned(),
             vendor: Default::default(),
             nodes,
             partitions: vec![],
             schedulers,
-        })],
+        }))],
         "",
     );
     let text = std::fs::read_to_string(folder.path().join("rightsizing/placement.yaml")).unwrap();

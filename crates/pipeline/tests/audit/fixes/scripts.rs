@@ -25,7 +25,7 @@ fn write(folder: &TempDir, name: &str, text: &str) {
 fn capped_node(default_watts: u32, hours: Option<(u8, u8)>) -> TempDir {
     let nodes = vec!["n1".to_owned()];
     let folder = folder_for(
-        vec![Remedy::PowerCap(PowerCap { cluster: String::new(), watts: 500, default_watts, nodes, hours })],
+        vec![Remedy::PowerCap(Box::new(PowerCap { cluster: String::new(), watts: 500, default_watts, nodes, hours }))],
         "",
     );
     for (gpu, limit) in [("GPU-a", "700"), ("GPU-b", "600"), ("GPU-c", "400")] {
@@ -111,7 +111,7 @@ fn cold_data(file_system: &str) -> (TempDir, TempDir) {
     }
     write(&data, "used/new", "");
     let paths = ["cold", "used"].map(|name| data.path().join(name).display().to_string());
-    let folder = folder_for(vec![Remedy::Tiering(ColdPaths { paths: paths.into() })], "");
+    let folder = folder_for(vec![Remedy::Tiering(Box::new(ColdPaths { paths: paths.into() }))], "");
     stand_in(&folder, "findmnt", &format!("echo {file_system}"));
     (folder, data)
 }

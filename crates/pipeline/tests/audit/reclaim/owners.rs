@@ -66,7 +66,7 @@ fn outcome(objects: &[Value], settings: &str) -> (String, String) {
     let report = dry_run(&scenario, &listing(objects), settings);
     let why = report.spared.first().map_or("", |one| &one.detail);
     let finding = by_tenant(&scenario.beside(&[&listing(objects)], flat_price(""))).findings.remove(0);
-    (format!("{} {why}", verdicts(&report)), finding.command.as_ref().unwrap_or(&finding.fix).clone())
+    (format!("{} {why}", verdicts(&report)), finding.text().command.as_ref().unwrap_or(&finding.text().fix).clone())
 }
 
 fn under(owners: &[Owner], settings: &str) -> (String, String) {
@@ -192,8 +192,8 @@ fn a_leader_and_its_workers_are_one_subject() {
         assert_eq!(verdicts(&report), "t/a partly-used, t/b partly-used");
     }
     let report = by_tenant(&with_a_busy_mate().beside(&[&listing(&listed)], flat_price("")));
-    assert_eq!(report.findings[0].command, None);
-    assert_says(&report.findings[0].fix, &["would also stop t/b"]);
+    assert_eq!(report.findings[0].text().command, None);
+    assert_says(&report.findings[0].text().fix, &["would also stop t/b"]);
 }
 
 #[test]

@@ -95,7 +95,7 @@ fn assert_fire_by(label: &str, audit: &Audit, samples: &str, wanted: &[Value]) {
 fn assert_ledger_agrees(audit: &Audit) {
     assert_eq!(audit.ledger.cards.len(), CASES.len());
     for record in &audit.ledger.cards {
-        let spans: Vec<_> = record.holdings.iter().flat_map(|holding| &holding.spans).collect();
+        let spans: Vec<_> = record.holdings.iter().flat_map(|holding| holding.spans.states()).collect();
         let is_always = |state| !spans.is_empty() && spans.iter().all(|span| span.state == state);
         let found = match (is_always(State::Dormant), is_always(State::Stuck)) {
             (true, _) => "GpuIdle",

@@ -102,13 +102,13 @@ fn the_off_peak_script_runs_twice_blocks_nobody_and_is_undone() {
     let zone = "Asia/Kolkata";
     let begin = (jiff::Timestamp::now().in_tz(zone).unwrap().hour() as u8 + 6) % 24;
     let defer = |longest_wait_hours| {
-        Remedy::OffPeak(Deferral {
+        Remedy::OffPeak(Box::new(Deferral {
             cluster: String::new(),
             begin,
             longest_wait_hours,
             schedulers: Schedulers { accounts: ["vision".to_owned()].into(), ..Schedulers::default() },
             cron_jobs: Default::default(),
-        })
+        }))
     };
     let folder = folder_for(vec![defer(12), defer(2)], &format!("timezone = '{zone}'"));
     std::fs::write(folder.path().join("job.sh"), "#!/bin/sh\ntouch \"ran-$1\"\n").unwrap();

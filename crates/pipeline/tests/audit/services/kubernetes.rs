@@ -148,7 +148,7 @@ fn live_roster(cluster: &ClusterSettings) -> Roster {
     };
     let collector = RosterCollector::new(options, Default::default());
     read_live(cluster, LiveQuery { now: now(), history: None, secrets: &Default::default() }, &collector).unwrap();
-    collector.finish()
+    collector.finish().unwrap()
 }
 
 fn gpu_minutes(audit: &Audit) -> BTreeMap<String, i64> {

@@ -25,7 +25,7 @@ const CPUS: u64 = 96;
 
 fn fixes(hosting: Hosting, changes: impl IntoIterator<Item = (&'static str, NodeChange)>) -> TempDir {
     let fix = |(pool, change): (&str, _)| {
-        Remedy::Nodes(NodeFix { cluster: String::new(), pool: pool.to_owned(), hosting, change })
+        Remedy::Nodes(Box::new(NodeFix { cluster: String::new(), pool: pool.to_owned(), hosting, change }))
     };
     folder_for(changes.into_iter().map(fix).collect(), "")
 }
@@ -91,7 +91,7 @@ fn nodes_predicted() -> usize {
         .flat_map(|(replicas, gpus, cpus)| vec![Size::new(gpus.into(), cpus * 1_000, 8 * 1_024); replicas]);
     let tasks =
         Vec::from_iter(pods.map(|size| Task { size, time, node: None, mobility: Mobility::AtStart, group: None }));
-    replay(&nodes, &tasks, Policy::Pack, Timing::INSTANT).peak_nodes()
+    replay(&nodes, &tasks.into_iter().collect(), Policy::Pack, Timing::INSTANT).peak_nodes()
 }
 
 #[test]

@@ -126,7 +126,7 @@ impl Slurm {
         let history = Some(Interval::new(self.started - MINUTE, now()));
         let query = LiveQuery { now: now(), history, secrets: &inputs.secrets };
         read_live(&inputs.clusters[0], query, &collector.roster).unwrap();
-        collector.roster.finish()
+        collector.roster.finish().unwrap()
     }
 
     fn request(&self) -> Request {
@@ -386,7 +386,7 @@ fn outages_reservations_and_jobs_that_hold_no_gpu_are_read() {
         ("JSON", slurm.roster(&only(slurm.cluster()))),
         ("text", slurm.roster(&only(without_json(&slurm)))),
         ("slurmrestd", slurm.roster(&slurm.rest(&slurm.run("scontrol", &["token"])))),
-        ("saved", saved(&files.map(in_utc))),
+        ("saved", saved(&files.map(in_utc)).unwrap()),
     ];
     let resources = |cpus: u64, memory| Resources { millicpus: Some(cpus * 1_000), memory_mib: Some(memory) };
     for (way, roster) in ways {

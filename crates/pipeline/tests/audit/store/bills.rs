@@ -76,7 +76,7 @@ fn a_bill_is_copied_exported_and_pruned_with_its_days(databases: &Databases) {
     stored::backup(&mut kept.open(), &backup).unwrap();
     assert_near(billed(&Kept(backup.display().to_string())), 48.0 * 40.0 + 357.0);
 
-    let exported = stored::export(&mut kept.open(), &request(""), folder.path()).unwrap();
+    let exported = stored::export(stored::ExportLayout::Both, &mut kept.open(), &request(""), folder.path()).unwrap();
     assert_eq!(exported.files.last(), Some(&("bill.parquet".to_owned(), 5)));
 
     stored::prune(&mut kept.open(), Interval::new(0, START + DAY), true).unwrap();

@@ -26,7 +26,7 @@ fn failed_runs_and_slow_gpus_are_found_in_the_store(databases: &Databases) {
     let (got, wanted) = (kept.report(flat_price("")), from_sources(&sources, flat_price("")));
     let summary = |report: &Report| {
         let findings = [Lever::Failures, Lever::Efficiency].into_iter().flat_map(|lever| found(report, lever));
-        findings.map(|one| (one.subject.clone(), one.evidence.clone(), one.monthly_saving)).collect::<Vec<_>>()
+        findings.map(|one| (one.subject.clone(), one.text().evidence.clone(), one.monthly_saving)).collect::<Vec<_>>()
     };
     assert_eq!(summary(&got), summary(&wanted));
     assert_eq!(summary(&got).len(), fleet.cases.iter().filter(|case| case.trouble.is_some()).count());

@@ -48,7 +48,8 @@ fn the_rest_is_saved_and_the_day_is_synced_again(databases: &Databases) {
         let alone = Audit::run(&kept.inputs(), one_day(2), &Silent).err().unwrap();
         assert_says(&alone.to_string(), &[DATE, "sync --from 2026-04-03T00:00:00Z --to 2026-04-04T00:00:00Z"]);
 
-        let exported = stored::export(&mut kept.open(), &request(""), folder.path()).unwrap();
+        let exported =
+            stored::export(stored::ExportLayout::Both, &mut kept.open(), &request(""), folder.path()).unwrap();
         assert!(names_the_day(&exported.warnings) && exported.files[0].1 > 0);
         let backup = folder.path().join("backup.db");
         assert!(names_the_day(&stored::backup(&mut kept.open(), &backup).unwrap()));

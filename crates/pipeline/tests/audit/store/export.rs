@@ -30,7 +30,7 @@ impl Site {
 
     fn export(&self, layout: ExportLayout, [from, to]: [Millis; 2]) -> Result<stored::Exported, Error> {
         let period = Period::Between { from: Some(START + from), to: Some(START + to) };
-        stored::export_as(layout, &mut self.kept.open(), &Request { period, ..request("") }, &self.out())
+        stored::export(layout, &mut self.kept.open(), &Request { period, ..request("") }, &self.out())
     }
 
     fn names(&self, under: &str) -> Vec<String> {

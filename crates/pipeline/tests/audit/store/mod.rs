@@ -144,7 +144,7 @@ fn assert_same_json(got: &str, wanted: &str) {
 /// In minutes from [`START`].
 fn spans(audit: &Audit) -> BTreeSet<String> {
     let (view, ledger) = (audit.view(), &audit.ledger);
-    let all = view.holdings().flat_map(|(id, holding)| holding.spans.iter().map(move |span| (id, holding, span)));
+    let all = view.holdings().flat_map(|(id, holding)| holding.spans.states().map(move |span| (id, holding, span)));
     let described = all.filter_map(|(id, holding, span)| {
         let time = span.interval.intersect(ledger.window?)?;
         let [from, to] = [time.start, time.end].map(|at| (at - START) as f64 / MINUTE as f64);

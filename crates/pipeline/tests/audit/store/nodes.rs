@@ -54,7 +54,7 @@ fn a_change_of_the_nodes_leaves_the_past_alone(databases: &Databases) {
     assert_eq!(capacity(&kept), expected);
 
     let folder = TempDir::new().unwrap();
-    stored::export(&mut kept.open(), &request(""), folder.path()).unwrap();
+    stored::export(stored::ExportLayout::Both, &mut kept.open(), &request(""), folder.path()).unwrap();
     let reader = SerializedFileReader::try_from(folder.path().join("nodes.parquet").as_path()).unwrap();
     let states = reader.get_row_iter(None).unwrap().map(Result::unwrap).map(|row| {
         let [start, end] = [0, 1].map(|column| (row.get_timestamp_millis(column).unwrap() - START) / HOUR);

@@ -33,7 +33,7 @@ fn what_keeps_a_node_alive_is_stored(databases: &Databases) {
     let from_files = by_tenant(&run(&[("cluster.json", listing.as_bytes())], first_hours(24, "")).unwrap());
     assert_eq!(found(&stored, Lever::Nodes), found(&from_files, Lever::Nodes));
     let held = found(&stored, Lever::Nodes).into_iter().find(|finding| finding.pattern == "held-nodes").unwrap();
-    assert_says(&held.evidence.join(" "), &["b/job, which holds no GPU, has the annotation", "n3 stayed"]);
+    assert_says(&held.text().evidence.join(" "), &["b/job, which holds no GPU, has the annotation", "n3 stayed"]);
 }
 
 #[test]

@@ -43,7 +43,7 @@ fn old_days_go_and_the_rest_stay(databases: &Databases) {
 fn the_export_has_the_reports_hours(databases: &Databases) {
     // Longer than one row group.
     let (kept, folder) = (Kept::of(databases, &table(&fleet(16))), TempDir::new().unwrap());
-    stored::export(&mut kept.open(), &request(""), folder.path()).unwrap();
+    stored::export(stored::ExportLayout::Both, &mut kept.open(), &request(""), folder.path()).unwrap();
     let sum = |file: &str, column: &str| {
         let reader = SerializedFileReader::try_from(folder.path().join(file).as_path()).unwrap();
         let rows = reader.get_row_iter(None).unwrap().flat_map(|row| row.unwrap().into_columns());
@@ -59,7 +59,11 @@ fn the_export_has_the_reports_hours(databases: &Databases) {
     assert_near(sum("hours.parquet", "useful_gpu_hours"), hours.useful.unwrap());
     assert_near(sum("hours.parquet", "dormant_gpu_hours"), hours.dormant);
     assert_near(sum("cards.parquet", "unallocated_gpu_hours"), hours.unallocated);
-    let spanned: Millis =
-        audit.view().holdings().flat_map(|(_, holding)| &holding.spans).map(|span| span.interval.length()).sum();
+    let spanned: Millis = audit
+        .view()
+        .holdings()
+        .flat_map(|(_, holding)| holding.spans.states())
+        .map(|span| span.interval.length())
+        .sum();
     assert_near(sum("spans.parquet", "end") - sum("spans.parquet", "start"), spanned as f64);
 }

@@ -69,12 +69,12 @@ fn pool_of<'a>(cloud: &'a mut Cloud, finding: &Finding) -> &'a mut Pool {
 /// then to let the autoscaler evict the others.
 fn allow_evictions(cloud: &mut Cloud, finding: &Finding, files: &Files) {
     for workload in &mut cloud.workloads {
-        workload.is_annotated |= is_meant(workload, &finding.fix);
+        workload.is_annotated |= is_meant(workload, &finding.text().fix);
     }
     let values = files.get("nodes/cluster-autoscaler-values.yaml");
     let raised = values.and_then(|text| text.split_once("then raise it to ")?.1.split_once(".\n"));
     if let Autoscaler::Karpenter { only_when_empty, .. } = &mut pool_of(cloud, finding).autoscaler {
-        *only_when_empty &= !finding.fix.contains("WhenEmptyOrUnderutilized");
+        *only_when_empty &= !finding.text().fix.contains("WhenEmptyOrUnderutilized");
     } else if let Some((threshold, _)) = raised {
         set_cluster_autoscaler(cloud, &json!({ "scale-down-gpu-utilization-threshold": threshold }));
     }

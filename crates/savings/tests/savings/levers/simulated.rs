@@ -7,7 +7,7 @@ use gputhrift_fleetsim::{Behavior, Fleet, Phase, site};
 use gputhrift_ledger::{AccessScope, Filter};
 use gputhrift_levers::Remedy;
 use gputhrift_levers::Status;
-use gputhrift_levers::autoscaling::{Autoscale, ScalePolicy};
+use gputhrift_levers::autoscaling::ScalePolicy;
 use gputhrift_model::finding::Estimate;
 use gputhrift_model::time::{DAY, Interval, MINUTE, SECOND};
 use gputhrift_pipeline::AuditOptions;
@@ -187,8 +187,8 @@ fn run_under(policy: &ScalePolicy, requests: &[(i64, i64)]) -> (f64, f64) {
 #[test]
 fn autoscaling_saves_what_was_predicted_on_other_requests() {
     let finding = only(&BEFORE.2, Lever::Autoscaling);
-    let Remedy::Autoscaling(Autoscale { policy, .. }) = &finding.remedy else { panic!("{finding:?}") };
-    let (replicas, late) = run_under(policy, &site::requests(2, spec().times, 0.05, 60.0));
+    let Remedy::Autoscaling(remedy) = &finding.remedy else { panic!("{finding:?}") };
+    let (replicas, late) = run_under(&remedy.policy, &site::requests(2, spec().times, 0.05, 60.0));
     assert!(late < 0.06, "{late}");
     assert_predicted(Lever::Autoscaling, finding.observed_cost.unwrap() * (1.0 - replicas / 8.0));
 }

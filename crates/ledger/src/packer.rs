@@ -1,77 +1,56 @@
 //! Keeps a large ledger's rows out of memory, and gives the GPUs of a run without telemetry one holding to share.
 
-use std::io;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use gputhrift_model::roster::Roster;
 
-use crate::rows::{CardRecord, Holding};
+use crate::bytes::{Bytes, Scratch, ScratchFile};
+use crate::rows::{CardRecord, Holding, HoldingData};
 
-/// Storage for rows that is removed when it is dropped. The ledger itself does no I/O.
-pub trait ScratchFile: Send + Sync {
-    fn write_at(&self, start: u64, bytes: &[u8]) -> io::Result<()>;
-    fn read_at(&self, start: u64, bytes: &mut [u8]) -> io::Result<()>;
-}
-
-pub(super) struct Scratch {
-    file: Box<dyn ScratchFile>,
-    length: AtomicU64,
-    /// The rows go to the file once there are more bytes than this.
-    memory_bytes: u64,
-    packed_bytes: AtomicU64,
-}
-
-impl Scratch {
-    pub fn read(&self, start: u64, length: usize) -> Vec<u8> {
-        let mut bytes = vec![0; length];
-        self.file.read_at(start, &mut bytes).expect("the temporary file with the ledger's rows can be read");
-        bytes
-    }
-}
+/// Spans are read more often than rows are, so the few of a short run stay in memory.
+const SPAN_BYTES_IN_MEMORY: usize = 1_024;
 
 /// Takes each finished record of one ledger.
 pub struct Packer {
     scratch: Arc<Scratch>,
+    /// The rows go to the file once there are more bytes than this.
+    memory_bytes: usize,
+    packed_bytes: Arc<AtomicUsize>,
     /// For each run, its first holding without any reading.
     unmeasured: Vec<OnceLock<Holding>>,
 }
 
 impl Packer {
-    pub fn new(file: impl ScratchFile + 'static, memory_bytes: u64) -> Self {
-        let scratch = Scratch { file: Box::new(file), length: 0.into(), memory_bytes, packed_bytes: 0.into() };
-        Self { scratch: Arc::new(scratch), unmeasured: Vec::new() }
+    pub fn new(file: impl ScratchFile + 'static, memory_bytes: usize) -> Self {
+        Self { scratch: Scratch::new(file), memory_bytes, packed_bytes: Arc::default(), unmeasured: Vec::new() }
     }
 
     /// A packer with the same file, for the records that refer to this roster.
     pub fn for_runs_of(&self, roster: &Roster) -> Self {
-        Self { scratch: self.scratch.clone(), unmeasured: vec![OnceLock::new(); roster.runs.len()] }
+        Self {
+            scratch: self.scratch.clone(),
+            memory_bytes: self.memory_bytes,
+            packed_bytes: self.packed_bytes.clone(),
+            unmeasured: vec![OnceLock::new(); roster.runs.len()],
+        }
     }
 
     pub fn pack(&self, record: &mut CardRecord) {
-        let mut measured = Vec::new();
+        let mut parts: Vec<&mut Bytes> = vec![&mut record.hours.bytes];
         for holding in record.holdings.iter_mut().chain(&mut record.beside) {
             if !holding.hours.totals().has_signals() {
                 self.share(holding);
-            } else if holding.hours.in_memory().is_some() {
-                measured.push(&mut holding.hours);
+            } else if holding.hours.bytes.is_in_memory() {
+                let HoldingData { hours, spans, .. } = &mut **holding;
+                parts.push(&mut hours.bytes);
+                parts.extend(Some(&mut spans.bytes).filter(|bytes| bytes.len() > SPAN_BYTES_IN_MEMORY));
             }
         }
-        let lists = record.hours.in_memory().into_iter().chain(measured.iter().filter_map(|rows| rows.in_memory()));
-        let lists: Vec<&[u8]> = lists.collect();
-        let length = lists.iter().map(|bytes| bytes.len() as u64).sum();
-        let scratch = &self.scratch;
-        if scratch.packed_bytes.fetch_add(length, Ordering::Relaxed) + length <= scratch.memory_bytes {
-            return;
-        }
-        let start = scratch.length.fetch_add(length, Ordering::Relaxed);
-        // A server may have no writable folder. Its rows then stay in memory, which gives the same results.
-        if scratch.file.write_at(start, &lists.concat()).is_err() {
-            return;
-        }
-        let mut next = record.hours.move_to(scratch, start);
-        for rows in measured {
-            next = rows.move_to(scratch, next);
+        parts.retain(|part| part.is_in_memory());
+        let length = parts.iter().map(|part| part.len()).sum();
+        if self.packed_bytes.fetch_add(length, Ordering::Relaxed) + length > self.memory_bytes {
+            self.scratch.take(parts);
         }
     }
 
@@ -83,7 +62,7 @@ impl Packer {
     fn share(&self, holding: &mut Holding) {
         let Some(first) = holding.run.and_then(|run| self.unmeasured.get(run)) else { return };
         let first = first.get_or_init(|| holding.clone());
-        if first == holding {
+        if !first.is_shared_with(holding) && first == holding {
             *holding = first.clone();
         }
     }
@@ -91,6 +70,7 @@ impl Packer {
 
 #[cfg(test)]
 mod tests {
+    use std::io;
     use std::sync::Mutex;
 
     use gputhrift_model::roster::Run;
@@ -98,7 +78,7 @@ mod tests {
     use gputhrift_model::time::HOUR;
 
     use super::*;
-    use crate::{CardHour, HoldingData, HourRow, Summary};
+    use crate::{CardHour, HourRow, Summary};
 
     /// It is full beyond its length.
     impl ScratchFile for Arc<Mutex<Vec<u8>>> {
@@ -141,7 +121,7 @@ mod tests {
         assert_eq!(records, Vec::from_iter((1..20).map(record)));
         assert_eq!(records[5].hours.at(70 * HOUR).unwrap().present, 76);
         assert!(file.lock().unwrap()[10_000..].iter().any(|&byte| byte > 0));
-        assert!(packer.scratch.length.load(Ordering::Relaxed) > 20_000);
+        assert!(records[18].hours.bytes.is_in_memory());
         assert!(records.iter().all(|record| record.holdings[1].is_shared_with(&records[0].holdings[1])));
     }
 }

@@ -1,9 +1,15 @@
 //! GPU models, their MIG profiles and their compute partitions: the built-in list, extended by a site's settings.
 
+mod names;
+mod partitions;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::units::Share;
+pub(crate) use self::names::is_subset;
+use self::names::{is_short_for, telling_words};
+pub use self::names::{name_words, names_agree};
+pub use self::partitions::{compute_partitions, mig_cards, mig_share, mig_slices, same_profile, split_mig_profile};
 
 /// The maker of a GPU.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -176,7 +182,7 @@ impl Catalog {
         struct File {
             gpu: Vec<GpuModel>,
         }
-        let built_in: File = toml::from_str(include_str!("../data/catalog.toml")).expect("a test parses it");
+        let built_in: File = toml::from_str(include_str!("../../data/catalog.toml")).expect("a test parses it");
         let kept = built_in.gpu.into_iter().filter(|model| site.iter().all(|own| own.model != model.model));
         let models: Vec<GpuModel> = site.iter().cloned().chain(kept).collect();
         let spell =
@@ -251,152 +257,6 @@ pub fn vgpu_profile(name: &str) -> Option<(String, Option<u32>, u32)> {
     }
 }
 
-/// Whether a scheduler's name for a type of GPU, such as `a100_80`, can mean the GPU that reports this name.
-pub fn names_agree(catalog: &Catalog, scheduled: &str, reported: &str) -> bool {
-    if scheduled == reported || is_subset(&name_words(scheduled), &name_words(reported)) {
-        return true;
-    }
-    catalog.find(reported).model().is_some_and(|model| {
-        is_subset(&telling_words(scheduled), &telling_words(&model.model))
-            && Vendor::in_name(scheduled).is_none_or(|vendor| vendor == model.vendor())
-            || matches!(catalog.find(scheduled), Match::Exact(meant) if meant.model == model.model)
-    })
-}
-
-/// The number of equal parts of an AMD GPU in a compute partition mode such as `cpx` or `CPX_NPS4`. It is `None` for
-/// `spx`, which is the whole GPU, and for a MIG profile.
-pub fn compute_partitions(model: Option<&GpuModel>, profile: &str) -> Option<u32> {
-    let mode = profile.split(['_', '-']).next()?;
-    let most = model.and_then(|model| model.cpx_partitions).unwrap_or(8).max(1);
-    let modes = [("dpx", 2), ("tpx", 3), ("qpx", 4), ("cpx", most)];
-    modes.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(mode)).map(|(_, parts)| parts)
-}
-
-/// Whether two names mean one profile of a GPU. Exporters round an instance's memory in their own way, so `1g.11gb` is
-/// `1g.12gb`. Two real profiles with the same compute slices differ about twofold, as `1g.10gb` and `1g.20gb` do.
-pub fn same_profile(model: Option<&GpuModel>, one: &str, other: &str) -> bool {
-    if one.eq_ignore_ascii_case(other) {
-        return true;
-    }
-    if let Some(parts) = compute_partitions(model, one) {
-        return compute_partitions(model, other) == Some(parts);
-    }
-    let is_listed = |name: &str| model.is_some_and(|model| model.mig.iter().any(|known| known.profile == name));
-    let parts = |name: &str| {
-        let name = name.to_lowercase();
-        let (sized, extras) = name.split_once("gb")?;
-        let (slices, gb) = sized.split_once("g.")?;
-        Some(((slices.to_owned(), extras.replacen('.', "+", 1)), gb.parse::<f64>().ok()?))
-    };
-    let (Some((kind, gb)), Some((other_kind, other_gb))) = (parts(one), parts(other)) else { return false };
-    kind == other_kind && gb.max(other_gb) <= 1.25 * gb.min(other_gb) && !(is_listed(one) && is_listed(other))
-}
-
-/// The share of a GPU that a profile such as `3g.40gb`, `1c.3g.40gb` or `cpx` holds; `None` if it is no profile.
-/// A GPU that the catalog does not know is taken to have seven slices, or eight compute partitions.
-pub fn mig_share(model: Option<&GpuModel>, profile: &str) -> Option<Share> {
-    if let Some(parts) = compute_partitions(model, profile) {
-        return Some(Share::of(1, parts));
-    }
-    let listed = model.and_then(|model| model.mig.iter().find(|known| known.profile == profile));
-    let slices = listed.map(|known| known.compute_slices).or_else(|| mig_slices(profile))?;
-    Some(Share::of(slices, model.and_then(|model| model.mig_compute_slices).unwrap_or(7)))
-}
-
-/// The fewest GPUs that hold so many instances of each profile.
-pub fn mig_cards<'a>(model: Option<&GpuModel>, instances: impl Iterator<Item = (&'a str, u32)>) -> u32 {
-    let part_of_a_card = |profile: &str| {
-        let listed = model.and_then(|model| model.mig_profile(profile)?.max_instances);
-        let by_memory = listed.filter(|_| !profile.contains('+')).map(|most| Share::of(1, most));
-        mig_share(model, profile)
-            .into_iter()
-            .chain(by_memory.filter(|share| share.0 <= Share::of(1, 4).0))
-            .max()
-            .unwrap_or(Share::WHOLE)
-    };
-    let instances: Vec<(&str, u32)> = instances.filter(|&(_, count)| count > 0).collect();
-    // An AMD GPU is in one mode at a time.
-    let partitioned = |&(profile, count): &(&str, u32)| Some(count.div_ceil(compute_partitions(model, profile)?));
-    if let Some(cards) = instances.iter().map(partitioned).sum() {
-        return cards;
-    }
-    match instances[..] {
-        // A GPU holds a whole number of one profile, and what is left of it stays empty.
-        [(profile, count)] => count.div_ceil(Share::WHOLE.0 / part_of_a_card(profile).0.max(1)),
-        _ => instances
-            .iter()
-            .map(|&(profile, count)| u64::from(mig_share(model, profile).unwrap_or(Share::WHOLE).0) * u64::from(count))
-            .sum::<u64>()
-            .div_ceil(Share::WHOLE.0.into()) as u32,
-    }
-}
-
-/// Splits `nvidia_a100_3g.20gb` or `NVIDIA-A100-MIG-1g.5gb.me` into the model and the profile, of which either may be
-/// empty.
-pub fn split_mig_profile(name: &str) -> (String, String) {
-    let is_profile = |at: &usize| {
-        let mut letters = name[*at..].chars();
-        let starts_a_word = !name[..*at].ends_with(char::is_alphanumeric);
-        starts_a_word
-            && letters.next().is_some_and(|slices| slices.is_ascii_digit())
-            && letters.as_str().starts_with("g.")
-            && letters.as_str().contains("gb")
-    };
-    let Some(at) = name.char_indices().map(|(at, _)| at).find(is_profile) else {
-        return (name.to_owned(), String::new());
-    };
-    let model = name[..at]
-        .trim_end_matches(['-', '_'])
-        .trim_end_matches("MIG")
-        .trim_end_matches("mig")
-        .trim_end_matches(['-', '_']);
-    (model.to_owned(), name[at..].replacen("gb.", "gb+", 1))
-}
-
-/// The compute slices in a profile's name.
-pub fn mig_slices(profile: &str) -> Option<u32> {
-    let mut parts = profile.split(['.', ' ', '-', '_']);
-    parts.find_map(|part| part.strip_suffix(['g', 'G'])?.parse().ok()).filter(|slices| (1..=8).contains(slices))
-}
-
-/// The words of a model's name, without case, punctuation, the maker's prefix or the unit of its memory.
-pub fn name_words(name: &str) -> Vec<String> {
-    name.split(|character: char| !character.is_alphanumeric())
-        .map(str::to_lowercase)
-        .map(|word| {
-            word.strip_suffix("gb").filter(|size| size.parse::<u16>().is_ok()).map_or(word.clone(), str::to_owned)
-        })
-        .filter(|word| !matches!(word.as_str(), "" | "nvidia" | "tesla"))
-        .collect()
-}
-
-/// The words that tell one model from another, in one spelling. Brands and the like are left out.
-fn telling_words(name: &str) -> Vec<String> {
-    const UNTELLING: [&str; 12] =
-        ["", "amd", "instinct", "intel", "habana", "geforce", "gpu", "oam", "vf", "vws", "shared", "accelerator"];
-    let plain = |word: &str| {
-        let is_socket = word == "nvlink" || word.trim_end_matches(|digit: char| digit.is_ascii_digit()) == "sxm";
-        let size = word.strip_suffix('g').filter(|size| size.parse::<u16>().is_ok());
-        if is_socket { "sxm" } else { size.or(word.strip_prefix("rtx")).unwrap_or(word) }.to_owned()
-    };
-    // The PCI database puts the chip's code name first, as in `Aqua Vanjaram [Instinct MI300X]`.
-    let name = name.strip_suffix(']').and_then(|name| name.rsplit_once('[')).map_or(name, |(_, product)| product);
-    name_words(name).iter().map(|word| plain(word)).filter(|word| !UNTELLING.contains(&word.as_str())).collect()
-}
-
-/// Whether `wanted` names the chip of a model's `full` name, and adds only its other words or its memory size. The
-/// chip is the start of the name up to the first number, so `RTX 6000` is not an `RTX PRO 6000`.
-fn is_short_for(wanted: &[String], full: &[String], memory_gb: Option<f64>) -> bool {
-    let numbered = full.iter().position(|word| word.contains(|character: char| character.is_ascii_digit()));
-    let Some(chip) = full.get(..=numbered.unwrap_or(0)) else { return false };
-    let is_memory = |word: &String| memory_gb.is_some() && word.parse().ok() == memory_gb;
-    is_subset(chip, wanted) && wanted.iter().all(|word| full.contains(word) || is_memory(word))
-}
-
-pub(crate) fn is_subset(few: &[String], many: &[String]) -> bool {
-    few.iter().all(|word| many.contains(word))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -467,34 +327,6 @@ mod tests {
     }
 
     #[test]
-    fn compute_partitions_are_equal_parts() {
-        let catalog = Catalog::with(&[]);
-        let mi300a = catalog.find("MI300A").model();
-        let mi300x = catalog.find("MI300X").model();
-        assert_eq!(mig_share(mi300x, "CPX_NPS4"), Some(Share::of(1, 8)));
-        assert_eq!(["tpx", "cpx"].map(|mode| mig_share(mi300a, mode)), [3, 6].map(|parts| Some(Share::of(1, parts))));
-        assert_eq!(mig_share(mi300x, "spx"), None);
-        assert_eq!(mig_cards(mi300x, [("cpx", 64)].into_iter()), 8);
-        assert_eq!(mig_cards(mi300a, [("cpx", 24)].into_iter()), 4);
-        assert_eq!(mig_cards(mi300x, [("cpx", 4), ("dpx", 1)].into_iter()), 2);
-    }
-
-    #[test]
-    fn a_profile_with_a_rounded_size_is_the_same_profile() {
-        let catalog = Catalog::with(&[]);
-        let nvl = catalog.find("NVIDIA H100 NVL").model();
-        for model in [nvl, None] {
-            assert!(same_profile(model, "1g.11gb", "1g.12gb") && same_profile(model, "1g.24gb", "1g.22gb"));
-            for other in ["1g.24gb", "1g.22gb", "2g.12gb", "1g.12gb+me", "cpx", ""] {
-                assert!(!same_profile(model, "1g.12gb", other), "{other}");
-            }
-            assert!(!same_profile(model, "1g.10gb", "1g.20gb"));
-        }
-        assert_eq!(mig_share(nvl, "1g.11gb"), mig_share(nvl, "1g.12gb"));
-        assert_eq!(mig_cards(nvl, [("1g.22gb", 8)].into_iter()), 2);
-    }
-
-    #[test]
     fn a_similar_name_is_another_card() {
         let catalog = Catalog::with(&[]);
         for name in [
@@ -526,15 +358,6 @@ mod tests {
     }
 
     #[test]
-    fn a_slice_is_its_part_of_that_cards_slices() {
-        let catalog = Catalog::with(&[]);
-        assert_eq!(mig_share(catalog.find("NVIDIA A30").model(), "1g.6gb"), Some(Share::of(1, 4)));
-        assert_eq!(mig_share(catalog.find("NVIDIA H200").model(), "1c.3g.71gb"), Some(Share::of(3, 7)));
-        assert_eq!(mig_share(None, "MIG 2g.20gb"), Some(Share::of(2, 7)));
-        assert_eq!(mig_share(None, "large"), None);
-    }
-
-    #[test]
     fn a_vgpu_is_its_framebuffers_part_of_its_board() {
         let catalog = Catalog::with(&[]);
         let part = |name| catalog.vgpu(name).map(|(model, part, whole)| (model.model.as_str(), part, whole));
@@ -542,30 +365,5 @@ mod tests {
         assert_eq!(part("NVIDIA L40S-8Q"), Some(("L40S", 8, 48)));
         assert_eq!(part("grid_a100-3-20c"), Some(("A100-PCIe-40GB", 3, 7)));
         assert_eq!(part("NVIDIA A100-SXM4-80GB"), None);
-    }
-
-    #[test]
-    fn instances_tell_how_many_cards_they_need() {
-        let catalog = Catalog::with(&[]);
-        let cards =
-            |instances: &[(&str, u32)]| mig_cards(catalog.find("A100-SXM4-80GB").model(), instances.iter().copied());
-        assert_eq!(
-            [
-                cards(&[("1g.10gb", 56)]),
-                cards(&[("3g.40gb", 16)]),
-                cards(&[("2g.20gb", 24)]),
-                cards(&[("1g.20gb", 32)])
-            ],
-            [8; 4]
-        );
-        assert_eq!(cards(&[("1g.10gb", 4), ("2g.20gb", 2), ("3g.40gb", 2)]), 2);
-        assert_eq!(split_mig_profile("NVIDIA-A100-MIG-1g.5gb.me"), ("NVIDIA-A100".to_owned(), "1g.5gb+me".to_owned()));
-    }
-
-    #[test]
-    fn every_listed_profile_agrees_with_its_name() {
-        for profile in Catalog::with(&[]).models.iter().flat_map(|model| &model.mig) {
-            assert_eq!(mig_slices(&profile.profile), Some(profile.compute_slices), "{}", profile.profile);
-        }
     }
 }
