@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use gputhrift_ledger::{CardParts, CardRecord, LedgerChunk};
 use gputhrift_model::roster::Roster;
-use gputhrift_model::telemetry::{Labels, Owner};
+use gputhrift_model::telemetry::{Labels, Owner, key};
 use gputhrift_model::time::{Millis, utc_date};
 use rayon::prelude::*;
 
@@ -14,7 +14,7 @@ use crate::days::PackedPart;
 use crate::error::StoreError;
 use crate::split;
 
-/// The number of GPUs in one batch.
+/// The usual number of GPUs in one batch.
 const BATCH: usize = 8;
 
 pub struct SelectedDays {
@@ -89,12 +89,12 @@ impl SelectedDays {
         }
     }
 
-    /// Takes the GPUs out, and passes them to `work` in batches, in parallel.
+    /// Takes the GPUs out, and passes them to `work` in batches of whole nodes, in parallel.
     pub fn take_cards<T: Send>(
         &mut self,
         work: impl Fn(&Self, Vec<CardRecord>) -> T + Sync,
     ) -> Result<Vec<T>, StoreError> {
-        let batches = std::mem::take(&mut self.cards).into_par_iter().chunks(BATCH);
+        let batches = batches(std::mem::take(&mut self.cards)).into_par_iter();
         let record = |pieces: CardParts| {
             pieces.join(|day, position, record| {
                 let Some(places) = self.places.get(day) else { return Ok(()) };
@@ -106,4 +106,20 @@ impl SelectedDays {
         let done = batches.map(|batch| Ok(work(self, batch.into_iter().map(record).collect::<Result<_, _>>()?)));
         done.collect::<Result<_, StoreError>>().map_err(|error| error.at(&self.store))
     }
+}
+
+fn batches(mut cards: Vec<CardParts>) -> Vec<Vec<CardParts>> {
+    fn node(card: &CardParts) -> Option<&str> {
+        card.records().next().and_then(|record| key(&record.card.node))
+    }
+    cards.sort_by(|a, b| node(a).cmp(&node(b)));
+    let mut batches: Vec<Vec<CardParts>> = Vec::new();
+    for card in cards {
+        let is_same_node = |last: &CardParts| node(&card).is_some() && node(last) == node(&card);
+        match batches.last_mut().filter(|batch| batch.len() < BATCH || batch.last().is_some_and(is_same_node)) {
+            Some(batch) => batch.push(card),
+            None => batches.push(vec![card]),
+        }
+    }
+    batches
 }

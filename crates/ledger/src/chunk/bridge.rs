@@ -1,6 +1,8 @@
 //! A pass that begins or ends inside a long silence takes the GPU to be absent. One pass over all of it would keep
 //! the GPU in the fleet, and bill a holder that is there on both sides, so that is added here.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use gputhrift_model::roster::NodeHistory;
 use gputhrift_model::time::{HOUR, Interval, IntervalSet};
 use gputhrift_model::units::{GpuTime, Share};
@@ -8,10 +10,34 @@ use gputhrift_model::units::{GpuTime, Share};
 use super::merge;
 use crate::calendar::Calendar;
 use crate::hourly::{CardHour, HourRow};
-use crate::rows::{CardRecord, Holding, HoldingData, Listing, State};
+use crate::rows::{Attribution, CardRecord, Holding, HoldingData, Listing, State};
 use crate::spans::{Span, SpanLists, Spans};
 
-pub fn across_silences(record: CardRecord, history: &NodeHistory, calendar: &Calendar) -> CardRecord {
+/// When each run was held on a node, for the nodes on which some GPU has a gap. Each pass may book a run whose GPU is
+/// unknown on another GPU, so a gap on one GPU need not be a gap in the run.
+pub struct NodeRuns(BTreeMap<(String, usize), IntervalSet>);
+
+impl NodeRuns {
+    pub fn new(records: &[CardRecord]) -> Self {
+        let with_gaps = records.iter().filter(|record| record.present.iter().nth(1).is_some());
+        let nodes: BTreeSet<&str> = with_gaps.map(|record| record.card.node.as_str()).collect();
+        let mut times: BTreeMap<_, Vec<Interval>> = BTreeMap::new();
+        for record in records.iter().filter(|record| nodes.contains(record.card.node.as_str())) {
+            for (run, holding) in record.holdings.iter().filter_map(|holding| Some((holding.run?, holding))) {
+                let known = times.entry((record.card.node.clone(), run)).or_default();
+                known.extend(holding.shares.iter().map(|&(time, _)| time));
+            }
+        }
+        Self(times.into_iter().map(|(key, times)| (key, times.into_iter().collect())).collect())
+    }
+
+    fn has_moved(&self, record: &CardRecord, holding: &Holding, silence: Interval) -> bool {
+        let run = holding.run.filter(|_| holding.attribution == Attribution::Unplaced);
+        run.and_then(|run| self.0.get(&(record.card.node.clone(), run))).is_some_and(|times| times.overlaps(silence))
+    }
+}
+
+pub fn across_silences(record: CardRecord, history: &NodeHistory, runs: &NodeRuns, calendar: &Calendar) -> CardRecord {
     let gaps = record.present.gaps_in(record.present.hull().unwrap_or_default());
     let states = || history.of(&record.card.cluster, &record.card.node);
     // The GPU was really gone if its node was created again since, or was known to be without it.
@@ -24,18 +50,19 @@ pub fn across_silences(record: CardRecord, history: &NodeHistory, calendar: &Cal
     if silences.is_empty() {
         return record;
     }
-    let fillers: Vec<CardRecord> = silences.iter().map(|silence| filler(&record, silence, calendar)).collect();
+    let fillers: Vec<CardRecord> = silences.iter().map(|silence| filler(&record, silence, runs, calendar)).collect();
     merge::records([record].into_iter().chain(fillers).collect())
 }
 
-fn filler(record: &CardRecord, silence: Interval, calendar: &Calendar) -> CardRecord {
+fn filler(record: &CardRecord, silence: Interval, runs: &NodeRuns, calendar: &Calendar) -> CardRecord {
     let returns = |before: &Holding| {
         let mut after = record.holdings.iter().filter(|other| other.holder() == before.holder());
         after.any(|other| other.shares.iter().any(|(time, _)| time.start == silence.end))
     };
     let holdings = record.holdings.iter().filter_map(|before| {
         let &(_, share) = before.shares.iter().find(|(time, _)| time.end == silence.start)?;
-        returns(before).then(|| unmeasured(before, silence, share, calendar))
+        let goes_on = returns(before) && !runs.has_moved(record, before, silence);
+        goes_on.then(|| unmeasured(before, silence, share, calendar))
     });
     let holdings: Vec<Holding> = holdings.collect();
     let held: u32 = holdings.iter().map(|holding| holding.shares[0].1.0).sum();

@@ -25,9 +25,10 @@ impl WindowTrimmer<'_> {
     /// Records without any time in the slots are left out.
     pub fn records(&self, records: Vec<CardRecord>, roster: &Roster) -> Vec<CardRecord> {
         let kept = IntervalSet::from_iter([self.slots]);
+        let runs = bridge::NodeRuns::new(&records);
         let mut models = BTreeMap::new();
         let finish = |record: CardRecord| {
-            let mut record = bridge::across_silences(record, &roster.history, &self.calendar);
+            let mut record = bridge::across_silences(record, &roster.history, &runs, &self.calendar);
             let first = record.present.hull()?.start;
             for holding in record.holdings.iter_mut().chain(&mut record.beside) {
                 holding.join_spans();
