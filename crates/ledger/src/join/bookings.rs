@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 
 use gputhrift_model::catalog::Catalog;
 use gputhrift_model::telemetry::{Census, OwnerId, SeriesSummary};
-use gputhrift_model::time::{Interval, IntervalSet};
+use gputhrift_model::time::{Interval, IntervalSet, Millis};
 use rayon::prelude::*;
 
 use super::load::Load;
@@ -62,6 +62,8 @@ pub struct Bookings<'a> {
     pub nodes: Nodes,
     /// By GPU. Only the GPUs that an unplaced device tries have one.
     loads: Vec<OnceCell<Load>>,
+    /// By GPU, a time in which it is known to be full. A crowded node has many GPUs to pass over.
+    full: Vec<Interval>,
     /// By GPU of the census.
     labelled: Vec<IntervalSet>,
     catalog: &'a Catalog,
@@ -76,6 +78,7 @@ impl<'a> Bookings<'a> {
         let labelled = census.series.iter().zip(&nodes.cards).map(|(all, (_, plan))| labelled_by_others(all, plan));
         Self {
             loads: nodes.cards.iter().map(|_| OnceCell::new()).collect(),
+            full: vec![Interval::default(); nodes.cards.len()],
             labelled: labelled.collect(),
             nodes,
             catalog,
@@ -90,22 +93,45 @@ impl<'a> Bookings<'a> {
         let plan = &mut self.nodes.cards[card].1;
         let mut load = self.loads[card].take().unwrap_or_else(|| Load::after(plan));
         let device = Device { card, instance: None, label: None, attribution: Attribution::Unplaced };
+        let start = need.first().map(|(time, _)| time.start);
         let rest = book(&mut plan.bookings, &mut load, run, &device, need);
+        self.full[card] = start.and_then(|start| load.full_around(start)).unwrap_or_default();
         self.loads[card] = load.into();
         rest
     }
 
-    /// Books an unplaced device on whichever GPUs of the nodes have room, or else on a new one.
+    /// Books an unplaced device on whichever known GPUs of the nodes have room, and the rest on implied ones.
     pub fn spread(&mut self, demand: &Demand, mut need: Timeline, nodes: &[usize]) {
-        for card in self.best_first(demand, nodes, &need) {
+        for card in self.known_best_first(demand, nodes, &need) {
             need = self.book(demand.run, card, need);
             if need.is_empty() {
                 return;
             }
         }
-        let card = self.nodes.imply_card(self.overflow_node(nodes), &demand.claim.model);
-        self.loads.push(OnceCell::new());
-        self.book(demand.run, card, need);
+        let node = self.overflow_node(nodes);
+        while let Some(&(first, _)) = need.first() {
+            let card = self.implied_with_room(demand, node, &need, first.start).unwrap_or_else(|| {
+                self.loads.push(OnceCell::new());
+                self.full.push(Interval::default());
+                self.nodes.imply_card(node, &demand.claim.model)
+            });
+            need = self.book(demand.run, card, need);
+        }
+    }
+
+    /// Only GPUs with room at the start are used. Otherwise a run would get a moment on each GPU that an earlier run
+    /// leaves, and the holdings would grow with the square of the runs.
+    fn implied_with_room(&self, demand: &Demand, node: usize, need: &Timeline, start: Millis) -> Option<usize> {
+        let cards = self.nodes.groups[node].cards.iter().copied().filter(|&card| !self.full[card].contains(start));
+        let fits = |card: usize| self.nodes.may_be(card, &demand.claim.model, node, demand.time, self.catalog);
+        let open =
+            cards.filter(|&card| self.is_implied(card) && self.load(card).full_around(start).is_none() && fits(card));
+        let drawbacks = |&card: &usize| self.drawbacks(card, demand, need);
+        open.clone().find(|card| drawbacks(card) == [false; 2]).or_else(|| open.min_by_key(drawbacks))
+    }
+
+    fn drawbacks(&self, card: usize, demand: &Demand, need: &Timeline) -> [bool; 2] {
+        [self.is_labelled(card, demand.time), !self.load(card).has_room(need)]
     }
 
     /// The node that gets what the known GPUs have no room for. That is the first, unless the scheduler lists all of
@@ -117,18 +143,17 @@ impl<'a> Bookings<'a> {
         if is_listed { nodes.iter().copied().find(is_unknown).unwrap_or(nodes[0]) } else { nodes[0] }
     }
 
-    /// The known GPUs of the nodes, then the implied ones of the [overflow node](Self::overflow_node).
-    fn best_first(&self, demand: &Demand, nodes: &[usize], need: &Timeline) -> Vec<usize> {
-        let cards_of = |node: usize| self.nodes.cards_for(node, &demand.claim.model, demand.time, self.catalog);
-        let is_implied = |card: usize| self.is_implied(card);
-        let known = || nodes.iter().flat_map(|&node| cards_of(node)).filter(|&card| !is_implied(card));
-        let drawbacks =
-            |card: usize| [is_implied(card), self.is_labelled(card, demand.time), !self.load(card).has_room(need)];
-        if let Some(card) = known().find(|&card| drawbacks(card) == [false; 3]) {
+    fn known_best_first(&self, demand: &Demand, nodes: &[usize], need: &Timeline) -> Vec<usize> {
+        let cards_of = |node: usize| {
+            let known = self.nodes.groups[node].cards.iter().copied().filter(|&card| !self.is_implied(card));
+            known.filter(move |&card| self.nodes.may_be(card, &demand.claim.model, node, demand.time, self.catalog))
+        };
+        let known = || nodes.iter().flat_map(|&node| cards_of(node));
+        let drawbacks = |card: usize| self.drawbacks(card, demand, need);
+        if let Some(card) = known().find(|&card| drawbacks(card) == [false; 2]) {
             return vec![card];
         }
-        let mut cards: Vec<usize> =
-            known().chain(cards_of(self.overflow_node(nodes)).filter(|&card| is_implied(card))).collect();
+        let mut cards: Vec<usize> = known().collect();
         cards.sort_by_cached_key(|&card| drawbacks(card));
         cards
     }

@@ -53,7 +53,20 @@ impl Load {
                 push(&mut taken, step, given);
                 push(&mut rest, step, Share(share.0 - given.0));
             }
+            self.merge_steps(time);
         }
         (taken, rest)
+    }
+
+    /// Every run that finds no room would otherwise leave its edges, and split the need of each later run.
+    fn merge_steps(&mut self, time: Interval) {
+        let mut last = self.0.range(..time.start).next_back().map(|(_, &free)| free);
+        self.0.extract_if(time.start..=time.end, |_, free| last.replace(*free) == Some(*free)).for_each(drop);
+    }
+
+    /// The time around `at` in which the GPU has no room at all.
+    pub fn full_around(&self, at: Millis) -> Option<Interval> {
+        let (&start, _) = self.0.range(..=at).next_back().filter(|(_, free)| free.0 == 0)?;
+        Some(Interval::new(start, self.0.range(at + 1..).next().map_or(Millis::MAX, |(&end, _)| end)))
     }
 }

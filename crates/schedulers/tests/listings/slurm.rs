@@ -313,3 +313,13 @@ fn a_log_without_a_node_joins_a_cluster_of_one() {
         report(&Scenario::default().gpu(0, "Hostname=", &[(UTIL, "50*60")]), &[&sacct(&["1 a 0 60 n7 gres/gpu=1"])]);
     assert_eq!((report.fleet.gpus, minutes(tenant(&report, "a"))), (1, [60, 0, 0, 0, 0]));
 }
+
+#[test]
+fn staggered_jobs_on_an_unlisted_node_each_keep_one_gpu() {
+    let lines: Vec<String> = (0..40).map(|job| format!("{} a {job} {} n1 gres/gpu=1", job + 1, job + 30)).collect();
+    let jobs = sacct(&Vec::from_iter(lines.iter().map(String::as_str)));
+    let audit = Scenario::default().beside(&[&jobs], flat_price(""));
+    let report = by_tenant(&audit);
+    assert_eq!((held(&report).0, report.fleet.gpus), (vec![("a", 40 * 30)], 30));
+    assert_eq!(audit.view().holdings().count(), 40);
+}
