@@ -31,6 +31,15 @@ pub struct PodReader<'a> {
     evictions: EvictionReader<'a>,
     /// By the namespace and name of each gang, the topmost owners of its running pods.
     pod_groups: BTreeMap<(&'a str, String), BTreeSet<Option<OwnerRef>>>,
+    /// The pods whose end is recorded.
+    finished: BTreeSet<Identity<'a>>,
+}
+
+/// A pod's namespace, name and start.
+type Identity<'a> = (&'a str, &'a str, Option<Millis>);
+
+fn identity(pod: &Object) -> Identity<'_> {
+    (namespace(pod), &pod.metadata.name, start(pod))
 }
 
 impl<'a> PodReader<'a> {
@@ -43,7 +52,9 @@ impl<'a> PodReader<'a> {
             }
         }
         let evictions = EvictionReader::new(objects, |name| nodes.has_gpus(name));
-        Self { objects, nodes, claims, evictions, pod_groups }
+        let has_end = |pod: &&Object| pod.has_finished() && matches!(own_times(pod), Ok(Some(_)));
+        let finished = objects.pods.iter().filter(has_end).map(identity).collect();
+        Self { objects, nodes, claims, evictions, pod_groups, finished }
     }
 
     /// Adds the pod to the roster, unless it has nothing to do with GPUs.
@@ -82,6 +93,10 @@ impl<'a> PodReader<'a> {
     /// A finalizer can keep a pod's object long after its node has gone.
     fn times(&self, pod: &Object) -> Result<Option<(Millis, Option<Millis>)>, &'static str> {
         let Some((start, end)) = own_times(pod)? else { return Ok(None) };
+        // An earlier listing can only guess at the end, and a guess must not outlast what a later one records.
+        if !pod.has_finished() && !pod.is_from_metrics && self.finished.contains(&identity(pod)) {
+            return Ok(Some((start, None)));
+        }
         let deleted = self.nodes.deleted_at(&pod.spec.node_name).filter(|&at| at > start && !pod.has_finished());
         Ok(Some((start, end.into_iter().chain(deleted).min())))
     }

@@ -371,3 +371,21 @@ fn a_later_listing_ends_what_it_lacks_unless_it_is_another_part_of_the_cluster()
     assert_eq!(roster.runs.iter().map(|run| run.end).collect::<Vec<_>>(), [Some(hour(1)), None, None]);
     assert_eq!(until(&read([at(1, named("n1")), at(2, named("n2"))])), [None, None]);
 }
+
+#[test]
+fn a_recorded_end_holds_after_the_pod_or_its_node_has_left_the_listings() {
+    let at = |number, object| Object { listed_at: Some(hour(number)), ..object };
+    let named = |name: &str| listed(with(node(json!({}), one_gpu()), "metadata name", name.into()));
+    let ended = json!([{ "state": { "terminated": { "finishedAt": written(3) } } }]);
+    let status = json!({ "phase": "Succeeded", "startTime": written(1), "containerStatuses": ended });
+    let stays = || Vec::from([2, 10, 20].map(|number| at(number, named("other"))));
+    let another_pod = || Vec::from([2, 10, 20].map(|number| at(number, started(0, "z", one_gpu()))));
+    for mut objects in [stays(), another_pod()] {
+        objects.extend([2, 10].map(|number| at(number, listed(node(json!({}), one_gpu())))));
+        objects.push(at(2, started(1, "a", one_gpu())));
+        objects.push(at(10, listed(with(pod("a", one_gpu()), "status", status.clone()))));
+        let mut roster = read(objects);
+        roster.settle();
+        assert_eq!((roster.runs[0].end, roster.runs[0].record.state.as_str()), (Some(hour(3)), "Succeeded"));
+    }
+}
