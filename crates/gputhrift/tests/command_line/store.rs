@@ -170,3 +170,15 @@ fn an_export_whose_filter_matches_nothing_keeps_the_earlier_one() {
     assert!(done.code == 2 && done.stderr.contains("the filter matches nothing"), "{}", done.stderr);
     assert_eq!(hours(), before);
 }
+
+#[test]
+fn a_node_of_the_same_name_in_another_cluster_is_not_taken_for_listed() {
+    let jobs = "JobID|Account|State|Start|End|NodeList|AllocTRES\n\
+        1|a|COMPLETED|2026-04-01T01:00:00|2026-04-01T05:00:00|n1|gres/gpu=2\n";
+    let settings = "[[cluster]]\nname = 'east'\nfiles = ['east.txt', 'nodes.txt']\n\
+        [[cluster]]\nname = 'west'\nfiles = ['west.txt']";
+    let nodes = "NODELIST|GRES|STATE\nn1|gpu:h100:2|idle\n";
+    let folder = Folder::with(&[("nodes.txt", nodes), ("east.txt", jobs), ("west.txt", jobs), ("both.toml", settings)]);
+    let warnings = folder.json("report --config both.toml")["warnings"].to_string();
+    assert!(warnings.contains("all the GPUs of west/n1,") && !warnings.contains("held more GPUs"), "{warnings}");
+}

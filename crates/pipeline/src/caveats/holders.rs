@@ -50,8 +50,8 @@ impl<'a> Caveats<'a> {
 
     pub(super) fn scheduling(&mut self) {
         const LISTING: &str = "Add the output of `scontrol show node` or `kubectl get nodes -o json`.";
-        let nodes = |records: Vec<&'a CardRecord>| -> BTreeSet<&'a str> {
-            records.into_iter().map(|record| record.card.node.as_str()).collect()
+        let nodes = |records: Vec<&'a CardRecord>| -> BTreeSet<String> {
+            records.into_iter().map(|record| record.card.node_name()).collect()
         };
         let listed = nodes(self.cards_where(|record| record.listing == Listing::Scheduler));
         let implied =
@@ -103,7 +103,7 @@ pub fn unplaced_jobs(view: &View) -> Option<Warning> {
     let is_unmeasured = unplaced.any(|(_, holding)| holding.hours.totals().sums.states[State::Unmeasured as usize] > 0);
     let records = view.cards().map(|(_, record)| record);
     let in_doubt = records.filter(|record| view.beside(record).allocated().hours() > 0.05);
-    let nodes: BTreeSet<&str> = in_doubt.map(|record| record.card.node.as_str()).collect();
+    let nodes: BTreeSet<String> = in_doubt.map(|record| record.card.node_name()).collect();
     if !is_unmeasured || nodes.is_empty() {
         return None;
     }
